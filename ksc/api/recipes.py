@@ -1,0 +1,154 @@
+"""Recipes: what to compile, as plain data that can be hashed, cached and pickled.
+
+A recipe is a function of the program with transforms applied to it. A transform's `signature`
+follows from types alone, so a warm cache needs no front end. `staging` makes the code.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from ksc.lang.ir import Param
+from ksc.lang.types import BOG, FLOAT, UNIT, Tensor, Tuple, Type, packed, tangent
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    params: tuple[Param, ...]
+    result: Type
+
+
+@dataclass(frozen=True, slots=True)
+class Wrt:
+    """Positions of parameters. Several, or one given as a tuple, make a tuple of derivatives."""
+
+    positions: tuple[int, ...]
+    as_tuple: bool
+
+    def tangents(self, inner: Signature) -> Type:
+        types = tuple(tangent(inner.params[position].type) for position in self.positions)
+        return Tuple(types) if self.as_tuple else types[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Grad:
+    """f(x) -> df/dx, or (f(x), df/dx)."""
+
+    wrt: Wrt
+    with_value: bool
+
+    def signature(self, inner: Signature) -> Signature:
+        gradient = self.wrt.tangents(inner)
+        return Signature(inner.params, Tuple((FLOAT, gradient)) if self.with_value else gradient)
+
+
+@dataclass(frozen=True, slots=True)
+class Jvp:
+    """f(x..., dx...) -> (y, dy), with a tangent for each parameter in `wrt`."""
+
+    wrt: tuple[int, ...]
+
+    def signature(self, inner: Signature) -> Signature:
+        directions = tuple(_direction(inner.params[position]) for position in self.wrt)
+        return Signature(inner.params + directions, Tuple((inner.result, tangent(inner.result))))
+
+
+@dataclass(frozen=True, slots=True)
+class ForwardPass:
+    """f(x...) -> (y, bog). The BOG may refer to the memory of the arguments."""
+
+    wrt: tuple[int, ...]
+
+    def signature(self, inner: Signature) -> Signature:
+        return Signature(inner.params, Tuple((inner.result, BOG)))
+
+
+@dataclass(frozen=True, slots=True)
+class ReversePass:
+    """f(dy, bog) -> (dx...), for a BOG from the `ForwardPass` with the same `wrt`.
+
+    `primal_leaves` are the leaf types at which that forward pass was compiled.
+    """
+
+    wrt: tuple[int, ...]
+    primal_leaves: tuple[Type, ...]
+
+    def signature(self, inner: Signature) -> Signature:
+        params = Param("cotangent", tangent(inner.result)), Param("bog", BOG)
+        return Signature(params, Wrt(self.wrt, as_tuple=True).tangents(inner))
+
+
+@dataclass(frozen=True, slots=True)
+class Jacobian:
+    """f(x) -> the result, with each Float in it replaced by its gradient."""
+
+    wrt: Wrt
+
+    def signature(self, inner: Signature) -> Signature:
+        blocks = [
+            _replace_floats(inner.result, tangent(inner.params[position].type))
+            for position in self.wrt.positions
+        ]
+        return Signature(inner.params, Tuple(tuple(blocks)) if self.wrt.as_tuple else blocks[0])
+
+
+@dataclass(frozen=True, slots=True)
+class Hvp:
+    """f(w, v, x) -> the Hessian in w times v. Each direction follows its parameter."""
+
+    wrt: Wrt
+
+    def signature(self, inner: Signature) -> Signature:
+        params: list[Param] = []
+        for position, param in enumerate(inner.params):
+            params += [param, _direction(param)] if position in self.wrt.positions else [param]
+        return Signature(tuple(params), self.wrt.tangents(inner))
+
+
+@dataclass(frozen=True, slots=True)
+class Vmap:
+    """f over a new first axis of the `mapped` parameters, and of each member of the result."""
+
+    mapped: tuple[bool, ...]
+
+    def signature(self, inner: Signature) -> Signature:
+        params = tuple(
+            Param(param.name, _batched(param.type)) if mapped else param
+            for param, mapped in zip(inner.params, self.mapped, strict=True)
+        )
+        return Signature(params, _batched(inner.result))
+
+
+Transform: TypeAlias = Grad | Jvp | ForwardPass | ReversePass | Jacobian | Hvp | Vmap
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """`function` is a fully typed name as it prints; `transforms` are innermost first."""
+
+    function: str
+    transforms: tuple[Transform, ...] = ()
+
+
+def argument_type(signature: Signature) -> Type:
+    return packed([param.type for param in signature.params])
+
+
+def _direction(param: Param) -> Param:
+    return Param(f"d_{param.name}", tangent(param.type))
+
+
+def _replace_floats(t: Type, gradient: Type) -> Type:
+    match t:
+        case Tuple(members):
+            return Tuple(tuple(_replace_floats(member, gradient) for member in members))
+        case Tensor(rank, element):
+            return Tensor(rank, _replace_floats(element, gradient))
+    return gradient if t is FLOAT else UNIT
+
+
+def _batched(t: Type) -> Type:
+    if isinstance(t, Tuple) and t.members:
+        return Tuple(tuple(map(_batched, t.members)))
+    return Tensor(1, t)

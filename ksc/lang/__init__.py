@@ -1,0 +1,1 @@
+"""What every stage shares: types, structured names, the core IR, symbols and errors."""
