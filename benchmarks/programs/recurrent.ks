@@ -1,0 +1,17 @@
+; A recurrent network, h <- tanh(W h + U x + b), that predicts one number, v · h, after each input.
+
+(def loss Float ((parameters : Tuple (Vec (Vec Float)) (Vec (Vec Float)) (Vec Float) (Vec Float))
+                 (inputs : Vec (Vec Float))
+                 (targets : Vec Float))
+  (let (((W U b v) parameters)
+        ((last predictions)
+         (scan (lam (state : Tuple (Vec Float) (Vec Float))
+                 (let (((h x) state)
+                       (next (build (size b) (lam (i : Integer)
+                               (tanh (add (add (dot (index i W) h) (dot (index i U) x))
+                                          (index i b)))))))
+                   (tuple next (dot v next))))
+               (constVec (size b) 0.0)
+               inputs))
+        (errors (sub predictions targets)))
+    (dot errors errors)))
