@@ -42,44 +42,44 @@
         (index bone relatives)
         (matmul (absolute relatives parents parent) (index bone relatives)))))
 
-(def matrix_row (Tuple Float Float Float Float) ((m : Tensor 2 Float) (row : Integer))
-  (tuple (index (tuple row 0) m) (index (tuple row 1) m)
-         (index (tuple row 2) m) (index (tuple row 3) m)))
+; A column of a transform, after the whole hand is mirrored and rotated. Both are linear, so they
+; can act on a few bones in place of many vertices. The eval ignores a rotation below 1e-4.
+(def oriented (Tuple Float Float Float) ((m : Tensor 2 Float) (column : Integer)
+                                         (theta : Vec Float) (mirrored : Bool))
+  (let ((x (index (tuple 0 column) m))
+        (v (tuple (if mirrored (neg x) x) (index (tuple 1 column) m) (index (tuple 2 column) m)))
+        (rotation (triple theta 0)))
+    (if (lt (sqrt (ts_dot rotation rotation)) 1e-4) v (rotate rotation v))))
 
-; For each bone, the top three rows of the transform that takes it from rest to the pose.
-(def bone_transforms (Vec (Tuple (Tuple Float Float Float Float)
-                                 (Tuple Float Float Float Float)
-                                 (Tuple Float Float Float Float)))
+; For each bone, the four columns of the transform that takes it from rest to the pose.
+(def bone_transforms (Vec (Tuple (Tuple Float Float Float) (Tuple Float Float Float)
+                                 (Tuple Float Float Float) (Tuple Float Float Float)))
      ((theta : Vec Float)
-      (skeleton : Tuple (Vec Integer) (Vec (Tensor 2 Float)) (Vec (Tensor 2 Float))))
+      (skeleton : Tuple (Vec Integer) (Vec (Tensor 2 Float)) (Vec (Tensor 2 Float)))
+      (mirrored : Bool))
   (let (((parents resting inverse_resting) skeleton)
         (relatives (build (size parents) (lam (bone : Integer)
                      (matmul (index bone resting) (joint_rotation (joint_angles theta bone)))))))
     (build (size parents) (lam (bone : Integer)
       (let (m (matmul (absolute relatives parents bone) (index bone inverse_resting)))
-        (tuple (matrix_row m 0) (matrix_row m 1) (matrix_row m 2)))))))
+        (tuple (oriented m 0 theta mirrored) (oriented m 1 theta mirrored)
+               (oriented m 2 theta mirrored) (oriented m 3 theta mirrored)))))))
 
-; The rigid motion of the whole hand. The eval ignores a rotation by less than 1e-4.
-(def place (Tuple Float Float Float) ((theta : Vec Float) (v : Tuple Float Float Float))
-  (let (rotation (triple theta 0))
-    (ts_add (if (lt (sqrt (ts_dot rotation rotation)) 1e-4) v (rotate rotation v))
-            (triple theta 3))))
-
-; Linear blend skinning: each vertex moves by a weighted sum of the bones' transforms.
+; Linear blend skinning: each vertex moves by a weighted sum of the bones' transforms, and then by
+; the translation of the whole hand.
 (def posed_vertices (Vec (Vec Float))
      ((theta : Vec Float)
       (skeleton : Tuple (Vec Integer) (Vec (Tensor 2 Float)) (Vec (Tensor 2 Float)))
       (mesh : Tuple (Vec (Vec Float)) (Vec (Vec Float)) Bool))
   (let (((positions weights mirrored) mesh)
-        (transforms (bone_transforms theta skeleton)))
+        (transforms (bone_transforms theta skeleton mirrored)))
     (build (size positions) (lam (v : Integer)
       (let ((p (index v positions))
-            (rest (tuple (index 0 p) (index 1 p) (index 2 p) (index 3 p)))
-            ((to_x to_y to_z) (sumbuild (size transforms) (lam (bone : Integer)
-                                (ts_scale (index bone (index v weights)) (index bone transforms)))))
-            (x (ts_dot to_x rest)))
-        (Vec_init (place theta
-                         (tuple (if mirrored (neg x) x) (ts_dot to_y rest) (ts_dot to_z rest)))))))))
+            ((c0 c1 c2 c3) (sumbuild (size transforms) (lam (bone : Integer)
+                             (ts_scale (index bone (index v weights)) (index bone transforms)))))
+            (moved (ts_add (ts_add (ts_scale (index 0 p) c0) (ts_scale (index 1 p) c1))
+                           (ts_add (ts_scale (index 2 p) c2) (ts_scale (index 3 p) c3)))))
+        (Vec_init (ts_add moved (triple theta 3))))))))
 
 ; Each point minus the vertex that it corresponds to.
 (def vertex_residuals (Tensor 2 Float)
