@@ -1,4 +1,4 @@
-"""ksc as a GradBench tool: it answers each line of JSON on standard input with one on standard output.
+"""ksc as a GradBench tool: it answers each line of JSON on standard input with one line.
 
 The programs are those of examples/gradbench. A timing covers one call of compiled code; reading
 the input, compiling and writing the output are outside it.

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ MIN_RUNS = 3
 
 @dataclass(frozen=True)
 class Measurement:
-    """`first_call` includes compiling. `growth` is how far the peak rose after the inputs were made."""
+    """`first_call` includes compiling. Growth is the peak's rise after the inputs were made."""
 
     seconds: float
     output: Any
@@ -104,26 +105,29 @@ class Tool:
     command: str
 
     def measure(self, workload: Workload, seconds: float) -> Measurement | None:
-        module = {"module": workload.program}
-        inputs = workload.inputs() | {"min_runs": MIN_RUNS, "min_seconds": seconds}
-        messages = [
-            {"id": 0, "kind": "start", "eval": workload.program},
-            {"id": 1, "kind": "define", **module},
-            {"id": 2, "kind": "evaluate", **module, "function": workload.function, "input": inputs},
-        ]
-        lines = "".join(to_json(message) + "\n" for message in messages)
-        printed = isolation.run(shlex.split(self.command), stdin=lines.encode())
-        try:
-            _, defined, *evaluated = map(json.loads, printed.splitlines())
-            if not defined["success"]:
-                return None
-            (answer,) = evaluated
-            if not answer["success"]:
-                raise isolation.Failure(answer.get("error", "it reported a failure"))
-            times = [t["nanoseconds"] for t in answer["timings"] if t["name"] == "evaluate"]
-            return Measurement(min(times) / 1e9, answer["output"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise isolation.Failure(f"its replies break the protocol: {error!r}") from error
+        with isolation.process(shlex.split(self.command), text=True) as tool:
+            ids = count()
+
+            def ask(kind: str, **fields: Any) -> Any:
+                print(to_json({"id": next(ids), "kind": kind, **fields}), file=tool.stdin)
+                tool.stdin.flush()
+                return json.loads(tool.stdout.readline())
+
+            try:
+                return self._converse(ask, workload, seconds)
+            except (ValueError, KeyError, TypeError) as error:
+                raise isolation.Failure(f"its replies break the protocol: {error!r}") from error
+
+    def _converse(self, ask, workload: Workload, seconds: float) -> Measurement | None:
+        ask("start", eval=workload.program)
+        if not ask("define", module=workload.program)["success"]:
+            return None
+        given = workload.inputs() | {"min_runs": MIN_RUNS, "min_seconds": seconds}
+        reply = ask("evaluate", module=workload.program, function=workload.function, input=given)
+        if not reply["success"]:
+            raise isolation.Failure(reply.get("error", "it reported a failure"))
+        times = [t["nanoseconds"] for t in reply["timings"] if t["name"] == "evaluate"]
+        return Measurement(min(times) / 1e9, reply["output"])
 
 
 Contestant = Ksc | Jax | NumPy | Tool

@@ -4,9 +4,10 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryFile
 from typing import Any
 
 from harness import ROOT
@@ -24,44 +25,37 @@ def available_cores() -> list[int]:
     return sorted(os.sched_getaffinity(0))
 
 
-def run(
-    command: Sequence[str],
-    *,
-    cores: int = 1,
-    stdin: bytes = b"",
-    cwd: Path | None = None,
-    environment: Mapping[str, str] | None = None,
-) -> bytes:
-    """What a command prints when it, and all that it starts, may use so many cores."""
+@contextmanager
+def process(command: Sequence[str], cores: int = 1, **options: Any) -> Iterator[subprocess.Popen]:
+    """A command with pipes for its input and output. It, and all it starts, get so many cores."""
     allowed = available_cores()[-cores:]
-    try:
-        done = subprocess.run(
-            command,
-            input=stdin,
-            capture_output=True,
-            cwd=cwd,
-            env={**os.environ, **KEEP_FREED_MEMORY, **(environment or {})},
-            preexec_fn=lambda: os.sched_setaffinity(0, allowed),
-        )
-    except OSError as error:
-        raise Failure(str(error)) from error
-    if done.returncode:
-        raise Failure(f"exit status {done.returncode}\n{done.stderr.decode(errors='replace')}")
-    return done.stdout
+    with TemporaryFile("w+", errors="replace") as complaints:
+        try:
+            with subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=complaints,
+                env={**os.environ, **KEEP_FREED_MEMORY, **options.pop("env", {})},
+                preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+                **options,
+            ) as child:
+                yield child
+            if child.returncode:
+                raise Failure(f"exit status {child.returncode}")
+        except (OSError, Failure) as error:
+            complaints.seek(0)
+            raise Failure(f"{error}\n{complaints.read()}".strip()) from error
 
 
 def call(function: Callable[[], Any], *, cores: int = 1, cache: Path | None = None) -> Any:
     """The result of a function of this package, in a new process. `cache` is ksc's."""
-    with TemporaryDirectory() as folder:
-        answer = Path(folder, "answer")
-        run(
-            [sys.executable, "-m", __name__, str(answer)],
-            cores=cores,
-            stdin=pickle.dumps(function),
-            cwd=ROOT / "benchmarks",
-            environment={"KSC_CACHE_DIR": str(cache.resolve())} if cache else None,
-        )
-        return pickle.loads(answer.read_bytes())
+    environment = {"KSC_CACHE_DIR": str(cache.resolve())} if cache else {}
+    with NamedTemporaryFile() as answer:
+        command = [sys.executable, "-m", __name__, answer.name]
+        with process(command, cores, cwd=ROOT / "benchmarks", env=environment) as child:
+            child.communicate(pickle.dumps(function))
+        return pickle.load(answer)
 
 
 if __name__ == "__main__":
