@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+
+_MOST_ERRORS_SHOWN = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,23 +26,57 @@ class Span:
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
 
+    def excerpt(self) -> str:
+        """The source line, or the part of a long one around this place, with a mark beneath."""
+        text = self.source.text.removeprefix("\ufeff")
+        line = "".join(text.split("\n", self.line)[self.line - 1 : self.line])
+        start = 0 if self.column <= 80 else self.column - 40
+        shown = "".join(c if c.isprintable() else " " for c in line[start : start + 120]).rstrip()
+        indent = self.column - 1 - start
+        mark = "^" * max(1, min(self.length, len(shown) - indent))
+        return f"    {shown}\n    {' ' * indent}{mark}"
+
 
 class KscError(Exception):
     """The base of every error that ksc raises."""
 
 
 class CompileError(KscError):
-    """A program cannot be compiled. `file`, `line` and `column` say where, or are None."""
+    """A program cannot be compiled. `file`, `line` and `column` say where, or are None.
 
-    def __init__(self, cause: str, span: Span | None = None) -> None:
-        super().__init__(cause, span)
-        self._cause, self._span = cause, span
+    If it has several independent faults, they describe the first, and the message lists all.
+    """
+
+    def __init__(
+        self, cause: str, span: Span | None = None, others: Sequence[CompileError] = ()
+    ) -> None:
+        super().__init__(cause, span, others)
+        self._cause, self._span, self._others = cause, span, others
         self.file = span.source.name if span else None
         self.line = span.line if span else None
         self.column = span.column if span else None
 
     def __str__(self) -> str:
-        return f"{self._span}: {self._cause}" if self._span else self._cause
+        own = self._cause
+        if self._span:
+            headline, *advice = self._cause.split("\n")
+            own = "\n".join([f"{self._span}: {headline}", self._span.excerpt(), *advice])
+        shown = [own, *map(str, self._others[: _MOST_ERRORS_SHOWN - 1])]
+        if unshown := len(self._others) + 1 - len(shown):
+            shown.append(f"... and {unshown} more")
+        return "\n".join(shown)
+
+
+def together(errors: Sequence[CompileError]) -> CompileError:
+    """One error that reports all of these, each once."""
+    parts = [part for error in errors for part in (error, *error._others)]
+    first, *others = dict.fromkeys((part._cause, part._span) for part in parts)
+    return CompileError(*first, [CompileError(*other) for other in others])
+
+
+def reworded(error: CompileError, context: str, span: Span | None) -> CompileError:
+    """A fault in code that the user did not write, told at the place that asked for that code."""
+    return CompileError(f"{context}: {error._cause}", span)
 
 
 class ArgumentError(KscError, TypeError):

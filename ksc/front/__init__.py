@@ -1,0 +1,1 @@
+"""From `.ks` text to the core IR: reader, parser, schemas, type checker and symbol table."""

@@ -1,0 +1,105 @@
+"""The wording of errors that suggest a mend."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ksc.front import patterns
+from ksc.front.patterns import Pattern
+from ksc.front.syntax import Definition, Name, base_type
+from ksc.lang.errors import CompileError
+from ksc.lang.limits import MAX_RANK
+from ksc.lang.names import Derivation
+from ksc.lang.types import FLOAT, INTEGER, Lam, Type
+
+STRAY_LAMBDA = (
+    "a `lam` can only be the direct operand of a primitive that takes one, such as `build`"
+)
+
+_LINEAR_MAPS = "Zero One Scale ScaleR Dot Add Compose VCat HCat VCatV HCatV Fold"
+_OPERATORS = {
+    "+": "add",
+    "-": "sub",
+    "*": "mul",
+    "/": "div",
+    "<": "lt",
+    ">": "gt",
+    "<=": "lte",
+    ">=": "gte",
+    "==": "eq",
+    "!=": "ne",
+}
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches  # only a faulty program pays for the import
+
+    offered = sorted(name for name in known if name.startswith("$") == word.startswith("$"))
+    close = get_close_matches(word[:100], offered, n=1)
+    return f"\nDid you mean `{close[0]}`?" if close else ""
+
+
+def malformed_type(head: str) -> str:
+    if head == "Tensor":
+        return f"expected (Tensor RANK TYPE), with a rank from 1 to {MAX_RANK}"
+    return f"`{head}` cannot be applied to these arguments"
+
+
+def operand_list(argument: Pattern) -> str:
+    return f"({', '.join(map(str, patterns.operands(argument)))})"
+
+
+def mismatch(actual: Type, expected: Type) -> str:
+    """How to mend the commonest confusion of types, if this is it."""
+    if (actual, expected) == (INTEGER, FLOAT):
+        return "\nConvert an Integer with `to_float`, or write a literal as 1.0."
+    return ""
+
+
+def agreed_base_type(name: Name, argument: Pattern) -> Pattern:
+    """The type that `name` has, or ought to have, if its function takes `argument`."""
+    inferred = base_type(name.derivations, argument)
+    if name.type is not None and inferred not in (None, name.type):
+        cause = f"the name says that `{name.base}` takes {name.type}, but here it takes {inferred}"
+        raise CompileError(cause, name.span)
+    agreed = inferred if name.type is None else name.type
+    if agreed is not None:
+        return agreed
+    if Derivation.SUFREVPASS in name.derivations:
+        cause = f"`{name}` needs its base function's type: write [{name.base} TYPE]"
+        raise CompileError(cause, name.span)
+    cause = (
+        f"`{name}` takes two operands, the argument of `{name.base}` and a derivative, "
+        f"not {operand_list(argument)}\nPass several arguments as one tuple."
+    )
+    raise CompileError(cause, name.span)
+
+
+def unknown_function(name: str, known: Iterable[str]) -> str:
+    if name in [f"lm{suffix}" for suffix in _LINEAR_MAPS.split()]:
+        return (
+            f"`{name}` is not supported\n"
+            "Of the linear maps, only `lmApply` and `lmApplyR` of ([D f] x) are."
+        )
+    if name == "lam":
+        return "expected (lam (NAME : TYPE) BODY)"
+    mend = f"\nDid you mean `{_OPERATORS[name]}`?" if name in _OPERATORS else nearest(name, known)
+    return f"unknown function `{name}`{mend}"
+
+
+def no_overload(name: str, argument: Type, overloads: Sequence[Definition], usage: str) -> str:
+    """`usage` describes the operands of a function whose declarations are generated."""
+    lines = [f"`{name}` cannot be applied to {operand_list(argument)}", "It takes:"]
+    for overload in overloads:
+        assert overload.name.type is not None
+        guards = " and ".join(map(str, overload.schema.guards))
+        lines.append(f"  {operand_list(overload.name.type)}{guards and f' where {guards}'}")
+    if usage:
+        lines.append(f"  {usage}")
+    given = patterns.operands(argument)
+    wanted = [patterns.operands(o.name.type) for o in overloads if o.name.type is not None]
+    if INTEGER in given and tuple(FLOAT if t is INTEGER else t for t in given) in wanted:
+        lines.append(mismatch(INTEGER, FLOAT).strip())
+    elif any(isinstance(t, Lam) for t in given) and "Lam" not in "".join(lines[1:]):
+        lines.append(f"Note that {STRAY_LAMBDA}.")
+    return "\n".join(dict.fromkeys(lines))

@@ -1,0 +1,9 @@
+"""Where the prelude and the C++ runtime are: inside an installed package, or beside a checkout's."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+_ROOT = _PACKAGE if (_PACKAGE / "prelude").is_dir() else _PACKAGE.parent
+
+PRELUDE = _ROOT / "prelude"
+CPP_RUNTIME = _ROOT / "cpp_runtime"

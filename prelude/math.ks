@@ -1,0 +1,213 @@
+; The elementary and special functions.
+; For a function of one Float, the forward and the reverse rule are the same product.
+
+(def pi Float () 3.141592653589793)
+
+; Exponentials and powers
+
+(edef exp Float Float (simd "ks::exp({0})") (python "numpy:exp") (cost 20) (fwd [rev exp]))
+(def [rev exp] Float ((x : Float) (d : Float)) ($scale d (exp x)))
+
+(edef expm1 Float Float (simd "ks::expm1({0})") (python "numpy:expm1") (cost 20) (fwd [rev expm1]))
+(def [rev expm1] Float ((x : Float) (d : Float)) ($scale d (exp x)))
+
+(edef log Float Float (simd "ks::log({0})") (python "numpy:log") (cost 20) (fwd [rev log]))
+(def [rev log] Float ((x : Float) (d : Float)) ($over d x))
+
+(edef log1p Float Float (simd "ks::log1p({0})") (python "numpy:log1p") (cost 20) (fwd [rev log1p]))
+(def [rev log1p] Float ((x : Float) (d : Float)) ($over d (add 1.0 x)))
+
+(edef log2 Float Float
+  (cpp "ks::special::log2({0})") (python "numpy:log2") (cost 40) (fwd [rev log2]))
+(def [rev log2] Float ((x : Float) (d : Float)) ($over d (mul x 0.6931471805599453)))
+
+(edef log10 Float Float
+  (cpp "ks::special::log10({0})") (python "numpy:log10") (cost 40) (fwd [rev log10]))
+(def [rev log10] Float ((x : Float) (d : Float)) ($over ($scale d 0.4342944819032518) x))
+
+(edef sqrt Float Float (simd "ks::sqrt({0})") (python "numpy:sqrt") (cost 4) (fwd [rev sqrt]))
+(def [rev sqrt] Float ((x : Float) (d : Float)) ($over d (mul 2.0 (sqrt x))))
+
+(edef cbrt Float Float
+  (cpp "ks::special::cbrt({0})") (python "numpy:cbrt") (cost 40) (fwd [rev cbrt]))
+(def [rev cbrt] Float ((x : Float) (d : Float)) ($over d (mul 3.0 (pow (cbrt x) 2))))
+
+; The slope n x^(n-1) is 0 if n is, and never divides by x.
+(edef pow Float (Tuple Float Integer)
+  (simd "ks::power({0}, {1})") (python "ksc.backends.interpreter_scalars:power") (cost 6))
+(def [fwd pow] Float ((p : Tuple Float Integer) (dp : Tuple Float (Tuple)))
+  (let (((x n) p) ((dx dn) dp)) (revpow x n dx)))
+(def [rev pow] (Tuple Float (Tuple)) ((p : Tuple Float Integer) (d : Float))
+  (let ((x n) p) (tuple (revpow x n d) (tuple))))
+(def revpow Float ((x : Float) (n : Integer) (d : Float))
+  ($scale d ($scale (to_float n) (pow x (sub n 1))))
+  (expand 1))
+
+(edef pow Float (Tuple Float Float)
+  (cpp "ks::special::pow({0}, {1})") (python "numpy:power") (cost 60))
+(def $pow_slopes (Tuple Float Float) ((x : Float) (y : Float))
+  (tuple ($scale y (pow x (sub y 1.0))) ($select (eq x 0.0) 0.0 ($scale (pow x y) (log x))))
+  (expand 1))
+(def [fwd pow] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
+  ($along dp ($pow_slopes p)))
+(def [rev pow] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
+  ($spread d ($pow_slopes p)))
+
+(edef hypot Float (Tuple Float Float)
+  (cpp "ks::special::hypot({0}, {1})") (python "numpy:hypot") (cost 30))
+(def $hypot_slopes (Tuple Float Float) ((a : Float) (b : Float))
+  (let (h (hypot a b)) (tuple ($over a h) ($over b h)))
+  (expand 1))
+(def [fwd hypot] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
+  ($along dp ($hypot_slopes p)))
+(def [rev hypot] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
+  ($spread d ($hypot_slopes p)))
+
+; The forward and the reverse rule of a function of two Floats, given its two slopes.
+(def $along Float ((dp : Tuple Float Float) (slopes : Tuple Float Float))
+  (let (((a b) slopes) ((da db) dp)) ($plus ($scale da a) ($scale db b)))
+  (expand 1))
+(def $spread (Tuple Float Float) ((d : Float) (slopes : Tuple Float Float))
+  (let ((a b) slopes) (tuple ($scale d a) ($scale d b)))
+  (expand 1))
+
+; Circular functions
+
+(edef sin Float Float (simd "ks::sin({0})") (python "numpy:sin") (cost 20) (fwd [rev sin]))
+(def [rev sin] Float ((x : Float) (d : Float)) ($scale d (cos x)))
+
+(edef cos Float Float (simd "ks::cos({0})") (python "numpy:cos") (cost 20) (fwd [rev cos]))
+(def [rev cos] Float ((x : Float) (d : Float)) (neg ($scale d (sin x))))
+
+(edef tan Float Float (cpp "ks::special::tan({0})") (python "numpy:tan") (cost 40) (fwd [rev tan]))
+(def [rev tan] Float ((x : Float) (d : Float)) (let (t (tan x)) ($scale d (add 1.0 (mul t t)))))
+
+(edef asin Float Float
+  (cpp "ks::special::asin({0})") (python "numpy:arcsin") (cost 40) (fwd [rev asin]))
+(def [rev asin] Float ((x : Float) (d : Float)) ($over d (sqrt (mul (sub 1.0 x) (add 1.0 x)))))
+
+(edef acos Float Float
+  (cpp "ks::special::acos({0})") (python "numpy:arccos") (cost 40) (fwd [rev acos]))
+(def [rev acos] Float ((x : Float) (d : Float))
+  (neg ($over d (sqrt (mul (sub 1.0 x) (add 1.0 x))))))
+
+(edef atan Float Float
+  (cpp "ks::special::atan({0})") (python "numpy:arctan") (cost 40) (fwd [rev atan]))
+(def [rev atan] Float ((x : Float) (d : Float)) ($over d (add 1.0 (mul x x))))
+
+(edef atan2 Float (Tuple Float Float)
+  (cpp "ks::special::atan2({0}, {1})") (python "numpy:arctan2") (cost 50))
+(def $atan2_slopes (Tuple Float Float) ((y : Float) (x : Float))
+  (let (h (hypot y x)) (tuple ($over ($over x h) h) (neg ($over ($over y h) h))))
+  (expand 1))
+(def [fwd atan2] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
+  ($along dp ($atan2_slopes p)))
+(def [rev atan2] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
+  ($spread d ($atan2_slopes p)))
+
+; Hyperbolic functions
+
+(edef sinh Float Float
+  (cpp "ks::special::sinh({0})") (python "numpy:sinh") (cost 40) (fwd [rev sinh]))
+(def [rev sinh] Float ((x : Float) (d : Float)) ($scale d (cosh x)))
+
+(edef cosh Float Float
+  (cpp "ks::special::cosh({0})") (python "numpy:cosh") (cost 40) (fwd [rev cosh]))
+(def [rev cosh] Float ((x : Float) (d : Float)) ($scale d (sinh x)))
+
+(edef tanh Float Float (simd "ks::tanh({0})") (python "numpy:tanh") (cost 20) (fwd [rev tanh]))
+(def [rev tanh] Float ((x : Float) (d : Float)) (let (t (tanh x)) ($scale d (sub 1.0 (mul t t)))))
+
+(edef asinh Float Float
+  (cpp "ks::special::asinh({0})") (python "numpy:arcsinh") (cost 40) (fwd [rev asinh]))
+(def [rev asinh] Float ((x : Float) (d : Float)) ($over d (hypot x 1.0)))
+
+(edef acosh Float Float
+  (cpp "ks::special::acosh({0})") (python "numpy:arccosh") (cost 40) (fwd [rev acosh]))
+(def [rev acosh] Float ((x : Float) (d : Float))
+  ($over d (mul (sqrt (sub x 1.0)) (sqrt (add x 1.0)))))
+
+(edef atanh Float Float
+  (cpp "ks::special::atanh({0})") (python "numpy:arctanh") (cost 40) (fwd [rev atanh]))
+(def [rev atanh] Float ((x : Float) (d : Float)) ($over d (mul (sub 1.0 x) (add 1.0 x))))
+
+; The logistic function and its relatives. Each is computed from exp(-|x|), which cannot overflow.
+; They have rules because the kink of `abs` at 0 is not theirs.
+
+(def sigmoid Float (x : Float)
+  (let (e (exp (neg (abs x)))) (div ($select (lt x 0.0) e 1.0) (add 1.0 e)))
+  (fwd [rev sigmoid]))
+(def [rev sigmoid] Float ((x : Float) (d : Float)) ($scale d ($sigmoid_slope x)))
+
+(def $sigmoid_slope Float (x : Float)
+  (let (e (exp (neg (abs x)))) (div e (mul (add 1.0 e) (add 1.0 e))))
+  (fwd [rev $sigmoid_slope]))
+(def [rev $sigmoid_slope] Float ((x : Float) (d : Float))
+  ($scale d (mul ($sigmoid_slope x) (tanh (mul -0.5 x)))))
+
+(def softplus Float (x : Float)
+  (add (max x 0.0) (log1p (exp (neg (abs x)))))
+  (fwd [rev softplus]))
+(def [rev softplus] Float ((x : Float) (d : Float)) ($scale d (sigmoid x)))
+
+; The error function
+
+(edef erf Float Float (simd "ks::erf({0})") (python "math:erf") (cost 20) (fwd [rev erf]))
+(def [rev erf] Float ((x : Float) (d : Float))
+  ($scale d (mul 1.1283791670955126 (exp (neg (mul x x))))))
+
+(edef erfc Float Float
+  (cpp "ks::special::erfc({0})") (python "math:erfc") (cost 40) (fwd [rev erfc]))
+(def [rev erfc] Float ((x : Float) (d : Float))
+  ($scale d (mul -1.1283791670955126 (exp (neg (mul x x))))))
+
+; The gamma function
+
+(edef lgamma Float Float
+  (cpp "ks::special::lgamma({0})") (python "ksc.backends.interpreter_scalars:lgamma")
+  (cost 80) (fwd [rev lgamma]))
+(def [rev lgamma] Float ((x : Float) (d : Float)) ($scale d (polygamma 0 x)))
+
+(def digamma Float (x : Float) (polygamma 0 x))
+
+; psi_n(x) - (-1)^n psi_n(1 - x) has period 1, so for x < 0,
+;   psi_n(x) = psi_n(x - floor x) + (-1)^n (psi_n(1 - x) - psi_n(ceil x - x)).
+(def polygamma Float ((n : Integer) (x : Float))
+  (let (_ ($require (gte n 0) "polygamma of the negative order {}" n 0))
+    (if (lt x 0.0)
+        (add ($polygamma_series n (sub x (floor x)))
+             (mul (pow -1.0 n)
+                  (sub ($polygamma_series n (sub 1.0 x)) ($polygamma_series n (sub (ceil x) x)))))
+        ($polygamma_series n x))))
+(def [fwd polygamma] Float ((p : Tuple Integer Float) (dp : Tuple (Tuple) Float))
+  (let (((n x) p) ((dn dx) dp)) ($scale dx (polygamma (add n 1) x))))
+(def [rev polygamma] (Tuple (Tuple) Float) ((p : Tuple Integer Float) (d : Float))
+  (let ((n x) p) (tuple (tuple) ($scale d (polygamma (add n 1) x)))))
+
+; psi_n(x) = (-1)^(n+1) n! sum_k (x + k)^-(n+1). The first terms are added up, and the rest, from
+; z onwards, come from the Euler-Maclaurin formula, whose weights are B_2j / (2j)!.
+(def $polygamma_series Float ((n : Integer) (x : Float))
+  (let ((order (to_float n))
+        (terms (add n 12))
+        (z (add x (to_float terms)))
+        (power (neg (add n 1)))
+        (head (sumbuild terms (lam (k : Integer) (pow (add x (to_float k)) power))))
+        (integral (if (eq n 0) (neg (log z)) (div (pow z (neg n)) order)))
+        (weights (Vec_init 0.08333333333333333 -0.001388888888888889 3.306878306878307e-05
+                           -8.267195767195768e-07 2.08767569878681e-08 -5.284190138687493e-10
+                           1.3382536530684679e-11))
+        ((_ corrections)
+         ($loop (j (size weights))
+           ((carry slope (mul (add order 1.0) (pow z (sub power 1)))) (sum))
+           (let (m (add order (to_float (mul 2 (add j 1)))))
+             (tuple (mul slope (mul (div m z) (div (add m 1.0) z)))
+                    (mul slope (index j weights))))))
+        (factorial ($loop (k n) ((carry product 1.0)) (mul product (add k 1)))))
+    (mul (mul (pow -1.0 power) factorial)
+         (add head (add integral (add (mul 0.5 (pow z power)) corrections))))))
+
+; A hash of an Integer, spread evenly over [0, 1].
+(edef $ranhashdoub Float Integer
+  (cpp "ks::special::ranhash({0})") (python "ksc.backends.interpreter_scalars:ranhash") (cost 12))
+(def [fwd $ranhashdoub] Float ((n : Integer) (dn : Tuple)) 0.0)
+(def [rev $ranhashdoub] (Tuple) ((n : Integer) (d : Float)) (tuple))
