@@ -1,0 +1,7 @@
+"""`python -m ksc` is the `ksc` command."""
+
+import sys
+
+from ksc.cli import main
+
+sys.exit(main())

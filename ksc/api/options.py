@@ -1,0 +1,13 @@
+"""The choices that change what the compiler makes of a program."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    dtype: str = "float64"
+    threaded: bool = True
+    passes: str = "default"
+    vector_bytes: int = 64  # of the target: 64, 32 or 16

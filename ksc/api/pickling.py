@@ -1,0 +1,49 @@
+"""Programs and recipes as plain data. A pickle holds no machine code, and none of ksc's classes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, astuple
+from functools import lru_cache
+from typing import Any
+
+from ksc.api.program import Program, Settings
+from ksc.api.recipes import Grad, Hvp, Jacobian, Jvp, Recipe, Transform, Vmap, Wrt
+from ksc.lang.errors import CompileError, Source
+
+FORMAT = 1
+
+_TRANSFORMS: dict[str, Callable[..., Transform]] = {
+    "Grad": lambda wrt, with_value: Grad(Wrt(*wrt), with_value),
+    "Jacobian": lambda wrt: Jacobian(Wrt(*wrt)),
+    "Hvp": lambda wrt: Hvp(Wrt(*wrt)),
+    "Jvp": Jvp,
+    "Vmap": Vmap,
+}
+
+
+def plain_program(program: Program) -> dict[str, Any]:
+    sources = [(source.name, source.text) for source in program.sources]
+    return {"format": FORMAT, "sources": sources, "settings": asdict(program.settings)}
+
+
+def program_from(plain: Mapping[str, Any]) -> Program:
+    if plain["format"] != FORMAT:
+        raise CompileError(
+            f"this pickle has format {plain['format']}, but this ksc reads {FORMAT}: upgrade ksc"
+        )
+    sources = tuple(Source(*source) for source in plain["sources"])
+    return _shared_program(sources, Settings(**plain["settings"]))
+
+
+def plain_recipe(recipe: Recipe) -> tuple[str, list[tuple[str, tuple[Any, ...]]]]:
+    return recipe.function, [(type(t).__name__, astuple(t)) for t in recipe.transforms]
+
+
+def recipe_from(plain: Sequence[Any]) -> Recipe:
+    function, transforms = plain
+    return Recipe(function, tuple(_TRANSFORMS[kind](*fields) for kind, fields in transforms))
+
+
+# A worker that is sent one function with each task loads its kernels once.
+_shared_program = lru_cache(maxsize=32)(Program)

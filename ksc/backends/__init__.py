@@ -1,0 +1,1 @@
+"""What runs a program: C++ and its toolchain, and the reference interpreter."""

@@ -1,0 +1,135 @@
+"""The cache on disk.
+
+An entry is one file: its contents, then a digest of them and of the entry's name. It appears by a
+rename, so processes need no locks, and one that fails its digest counts as missing. Linkers and
+loaders ignore the digest, so object files and libraries are used where they lie.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from platformdirs import user_cache_path
+
+from ksc.lang.errors import CompileError
+
+MAX_BYTES = 1 << 30
+_ABANDONED_SECONDS = 24 * 60 * 60
+_DIGEST_BYTES = 32
+
+
+def digest(*parts: object) -> str:
+    """A key for values whose `repr` says all there is to them."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:40]
+
+
+def location() -> Path:
+    """A folder of the user's own, so that `KSC_CACHE_DIR` may name one that holds other things."""
+    root = os.environ.get("KSC_CACHE_DIR") or user_cache_path("ksc")
+    return Path(root).expanduser().absolute() / f"ksc-{os.getuid()}"
+
+
+def read(name: str) -> bytes | None:
+    path = _private_folder() / name
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    contents = stored[:-_DIGEST_BYTES]
+    if stored[-_DIGEST_BYTES:] != _seal(name, contents):
+        return None
+    with suppress(OSError):  # a cache that cannot be written can still be read
+        os.utime(path)
+    return contents
+
+
+def find(name: str) -> Path | None:
+    return None if read(name) is None else location() / name
+
+
+def write(name: str, contents: bytes) -> Path:
+    return write_plain(name, contents + _seal(name, contents))
+
+
+def write_plain(name: str, contents: bytes) -> Path:
+    """A file without a digest, for another program to read. `read` never finds it."""
+    with workspace() as folder:
+        (folder / name).write_bytes(contents)
+        _make_room(len(contents))
+        return (folder / name).replace(folder.parent / name)
+
+
+@contextmanager
+def workspace() -> Iterator[Path]:
+    """A temporary folder in the cache."""
+    folder = _private_folder()
+    try:
+        with TemporaryDirectory(prefix="build-", dir=folder, ignore_cleanup_errors=True) as name:
+            yield Path(name)
+    except OSError as error:
+        raise unusable(error.strerror or str(error)) from None
+
+
+def entries() -> list[tuple[Path, os.stat_result]]:
+    """Least recently used first."""
+    found = []
+    for path in _private_folder().iterdir():
+        with suppress(FileNotFoundError):  # another process removed it
+            found.append((path, path.stat()))
+    return sorted(found, key=lambda entry: entry[1].st_mtime)
+
+
+def clear() -> None:
+    for path, _ in entries():
+        _remove(path)
+
+
+def unusable(cause: str) -> CompileError:
+    return CompileError(
+        f"cannot use the cache folder {location()}: {cause}. Set KSC_CACHE_DIR to use another."
+    )
+
+
+def _seal(name: str, contents: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + contents).digest()
+
+
+def _private_folder() -> Path:
+    """Entries are code, so nobody else may be able to write them."""
+    folder = location()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.lstat()
+    except OSError as error:
+        raise unusable(error.strerror or str(error)) from None
+    if status.st_uid != os.getuid():
+        raise unusable("it belongs to another user")
+    if status.st_mode & 0o022:
+        raise unusable("other users can write to it")
+    return folder
+
+
+def _make_room(needed: int) -> None:
+    present = entries()
+    excess = needed + sum(status.st_size for _, status in present) - MAX_BYTES
+    for path, status in present:
+        if path.name.startswith("build-"):
+            if time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                _remove(path)
+        elif excess > 0:
+            excess -= status.st_size
+            _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)

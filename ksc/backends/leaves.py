@@ -1,0 +1,76 @@
+"""Leaves as Python holds them on their way to and from a kernel.
+
+A scalar is a float, int, bool or str; `(tuple)` is None; a `$Bog` is a `Tape`, or None if empty.
+A tensor is a C-contiguous, aligned ndarray. If it has an axis for every index it is *flat*, and
+holds the scalars. If it has fewer, it is an array of objects, each of them such a tensor again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksc.lang.types import BOOL, FLOAT, INTEGER, UNIT, Type
+
+Leaf: TypeAlias = Any
+Array: TypeAlias = NDArray[Any]
+
+UNITS = np.dtype([])  # takes no memory
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Tape:
+    """What a forward pass saved. Only kernels of the same `kind` can read it."""
+
+    kind: str
+    box: Any
+    owners: object = None  # of the memory that the box refers to
+
+    def __repr__(self) -> str:
+        return "<ksc tape>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a tape cannot be pickled: run the forward pass where it is needed")
+
+
+def dtype_of(scalar: Type, floats: str) -> np.dtype[Any]:
+    if scalar == UNIT:
+        return UNITS
+    names: dict[Type, str] = {FLOAT: floats, INTEGER: "int64", BOOL: "bool"}
+    return np.dtype(names.get(scalar, "object"))
+
+
+def objects(items: Sequence[object], shape: Sequence[int]) -> Array:
+    """An array of exactly these items, which NumPy would otherwise look into."""
+    return np.fromiter(items, object, len(items)).reshape(shape)
+
+
+def units_like(leaf: Array, depth: int) -> Array:
+    if leaf.ndim == depth:
+        return np.empty(leaf.shape, UNITS)
+    return objects([units_like(inner, depth - leaf.ndim) for inner in leaf.flat], leaf.shape)
+
+
+def same_shape(a: Array, b: Array, depth: int) -> bool:
+    if a.ndim == b.ndim == depth or len(a) != len(b):
+        return a.shape == b.shape
+    return all(same_shape(x, y, depth - 1) for x, y in zip(a, b, strict=True))
+
+
+def rectangular(leaf: Array, depth: int, dtype: np.dtype[Any]) -> Array | None:
+    """The same tensor, flat, if it can be."""
+    if leaf.ndim == depth:
+        return leaf
+    if leaf.size == 0:
+        return np.empty(leaf.shape + (0,) * (depth - leaf.ndim), dtype)
+    parts: list[Array] = []
+    for inner in leaf.flat:
+        part = rectangular(inner, depth - leaf.ndim, dtype)
+        if part is None or (parts and part.shape != parts[0].shape):
+            return None
+        parts.append(part)
+    return np.stack(parts).reshape(leaf.shape + parts[0].shape)

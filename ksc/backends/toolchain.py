@@ -1,0 +1,175 @@
+"""The system's C++ compiler: which one, with which flags, and what its failures mean."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from ksc.backends import cache as disk
+from ksc.lang.errors import CompileError, CompilerBug
+from ksc.lang.resources import CPP_RUNTIME
+
+# No -ffast-math: NaN and infinity propagate. The emitter vectorises, so the compiler need not try.
+FLAGS = (
+    "-std=c++17",
+    "-O2",
+    "-fwrapv",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fno-tree-vectorize",
+    "-ffp-contract=fast",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-w",
+)
+NATIVE = ("-march=native",)
+
+_HOW_TO_INSTALL = "install g++ or clang++ (Debian: `apt install g++`), or set CXX to one"
+_OUT_OF_MEMORY = ("out of memory", "memory exhausted", "Killed", "Cannot allocate memory")
+_OUT_OF_DISK = ("No space left on device", "Disk quota exceeded", "File too large", "File size")
+
+
+class Rejected(CompilerBug):
+    """The compiler refused its input. `log` holds its words, which the message only points to."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    command: tuple[str, ...]
+    flags: tuple[str, ...]
+
+    @staticmethod
+    def find(compiler: str | None = None, target: Sequence[str] = NATIVE) -> Toolchain:
+        """`compiler`, or else `CXX`. `KSC_CXXFLAGS` come last, so they override the target."""
+        named = [compiler] if compiler else _words("CXX")
+        for program, *rest in [named] if named else [["g++"], ["clang++"], ["c++"]]:
+            if path := shutil.which(program):
+                flags = (*FLAGS, *target, *_words("KSC_CXXFLAGS"))
+                return Toolchain((str(Path(path).absolute()), *rest), flags)
+        missing = f"the C++ compiler {named[0]!r} was not" if named else "no C++ compiler was"
+        raise CompileError(f"{missing} found: {_HOW_TO_INSTALL}")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """All that decides what this toolchain makes of a text. No process is started for it."""
+        programs = [Path(path).stat() for path in filter(None, map(shutil.which, self.command))]
+        versions = [(status.st_size, status.st_mtime_ns) for status in programs]
+        return disk.digest(self.command, self.flags, versions, _processor(), _headers())
+
+    def vector_bytes(self) -> int:
+        """The width of the target's vectors."""
+        macros = _predefined(self)
+        return 64 if "__AVX512F__" in macros else 32 if "__AVX2__" in macros else 16
+
+    def link_flags(self, *, threads: bool, blas: bool) -> list[str]:
+        flags = ["-pthread", *(["-fopenmp"] if threads else [])]
+        if blas:
+            import scipy_openblas32
+
+            folder = scipy_openblas32.get_lib_dir()
+            flags += [f"-L{folder}", f"-l{scipy_openblas32.get_library()}"]
+            flags += ["-Xlinker", "-rpath", "-Xlinker", folder]
+        return [*flags, "-lm", *(["-fuse-ld=gold"] if shutil.which("ld.gold") else [])]
+
+    def compile_flags(self, *, threads: bool, blas: bool) -> list[str]:
+        wanted = {"-fopenmp": threads, "-DKS_BLAS": blas}
+        return [*self.flags, f"-I{CPP_RUNTIME}", *(flag for flag in wanted if wanted[flag])]
+
+    def run(self, arguments: Sequence[str | Path], folder: Path) -> str:
+        """Runs the compiler in a temporary folder, and returns what it prints."""
+        import subprocess
+
+        try:
+            done = subprocess.run(
+                [*self.command, "-pipe", *arguments],
+                cwd=folder,
+                env=os.environ | {"TMPDIR": str(folder), "LC_ALL": "C"},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+            )
+        except OSError as error:
+            raise CompileError(f"cannot run {self.command[0]}: {error.strerror}") from None
+        if done.returncode:
+            raise self._explain(done.returncode, done.stderr, folder)
+        return done.stdout
+
+    def _explain(self, status: int, log: str, folder: Path) -> Exception:
+        compiler = self.command[0]
+        if cause := next((cause for cause in _OUT_OF_DISK if cause in log), None):
+            return disk.unusable(cause)
+        if status < 0 or any(cause in log for cause in _OUT_OF_MEMORY):
+            return CompileError(f"{compiler} was killed, or ran out of memory")
+        if "Python.h" in log or "pyconfig.h" in log:
+            return CompileError("Python's headers are missing (Debian: `apt install python3-dev`)")
+        if "-lomp" in log or "libomp" in log or "libgomp" in log:
+            return CompileError(
+                f"{compiler} has no OpenMP library: install it (Debian: `apt install libomp-dev`),"
+                " or set KSC_NUM_THREADS=1"
+            )
+        inputs = [path.read_text(errors="replace") for path in sorted(folder.glob("*.cpp"))]
+        report = disk.write_plain(f"{disk.digest(log)}.log", "\n".join([log, *inputs]).encode())
+        return Rejected(f"{compiler} failed. Its report is in {report}", log)
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    total = hashlib.sha256()
+    for path in sorted(paths):
+        total.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
+    return total.hexdigest()
+
+
+def _words(variable: str) -> list[str]:
+    try:
+        return shlex.split(os.environ.get(variable, ""))
+    except ValueError as error:
+        raise CompileError(f"cannot read {variable}: {error}") from None
+
+
+@cache
+def _predefined(toolchain: Toolchain) -> str:
+    """Also the first use of a compiler, so a failure here is the compiler's own or its flags'."""
+    name = f"{toolchain.fingerprint}.macros"
+    if stored := disk.read(name):
+        return stored.decode()
+    with disk.workspace() as folder:
+        try:
+            macros = toolchain.run([*toolchain.flags, "-dM", "-E", "-xc++", os.devnull], folder)
+        except Rejected as error:
+            macros = error.log
+    if "__cplusplus" not in macros:
+        said = "".join(f" ({line})" for line in macros.splitlines()[:1])
+        raise CompileError(f"{toolchain.command[0]} does not compile C++{said}: {_HOW_TO_INSTALL}")
+    disk.write(name, macros.encode())
+    return macros
+
+
+@cache
+def _headers() -> str:
+    return files_digest(CPP_RUNTIME.rglob("*.h"))
+
+
+@cache
+def _processor() -> list[str]:
+    """What `-march=native` looks at, and the C library that kernels link."""
+    wanted = "vendor_id", "model", "flags", "Features", "CPU", "isa", "cpu\t"
+    found = [platform.machine(), os.confstr("CS_GNU_LIBC_VERSION") or ""]
+    with Path("/proc/cpuinfo").open() as lines:
+        for line in lines:
+            if not line.strip():
+                break
+            if line.startswith(wanted):
+                found.append(line)
+    return found

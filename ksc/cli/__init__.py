@@ -1,0 +1,86 @@
+"""The `ksc` command.
+
+Each command is a module with `configure(parser)` and `run(options) -> exit status`. Its docstring
+is its help.
+"""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import re
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from ksc.lang.errors import KscError
+
+COMMANDS = ("run", "grad", "diff", "build", "cache")
+
+_DESCRIPTION = "Differentiate programs in the .ks language, and run them as C++."
+_EPILOG = """\
+`ksc COMMAND --help` describes a command. The exit status is 0; 1 for a fault in the program or
+its input; 2 for wrong usage. KSC_CACHE_DIR, KSC_NUM_THREADS, KSC_CXXFLAGS and CXX are honoured."""
+_NEGATIVE_NUMBER = re.compile(r"-(\.?\d|Infinity$)")
+_INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from importlib.metadata import version
+
+        print("ksc", version("ksc-autodiff"))
+        parser.exit()
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a program's text, whatever the locale
+    options = _parse(sys.argv[1:] if words is None else words)
+    try:
+        status: int = options.run(options)
+        sys.stdout.flush()
+    except KscError as error:
+        return _fail(str(error))
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    except OSError as error:
+        return _fail(f"{error.filename or 'ksc'}: {error.strerror}")
+    except MemoryError:
+        return _fail("ksc: out of memory")
+    except Exception as error:
+        if os.environ.get("KSC_VERIFY"):
+            raise
+        return _fail(f"ksc: internal error: {error!r}. KSC_VERIFY=1 shows where.")
+    return status
+
+
+def _fail(message: str) -> int:
+    print(message, file=sys.stderr)
+    return 1
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    style = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        "ksc", description=_DESCRIPTION, epilog=_EPILOG, formatter_class=style
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    chosen = [name for name in COMMANDS if name in words[:1]]
+    for name in chosen or COMMANDS:
+        module = import_module(f"ksc.cli.{name}")
+        text = module.__doc__ or ""
+        summary = text.partition("\n")[0]
+        command = commands.add_parser(name, help=summary, description=text, formatter_class=style)
+        command.set_defaults(run=module.run, usage_error=command.error)
+        module.configure(command)
+    if not chosen:
+        return parser.parse_args(words)
+    # argparse takes -1e-3 for an option, unless it holds a space, which JSON ignores.
+    rest = [f" {word}" if _NEGATIVE_NUMBER.match(word) else word for word in words[1:]]
+    return command.parse_intermixed_args(rest)

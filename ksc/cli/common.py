@@ -1,0 +1,67 @@
+"""What several commands share: the options that load a program, and writing output."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ksc.api import sources
+from ksc.api.module import DTYPES
+from ksc.api.program import Program, Settings
+from ksc.lang.errors import KscError
+
+
+def add_program_options(parser: ArgumentParser, *, runs: bool = False) -> None:
+    parser.add_argument("file", metavar="FILE", help="a .ks or .kso program")
+    parser.add_argument("--dtype", choices=DTYPES, default="float64", help="what a Float is")
+    parser.add_argument("--threads", type=int, metavar="N", help="by default, every core")
+    parser.add_argument("--passes", default="default", help="the optimiser's pipeline")
+    parser.add_argument(
+        "--cpp", action="append", default=[], metavar="FILE", help="C++ that implements edefs"
+    )
+    if runs:
+        parser.add_argument("--backend", default="cpp", help="cpp (the default) or interpreter")
+    else:
+        parser.set_defaults(backend="cpp")
+
+
+def program(options: Namespace) -> Program:
+    cpp = sources.cpp_files(options.cpp)
+    settings = Settings(options.dtype, options.threads, options.passes, options.backend, cpp)
+    return Program((sources.from_file(options.file),), settings)
+
+
+def add_output_option(parser: ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar="OUT", help="by default, the screen")
+
+
+def write_text(text: str, path: Path | None) -> None:
+    if path is None:
+        sys.stdout.write(text)
+    else:
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a path to write, whose file takes the place of `path` only if all goes well."""
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            yield path
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".ksc-", dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            yield draft
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise KscError(f"cannot write {path}: {error.strerror}") from None
