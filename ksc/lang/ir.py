@@ -22,7 +22,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from ksc.lang.errors import Span
-from ksc.lang.names import DerivedFun
+from ksc.lang.names import BaseFunId, DerivedFun
 from ksc.lang.types import BOG, BOOL, FLOAT, INTEGER, STRING, UNIT, Type, leaves, packed
 
 
@@ -68,6 +68,7 @@ ZERO: dict[Type, Const] = {
     BOG: Const(None, BOG),
     UNIT: NOTHING,
 }
+TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
 
 
 def integer(value: int) -> Const:
@@ -97,10 +98,14 @@ class If:
 
 @dataclass(frozen=True, slots=True)
 class Carry:
-    """`param` starts as `init` and becomes the block's result. The loop gives its last value."""
+    """`param` starts as `init` and becomes the block's result. The loop gives its last value.
+
+    `steady` records that the optimiser has shown it to keep the leading extents of `init`.
+    """
 
     param: Var
     init: Atom
+    steady: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -299,3 +304,10 @@ def walk(block: Block) -> Iterator[Binding]:
         yield binding
         for inner in reversed(blocks(binding.op)):
             pending += reversed(inner.bindings)
+
+
+def helper(hint: str, params: Sequence[Type], results: Sequence[Type]) -> Function:
+    """A function over leaves, for the compiler's own use. The caller sets `define`."""
+    name = DerivedFun((), BaseFunId(hint, packed(params)))
+    declared = tuple(Param(f"p{position}", t) for position, t in enumerate(params))
+    return Function(name, declared, packed(results), Origin.HELPER)

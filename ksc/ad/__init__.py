@@ -1,0 +1,1 @@
+"""Differentiation, from core IR to core IR."""

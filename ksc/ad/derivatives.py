@@ -1,0 +1,239 @@
+"""Derived functions, generated when they are first needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from ksc.ad.checkpoint import segment_checkpoints
+from ksc.ad.forward import Mask, forward_mode
+from ksc.ad.reverse import Sweeps, reverse_mode
+from ksc.ad.rules import Rules, materialised
+from ksc.ad.tape import plan_tape
+from ksc.lang.errors import CompileError
+from ksc.lang.ir import ZERO, Atom, Block, Body, Function, Var, helper
+from ksc.lang.names import Derivation
+from ksc.lang.types import BOG, Type, has_derivative, shape_type, tangent
+from ksc.opt.builder import Atoms
+from ksc.opt.dead import prune
+from ksc.opt.inline import callees
+from ksc.opt.optimiser import Optimiser, checked
+from ksc.opt.simplify import Env, Simplifier
+
+Trace = Callable[[Simplifier, Sequence[Atom]], Sequence[Atom]]
+
+MAX_ORDER = 8  # code grows by a factor with each order
+
+
+class Derivatives:
+    def __init__(self, optimiser: Optimiser) -> None:
+        self.optimiser = optimiser
+        self.facts = optimiser.facts
+        self.rules = Rules(optimiser)
+        self.dual = cache(self._dual)
+        self.passes = cache(self._passes)
+        self._whole_passes = cache(self._make_whole_passes)
+        self._deriving: list[Function] = []
+        self._orders: dict[Function, int] = {}
+
+    def trace(self, types: Sequence[Type], code: Trace, names: Sequence[str] = ()) -> Body:
+        """The body that `code` builds from parameters of these types."""
+        params = [Var(name, t) for name, t in zip(names or ["x"] * len(types), types, strict=True)]
+        b = Simplifier(self.facts, params)
+        return b.body(params, code(b, params))
+
+    def _ready(self, body: Body) -> Body:
+        """Differentiating a body that is already optimised keeps the tape small."""
+        body = self.optimiser.optimise(self.optimiser.silenced(body))
+        return segment_checkpoints(body, self.facts)
+
+    def forward(self, body: Body, wrt: Mask) -> Body:
+        return checked(forward_mode(self._ready(body), wrt, self.rules, self.dual), "forward mode")
+
+    def reverse(self, body: Body, wrt: Mask, declared: Sequence[Type] = ()) -> Sweeps:
+        declared = declared or [result.type for result in body.block.results]
+        return reverse_mode(self._ready(body), wrt, declared, self.rules, self.passes)
+
+    def split(self, sweeps: Sweeps, *, with_arguments: bool) -> tuple[Body, Body]:
+        """x -> (y, bog)  and  (dy, bog) -> dx,  or else  (x, dy, bog) -> dx."""
+        unsaved = () if with_arguments else sweeps.params
+        tape = plan_tape(sweeps.forward, unsaved, sweeps.reverse, self.facts)
+
+        b = Simplifier(self.facts, sweeps.params)
+        env: Env = {}
+        results = b.copy(sweeps.forward, env)
+        saved = [env.get(var, var) for var in tape.stored]
+        first = b.body(sweeps.params, [*results, b.prim("$box", *saved) if saved else ZERO[BOG]])
+
+        def second(b: Simplifier, args: Sequence[Atom]) -> Atoms:
+            env: Env = dict(zip(given, args, strict=False))
+            if tape.stored:
+                defaults = [b.placeholder(var.type) for var in tape.stored]
+                unbox = self.facts.symbols.builtin("$unbox", (BOG, *(v.type for v in tape.stored)))
+                opened = b.call(unbox, [args[-1], *defaults], [var.name for var in tape.stored])
+                env.update(zip(tape.stored, opened, strict=True))
+            return b.copy(tape.reverse, env)
+
+        given = (*sweeps.params, *sweeps.seeds) if with_arguments else sweeps.seeds
+        types, names = [var.type for var in given], [var.name for var in given]
+        return first, self.trace([*types, BOG], second, [*names, "bog"])
+
+    # Callees that were not inlined. Their signatures are known before their bodies, as recursion
+    # requires, and they take and give derivatives for active leaves only.
+
+    def _helper(self, of: Function, suffix: str, params: Sequence[Type], results: Sequence[Type]) -> Function:
+        function = helper(f"{of.name.base.name}${suffix}", params, results)
+        function.span = of.span
+        self._orders[function] = self._orders.get(of, 0) + 1
+        if self._orders[function] > MAX_ORDER:
+            raise _too_deep(of)
+        self.facts.declare_silent(function)
+        return function
+
+    def _dual(self, function: Function, wrt: Mask) -> Function:
+        args, results = function.arg_leaves, function.result_leaves
+        dual = self._helper(function, "fwd", [*args, *_tangents(args, wrt)], [*results, *_tangents(results)])
+        dual.define = lambda: self.forward(self.optimiser.optimised(function), wrt)
+        return dual
+
+    def _passes(self, function: Function, wrt: Mask) -> tuple[Function, Function]:
+        args, results = function.arg_leaves, function.result_leaves
+        first = self._helper(function, "suffwdpass", args, [*results, BOG])
+        second = self._helper(function, "sufrevpass", [*args, *_tangents(results), BOG], _tangents(args, wrt))
+
+        @cache
+        def both() -> tuple[Body, Body]:
+            sweeps = self.reverse(self.optimiser.optimised(function), wrt, results)
+            return self.split(sweeps, with_arguments=True)
+
+        first.define, second.define = lambda: both()[0], lambda: both()[1]
+        return first, second
+
+    # The derived functions that a program can name
+
+    def derive(self, derivation: Derivation, function: Function) -> Body:
+        derived = self.facts.symbols.derived(derivation, function)
+        if derived in self._deriving or len(derived.name.derivations) > MAX_ORDER:
+            raise _too_deep(derived)
+        self._deriving.append(derived)
+        try:
+            return checked(self._derive(derivation, function, derived), str(derived.name))
+        finally:
+            self._deriving.pop()
+
+    def _derive(self, derivation: Derivation, function: Function, derived: Function) -> Body:
+        primal = self._call_of(function, derived)
+        count = len(primal.params)
+        wrt = tuple(map(has_derivative, function.arg_leaves))
+        names = [param.name for param in primal.params]
+
+        def fwd(b: Simplifier, args: Sequence[Atom]) -> Atoms:
+            both = b.inline(self.forward(primal, wrt), [*args[:count], *_differentiable(args[count:])])
+            outputs = len(function.result_leaves)
+            return with_units(b, both[outputs:], both[:outputs])
+
+        def rev(b: Simplifier, args: Sequence[Atom]) -> Atoms:
+            sweeps = self.reverse(primal, wrt, function.result_leaves)
+            _, pull_back = run_forward(b, sweeps, args[:count])
+            return with_units(b, pull_back(_differentiable(args[count:])), args[:count])
+
+        match derivation:
+            case Derivation.FWD:
+                return self.trace(derived.arg_leaves, fwd, [*names, *(f"d{n}" for n in names)])
+            case Derivation.REV | Derivation.SUFREV:
+                seeds = ["seed"] * len(function.result_leaves)
+                return self.trace(derived.arg_leaves, rev, [*names, *seeds])
+            case Derivation.SUFFWDPASS | Derivation.SUFREVPASS:
+                return self._whole_passes(function)[derivation is Derivation.SUFREVPASS]
+            case Derivation.SHAPE:
+                return self._shape(function, primal)
+            case Derivation.CL:
+                return primal
+        raise CompileError(f"{derived.name} can only be given to lmApply or lmApplyR", derived.span)
+
+    def _call_of(self, function: Function, derived: Function) -> Body:
+        """x -> f x, so that rules apply to f itself; but a rule may rest on a generated sibling."""
+        rules = [self.facts.rule(kind, function) for kind in (Derivation.REV, Derivation.SUFREV)] if derived.name.derivations[0] is not Derivation.FWD else []
+        if function.body and any(r and r.body and derived in callees(r.body.block) for r in rules):
+            return self.optimiser.prepared(function)
+
+        def call(b: Simplifier, args: Sequence[Atom]) -> Atoms:
+            b.span = derived.span or function.span
+            return b.call(function, args)
+
+        names = [param.name for param in function.body.params] if function.body else []
+        return self.trace(function.arg_leaves, call, names)
+
+    def _make_whole_passes(self, function: Function) -> tuple[Body, Body]:
+        derived = self.facts.symbols.derived(Derivation.SUFFWDPASS, function)
+        wrt = tuple(map(has_derivative, function.arg_leaves))
+        return self.whole_passes(self._call_of(function, derived), wrt, [True] * len(wrt))
+
+    def whole_passes(self, primal: Body, wrt: Mask, given: Sequence[bool]) -> tuple[Body, Body]:
+        """Passes that take a cotangent for every result leaf and give one for each `given` leaf."""
+        sweeps = self.reverse(primal, wrt)
+        b = Simplifier(self.facts, sweeps.params)
+        gradients = iter(sweeps.reverse.results)
+        padded = [
+            next(gradients) if active else b.zero_tangent(param)
+            for param, active, wanted in zip(sweeps.params, wrt, given, strict=True)
+            if wanted
+        ]
+        zeros = tuple(b.scopes[0].bindings)
+        reverse = Block((*sweeps.reverse.bindings, *zeros), tuple(padded))
+        active_seeds = iter(sweeps.seeds)
+        seeds = tuple(
+            next(active_seeds) if has_derivative(y.type) else Var("seed", tangent(y.type))
+            for y in primal.block.results
+        )
+        return self.split(Sweeps(sweeps.params, sweeps.forward, seeds, reverse), with_arguments=False)
+
+    def _shape(self, function: Function, primal: Body) -> Body:
+        """shape (f x), from which the simplifier drops all that the shape does not need."""
+
+        def shape(b: Simplifier, args: Sequence[Atom]) -> Atoms:
+            of_value = self.facts.symbols.builtin("shape", (function.result,))
+            assert of_value.result == shape_type(function.result)
+            return b.call(of_value, b.inline(primal, args))
+
+        body = self._ready(self.trace(function.arg_leaves, shape))
+        return Body(body.params, prune(body.block, self.facts, keep_effects=False))
+
+
+def run_forward(
+    b: Simplifier, sweeps: Sweeps, args: Sequence[Atom]
+) -> tuple[Atoms, Callable[[Sequence[Atom]], Atoms]]:
+    """Inline the forward pass. The function returned inlines the reverse, as often as wanted."""
+    env: Env = dict(zip(sweeps.params, args, strict=True))
+    results = b.copy(sweeps.forward, env)
+
+    def pull_back(seeds: Sequence[Atom]) -> Atoms:
+        return b.copy(sweeps.reverse, env | dict(zip(sweeps.seeds, seeds, strict=True)))
+
+    return results, pull_back
+
+
+def with_units(b: Simplifier, derivatives: Sequence[Atom], primals: Sequence[Atom]) -> Atoms:
+    """A whole tangent, from the leaves of it that have a derivative."""
+    given = iter(derivatives)
+    return tuple(
+        materialised(b, next(given) if has_derivative(primal.type) else None, primal)
+        for primal in primals
+    )
+
+
+def _differentiable(atoms: Sequence[Atom]) -> list[Atom]:
+    return [atom for atom in atoms if has_derivative(atom.type)]
+
+
+def _tangents(types: Sequence[Type], wrt: Mask | None = None) -> list[Type]:
+    chosen = wrt or map(has_derivative, types)
+    return [tangent(t) for t, wanted in zip(types, chosen, strict=True) if wanted]
+
+
+def _too_deep(function: Function) -> CompileError:
+    return CompileError(
+        f"{function.name} needs derivatives of an order above {MAX_ORDER}; "
+        "does a function call its own derivative?",
+        function.span,
+    )

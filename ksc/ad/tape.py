@@ -1,0 +1,92 @@
+"""Store or recompute: what the reverse of a block gets from its forward pass.
+
+Cheap values are computed again from what the reverse has anyway. Costly ones are stored, and so
+is a scalar whose recomputation would need more stored than the scalar itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from ksc.lang.ir import Binding, Block, Call, Directive, Loop, Stack, Var, reads, walk
+from ksc.lang.types import Tensor
+from ksc.opt.dead import prune
+from ksc.opt.facts import COSTLY, Facts
+
+RECOMPUTE = Directive("recompute", None, None)  # marks a loop whose outputs are never stored
+
+
+@dataclass(frozen=True, slots=True)
+class Tape:
+    """`reverse` starts with the recomputed bindings, and has the `stored` variables free."""
+
+    stored: tuple[Var, ...]
+    reverse: Block
+
+
+def plan_tape(forward: Block, unsaved: Collection[Var], reverse: Block, facts: Facts) -> Tape:
+    """`unsaved` are parameters of the forward block that the reverse gets only from the tape."""
+    reverse = prune(reverse, facts)
+    definition = {out: binding for binding in forward.bindings for out in binding.outs}
+    wanted = set(reverse.free)
+
+    # For each variable, what must be stored to have it. More than one thing is as bad as many.
+    price: dict[Var, frozenset[Var]] = {
+        param: frozenset() if param in wanted else frozenset([param]) for param in unsaved
+    }
+    storing = set(unsaved)
+    for binding in forward.bindings:
+        inputs = frozenset().union(*[price.get(var, ()) for var in reads(binding.op)])
+        for position, out in enumerate(binding.outs):
+            is_dear = len(inputs) > 1 and not isinstance(out.type, Tensor)
+            if is_dear or not _is_cheap(binding, position, facts):
+                storing.add(out)
+                price[out] = frozenset() if out in wanted else frozenset([out])
+            elif out in wanted:
+                price.update(dict.fromkeys([out, *inputs], frozenset()))
+            else:
+                price[out] = inputs
+
+    stored: list[Var] = []
+    again: set[Binding] = set()
+    pending, seen = list(reverse.free), set(reverse.free)
+    narrowed: dict[Binding, Binding] = {}
+    while pending:
+        var = pending.pop()
+        if var in storing:
+            stored.append(var)
+        elif source := definition.get(var):
+            again.add(source)
+            inputs_of = _only(source, [var], facts).free
+            pending += [each for each in inputs_of if each not in seen]
+            seen.update(inputs_of)
+    for source in again:
+        outs = [out for out in source.outs if out in seen and out not in storing]
+        narrowed[source] = _only(source, outs, facts).bindings[0]
+    prologue = [narrowed[binding] for binding in forward.bindings if binding in again]
+    # A loop that runs again may remake what was stored of it, to get at its other outputs.
+    remade = {out for binding in prologue for out in binding.outs}
+    kept = tuple(var for var in reversed(stored) if var not in remade)
+    return Tape(kept, Block((*prologue, *reverse.bindings), reverse.results))
+
+
+def _only(binding: Binding, outs: Sequence[Var], facts: Facts) -> Block:
+    block = Block((binding,), tuple(outs))
+    return block if isinstance(binding.op, Call) else prune(block, facts, keep_effects=False)
+
+
+def _is_cheap(binding: Binding, position: int, facts: Facts) -> bool:
+    """Whether an output costs about as much to compute as to load."""
+    match binding.op:
+        case Call():
+            return facts.cost(binding) < COSTLY
+        case Loop(directives=directives) if RECOMPUTE in directives:
+            return True
+    for inner in walk(_only(binding, [binding.outs[position]], facts)):
+        match inner.op:
+            case Call() if facts.cost(inner) >= COSTLY:
+                return False
+            case Loop(_, _, slots) if not all(isinstance(slot, Stack) for slot in slots):
+                return False
+    return True

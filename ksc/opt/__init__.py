@@ -1,0 +1,1 @@
+"""The optimiser: passes from core IR to core IR."""

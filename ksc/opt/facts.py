@@ -1,0 +1,116 @@
+"""What passes need to know about functions: their cost, their effects and their rules."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ksc.lang.errors import CompileError
+from ksc.lang.ir import Binding, Block, Call, Const, Function, Loop, Origin, blocks, walk
+from ksc.lang.names import Derivation
+from ksc.lang.symbols import Symbols
+from ksc.lang.types import FLOAT
+
+COSTLY = 20  # what a transcendental function costs; cheaper work may be done twice
+_UNKNOWN_COST = 100
+_ASSUMED_TRIPS = 32
+_RULE_CLASSES = (Derivation.FWD, Derivation.REV, Derivation.SUFREV, Derivation.SUFFWDPASS)
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    cost: int
+    partial: bool  # it can fail, so it must not run where the program would not have run it
+    checks: bool  # it is an assertion, which is kept although nothing reads its result
+    prints: bool
+
+
+class Facts:
+    def __init__(self, symbols: Symbols) -> None:
+        self.symbols = symbols
+        self._traits: dict[Function, Traits] = {}
+        self._silent: set[Function] = set()
+        self._rules_from: dict[Function, Function] = {}
+
+    def traits(self, function: Function) -> Traits:
+        if (known := self._traits.get(function)) is None:
+            known = self._traits[function] = self._find_traits(function)
+        return known
+
+    def _find_traits(self, function: Function) -> Traits:
+        if function.define:
+            return Traits(_UNKNOWN_COST, True, False, self._reaches_output(function))
+        cost, partial, effect = (
+            self.symbols.associate(kind, function) for kind in ("cost", "partial", "effect")
+        )
+        if not isinstance(cost, int):
+            cost = 1 if function.primitive else _UNKNOWN_COST
+        may_fail = bool(partial or effect) or not function.primitive
+        return Traits(cost, may_fail, effect == "check", effect == "output")
+
+    def _reaches_output(self, root: Function) -> bool:
+        seen, pending = {root}, [root]
+        while pending:
+            function = pending.pop()
+            if function.origin is Origin.DERIVED or function in self._silent:
+                continue
+            if function.body is None:
+                if self.traits(function).prints:
+                    return True
+                continue
+            for binding in walk(function.body.block):
+                if isinstance(binding.op, Call) and binding.op.function not in seen:
+                    seen.add(binding.op.function)
+                    pending.append(binding.op.function)
+        self._silent |= seen
+        return False
+
+    def declare_silent(self, function: Function, rules_from: Function | None = None) -> None:
+        """Say that a generated function prints nothing, so that its body need not exist yet."""
+        self._silent.add(function)
+        if rules_from:
+            self._rules_from[function] = rules_from
+
+    def is_total(self, call: Call) -> bool:
+        match call:
+            case Call("div" | "mod", (_, Const(divisor))) if divisor != 0:
+                return True
+            case Call("$plus", (left, _)) if left.type is FLOAT:
+                return True
+            case Call("$zeros"):  # its operands are extents: see `shapes.zeros_of_extents`
+                return True
+        return not self.traits(call.function).partial
+
+    def prints(self, binding: Binding) -> bool:
+        return any(self.traits(call.function).prints for call in _calls(binding))
+
+    def checks(self, binding: Binding) -> bool:
+        return any(self.traits(call.function).checks for call in _calls(binding))
+
+    def cost(self, binding: Binding) -> int:
+        """Rough cycles for one execution."""
+        match binding.op:
+            case Call() as call:
+                return self.traits(call.function).cost
+            case Loop(count, _, _, body):
+                trips = count.value if isinstance(count, Const) else _ASSUMED_TRIPS
+                assert isinstance(trips, int)
+                return max(trips, 1) * (1 + self.block_cost(body))
+        return 1 + sum([self.block_cost(block) for block in blocks(binding.op)])
+
+    def block_cost(self, block: Block) -> int:
+        return sum([self.cost(binding) for binding in block.bindings])
+
+    def rule(self, derivation: Derivation, function: Function) -> Function | None:
+        """The hand-written rule, if there is one."""
+        found = self.symbols.associate(derivation.value, self._rules_from.get(function, function))
+        return found if isinstance(found, Function) else None
+
+    def has_rules(self, function: Function) -> bool:
+        try:
+            return any(self.rule(derivation, function) for derivation in _RULE_CLASSES)
+        except CompileError:  # a rule with a wrong signature is reported when it is needed
+            return True
+
+
+def _calls(binding: Binding) -> list[Call]:
+    return [inner.op for inner in walk(Block((binding,), ())) if isinstance(inner.op, Call)]
