@@ -14,10 +14,10 @@ from ksc.lang.errors import CompileError, Source, Span, together
 from ksc.lang.ir import Directive
 from ksc.lang.names import Derivation
 from ksc.lang.types import Scalar
+from ksc.lang.unparser import RESERVED
 
 _DERIVATIONS = {derivation.value: derivation for derivation in Derivation}
 _SCALARS = {scalar.value: scalar for scalar in Scalar}
-_RESERVED = frozenset({"def", "edef", "rule", "let", "if", "assert", "tuple", ":", "$dummy"})
 
 _EXPRESSIONS = {
     "let": "(let (NAME VALUE) BODY)",
@@ -69,14 +69,14 @@ def parse_name(text: str) -> Name:
 def _identifier(node: Node) -> str:
     if not isinstance(node, Word):
         raise CompileError("expected a name", node.span)
-    if node.text in _RESERVED:
+    if node.text in RESERVED:
         raise CompileError(f"`{node.text}` is a reserved word, and cannot be a name", node.span)
     return node.text
 
 
 def _is_target(node: Node) -> bool:
     names = node.items if isinstance(node, Form) else [node]
-    return all(isinstance(name, Word) and name.text not in _RESERVED for name in names)
+    return all(isinstance(name, Word) and name.text not in RESERVED for name in names)
 
 
 def _can_be_expression(node: Node) -> bool:

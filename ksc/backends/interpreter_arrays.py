@@ -1,0 +1,175 @@
+"""The interpreter's primitives on tensors and boxes, which are held as `leaves` describes.
+
+The prelude names each in a `python` association.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ksc.backends.leaves import UNITS, Array, Leaf, Tape, dtype_of
+from ksc.lang.errors import ExecutionError
+from ksc.lang.ir import Function
+from ksc.lang.types import BOG, STRING, UNIT, Tensor, Type, flattened, is_flat, row_type
+
+TAPE_KIND = "interpreter"
+_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+class Typed(NamedTuple):
+    """An implementation that is first told which instance it is, and the dtype of a Float."""
+
+    run: Callable[..., Leaf]
+
+
+def extent(n: int) -> int:
+    if n < 0:
+        raise ExecutionError(f"size {n} is negative")
+    return n
+
+
+def bound(i: int, n: int) -> int:
+    if not 0 <= i < n:
+        raise ExecutionError(f"index {i} is out of range for size {n}")
+    return i
+
+
+def _same_size(m: int, n: int) -> None:
+    if m != n:
+        raise ExecutionError(f"sizes {m} and {n} differ")
+
+
+def at(i: int, x: Array) -> Leaf:
+    row = x[bound(i, len(x))]
+    return None if x.ndim == 1 and x.dtype == UNITS else row
+
+
+def size(axis: int, x: Array) -> int:
+    return int(x.shape[axis])
+
+
+def check_room(shape: Sequence[int]) -> None:
+    needed = 8 * math.prod([max(1, int(extent(n))) for n in shape])
+    if needed > _MEMORY:
+        raise ExecutionError(f"out of memory: cannot allocate {needed} bytes")
+
+
+def _blank(shape: Sequence[int], element: Type, floats: str) -> Array:
+    """Zeros, or empty places if the elements are tensors."""
+    check_room(shape)
+    dtype = np.dtype(object) if isinstance(element, Tensor) else dtype_of(element, floats)
+    if dtype.hasobject:
+        return np.full(shape, "" if element is STRING else None, dtype)
+    return np.zeros(shape, dtype)
+
+
+def stacked(rows: Sequence[Leaf], t: Type, extents: Sequence[int], floats: str) -> Array:
+    """The tensor of type `t` with these rows, whose leading axes must have these extents."""
+    assert isinstance(t, Tensor)
+    result = _blank([len(rows), *extents], t.element, floats)
+    for i, row in enumerate(rows):
+        if extents:
+            row = laid_out(row, row_type(t), floats)
+            for m, n in zip(extents, row.shape, strict=True):
+                _same_size(m, n)
+        if t.element != UNIT:
+            result[i] = row
+    return result
+
+
+def laid_out(x: Leaf, t: Type, floats: str) -> Leaf:
+    """The same tensor, as an array with one axis for each leading axis of `t`."""
+    if not isinstance(t, Tensor) or x.ndim == t.rank:
+        return x
+    rows = [laid_out(row, row_type(t), floats) for row in x]
+    extents = rows[0].shape if rows and t.rank > 1 else (*x.shape[1:], *[0] * t.rank)
+    return stacked(rows, t, extents[: t.rank - 1], floats)
+
+
+def _zero(x: Array, t: Type, floats: str) -> Array:
+    assert isinstance(t, Tensor)
+    result = _blank(x.shape[: t.rank], t.element, floats)
+    if not is_flat(t):
+        for index in np.ndindex(result.shape):
+            result[index] = _zero(x[index], t.element, floats)
+    return result
+
+
+def added(a: Leaf, b: Leaf, t: Type, floats: str) -> Leaf:
+    """a + b, as a value of type `t`."""
+    if t is BOG:  # the terms of a sum are added when it is opened, so depth costs no recursion
+        return Tape(TAPE_KIND, a.box + b.box) if a and b else a or b
+    if not isinstance(t, Tensor):
+        return None if t == UNIT else a + b
+    a, b = laid_out(a, t, floats), laid_out(b, t, floats)
+    for m, n in zip(a.shape, b.shape, strict=True):
+        _same_size(m, n)
+    if not a.dtype.hasobject:
+        return a if a.dtype == UNITS else a + b
+    result = np.empty(a.shape, object)
+    for index in np.ndindex(a.shape):
+        result[index] = added(a[index], b[index], t.element, floats)
+    return result
+
+
+@Typed
+def plus(function: Function, floats: str, a: Leaf, b: Leaf) -> Leaf:
+    return added(a, b, function.result, floats)
+
+
+@Typed
+def zeros(function: Function, floats: str, _: Leaf, *extents: int) -> Array:
+    return _blank(extents, function.arg_leaves[0], floats)
+
+
+@Typed
+def zero(function: Function, floats: str, _: Leaf, x: Array) -> Array:
+    return _zero(x, function.result, floats)
+
+
+@Typed
+def onehot(function: Function, floats: str, like: Array, i: int, v: Leaf) -> Array:
+    result = _zero(like, function.result, floats)
+    row, t = at(i, result), row_type(function.result)
+    if t != UNIT:
+        result[i] = added(row, v, t, floats) if isinstance(t, Tensor) else v
+    return result
+
+
+@Typed
+def gather(function: Function, floats: str, *rows: Leaf) -> Array:
+    t = function.result
+    assert isinstance(t, Tensor)
+    return stacked(rows, t, rows[0].shape[: t.rank - 1] if t.rank > 1 else (), floats)
+
+
+@Typed
+def duplicate(function: Function, _: str, *leaves: Leaf) -> Leaf:
+    copies = leaves * (len(function.result_leaves) // len(leaves))
+    return copies[0] if len(copies) == 1 else copies
+
+
+@Typed
+def box(function: Function, _: str, *leaves: Leaf) -> Tape:
+    return Tape(TAPE_KIND, ((function.arg_leaves, leaves),))
+
+
+@Typed
+def unbox(function: Function, floats: str, bog: Tape | None, *defaults: Leaf) -> Leaf:
+    wanted, values = function.result_leaves, defaults
+    if bog:
+        for held, _ in bog.box:
+            if held != wanted and list(map(flattened, held)) != list(map(flattened, wanted)):
+                raise ExecutionError("this $Bog was saved by another function")
+        columns = zip(*[leaves for _, leaves in bog.box], strict=True)
+        values = tuple(
+            laid_out(reduce(partial(added, t=t, floats=floats), terms), t, floats)
+            for t, terms in zip(wanted, columns, strict=True)
+        )
+    return values[0] if len(values) == 1 else values
