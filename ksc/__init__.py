@@ -1,0 +1,25 @@
+"""A compiler that differentiates programs in the .ks language, and runs them as C++."""
+
+from ksc.api.function import Function
+from ksc.api.module import Module, load, loads
+from ksc.api.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap
+from ksc.lang.errors import ArgumentError, CompileError, ExecutionError, KscError
+
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "ExecutionError",
+    "Function",
+    "KscError",
+    "Module",
+    "grad",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jvp",
+    "load",
+    "loads",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]

@@ -10,8 +10,7 @@ from typing import Any
 from ksc.api.program import Program, Settings
 from ksc.api.recipes import Grad, Hvp, Jacobian, Jvp, Recipe, Transform, Vmap, Wrt
 from ksc.lang.errors import CompileError, Source
-
-FORMAT = 1
+from ksc.lang.limits import FORMAT_VERSION
 
 _TRANSFORMS: dict[str, Callable[..., Transform]] = {
     "Grad": lambda wrt, with_value: Grad(Wrt(*wrt), with_value),
@@ -24,13 +23,13 @@ _TRANSFORMS: dict[str, Callable[..., Transform]] = {
 
 def plain_program(program: Program) -> dict[str, Any]:
     sources = [(source.name, source.text) for source in program.sources]
-    return {"format": FORMAT, "sources": sources, "settings": asdict(program.settings)}
+    return {"format": FORMAT_VERSION, "sources": sources, "settings": asdict(program.settings)}
 
 
 def program_from(plain: Mapping[str, Any]) -> Program:
-    if plain["format"] != FORMAT:
+    if plain["format"] != FORMAT_VERSION:
         raise CompileError(
-            f"this pickle has format {plain['format']}, but this ksc reads {FORMAT}: upgrade ksc"
+            f"this pickle has format {plain['format']}, not {FORMAT_VERSION}: upgrade ksc"
         )
     sources = tuple(Source(*source) for source in plain["sources"])
     return _shared_program(sources, Settings(**plain["settings"]))

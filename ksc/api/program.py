@@ -76,7 +76,7 @@ class Program:
         def list_functions(compiler: Compiler) -> dict[str, Declared]:
             found: dict[str, Declared] = {}
             for function in compiler.table.functions:
-                if not function.name.derivations:
+                if not function.name.derivations and function.span:  # else it is the prelude's
                     found.setdefault(function.name.base.name, {}).update(_declared([function]))
             return found
 
@@ -206,8 +206,9 @@ def _build(toolchain: Toolchain, unit: Any, user: UserCode) -> str:
 def _interpreted(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compiled:
     from ksc.api.interpreted import Interpreted
 
-    staged = program.compile(lambda compiler: compiler.stage(recipe, leaves))
-    return Compiled(Interpreted(program, staged), staged.result_leaves)
+    table, staged = program.compile(lambda c: (c.table, c.stage(recipe, leaves)))
+    runner = Interpreted(table, staged, program.settings.dtype, program.resources)
+    return Compiled(runner, staged.result_leaves)
 
 
 BACKENDS: dict[str, Callable[[Program, Recipe, tuple[Type, ...]], Compiled]] = {

@@ -7,13 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ksc.lang.errors import CompileError, Source, Span
-
-MAX_SOURCE_BYTES = 16 << 20
+from ksc.lang.limits import MAX_SOURCE_CHARACTERS
 
 
 def from_text(name: str, text: str) -> Source:
-    if len(text) > MAX_SOURCE_BYTES:
-        raise _too_large(name)
+    if len(text) > MAX_SOURCE_CHARACTERS:
+        raise CompileError(f"{name} is longer than the limit, {MAX_SOURCE_CHARACTERS:,} characters")
     # A file's name may be any bytes, and it appears in messages and in generated code.
     name = name.encode(errors="replace").decode()
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
@@ -29,22 +28,16 @@ def from_text(name: str, text: str) -> Source:
 def from_file(path: str | os.PathLike[str]) -> Source:
     name = os.fspath(path)
     try:
-        with Path(path).open("rb") as file:
-            data = file.read(MAX_SOURCE_BYTES + 1)
+        with Path(path).open(encoding="utf-8", errors="surrogateescape", newline="") as file:
+            text = file.read(MAX_SOURCE_CHARACTERS + 1)
     except OSError as error:
         raise CompileError(f"cannot read {name}: {error.strerror}") from None
-    if len(data) > MAX_SOURCE_BYTES:
-        raise _too_large(name)
-    return from_text(name, data.decode(errors="surrogateescape"))
+    return from_text(name, text)
 
 
 def cpp_files(paths: Iterable[str | os.PathLike[str]]) -> tuple[tuple[str, str], ...]:
     """The absolute path and the text of each."""
     return tuple((str(Path(path).absolute()), from_file(path).text) for path in paths)
-
-
-def _too_large(name: str) -> CompileError:
-    return CompileError(f"{name} is larger than the limit of {MAX_SOURCE_BYTES >> 20} MB")
 
 
 def _not_utf8(name: str, before: str) -> CompileError:

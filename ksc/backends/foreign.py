@@ -30,7 +30,7 @@ from ksc.lang.types import (
 
 BRIDGE = '#include "foreign/bridge.h"\n'
 
-_ESCAPES = dict(zip("@,[]<>*:", "$a $_ $6 $9 $d $b $x $8".split(), strict=True))
+_ESCAPES = dict(zip("@,[]<>*:", "a_69dbx8", strict=True))
 
 
 def cpp_name(name: DerivedFun) -> str:
@@ -42,7 +42,7 @@ def cpp_name(name: DerivedFun) -> str:
     assert argument is not None
     codes = "".join(map(_type_code, members(argument)))
     text = f"{name.base.name}@{codes}" if codes else name.base.name
-    text = re.sub(r"[^\w$]", lambda c: _ESCAPES.get(c[0], f"$u{ord(c[0]):x}$"), text, flags=re.A)
+    text = re.sub(r"(?a)[^\w$]", lambda c: "$" + _ESCAPES.get(c[0], f"u{ord(c[0]):x}$"), text)
     return "".join(f"{derivation.value}$" for derivation in name.derivations) + text
 
 
@@ -60,12 +60,13 @@ def adapter(function: Function, c_name: str) -> str:
     names = iter([name for _, name in arguments])
     operands = ["alloc", *(from_leaves(t, names) for t in members(function.arg_type))]
     name = cpp_name(function.name)
+    call = f"ks_foreign::{name}({', '.join(operands)})"
     stores = zip(results, to_leaves(function.result, "result"), strict=True)
     lines = [
         f"static void {c_name}({', '.join(['ks::Context& ctx', 'ks::Site site', *params])}) {{",
         f'    ks::bridge::guard(site, "{name}", [&] {{',
         "        ks_foreign::allocator temporaries, *alloc = &temporaries;",
-        f"        {foreign_type(function.result)} result = ks_foreign::{name}({', '.join(operands)});",
+        f"        {foreign_type(function.result)} result = {call};",
         *(f"        {out} = {leaf};" for (t, out), leaf in stores if t != UNIT),
         "    });",
         "}\n",

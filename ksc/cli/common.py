@@ -5,15 +5,19 @@ from __future__ import annotations
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
 
 from ksc.api import sources
 from ksc.api.module import DTYPES
 from ksc.api.program import Program, Settings
+from ksc.api.workroom import progress
 from ksc.lang.errors import KscError
+
+T = TypeVar("T")
 
 
 def add_program_options(parser: ArgumentParser, *, runs: bool = False) -> None:
@@ -34,6 +38,11 @@ def program(options: Namespace) -> Program:
     cpp = sources.cpp_files(options.cpp)
     settings = Settings(options.dtype, options.threads, options.passes, options.backend, cpp)
     return Program((sources.from_file(options.file),), settings)
+
+
+def compile_with(program: Program, work: Callable[[Any], T]) -> T:
+    with progress(f"Compiling {program.sources[-1].name}"):
+        return program.compile(work)
 
 
 def add_output_option(parser: ArgumentParser) -> None:

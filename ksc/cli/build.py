@@ -1,0 +1,70 @@
+"""write what a stage of the compiler makes
+
+  edefs   the edefs that were generated for the primitives in use
+  suf     the functions in single use form
+  kso     the optimised program, which loads and runs again
+  loops   the loops that become C++
+  cpp     self-contained C++
+
+With no FUNCTION, it takes every function of the program, and each gdef.
+
+  ksc build model.ks '[rev loss]' --emit loops
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+
+from ksc.api.compiler import Compiler
+from ksc.api.listing import chosen, listing
+from ksc.api.recipes import Recipe
+from ksc.cli import common
+from ksc.lang.ir import Function
+from ksc.lang.printer import print_edef, print_program
+
+
+def configure(parser: ArgumentParser) -> None:
+    common.add_program_options(parser)
+    parser.add_argument("functions", metavar="FUNCTION", nargs="*", default=[])
+    parser.add_argument("--emit", choices=list(EMITTERS), required=True)
+    common.add_output_option(parser)
+
+
+def run(options: Namespace) -> int:
+    EMITTERS[options.emit](options)
+    return 0
+
+
+def _text(write: Callable[[Compiler, list[Function]], str]) -> Callable[[Namespace], None]:
+    def emit(options: Namespace) -> None:
+        def work(compiler: Compiler) -> str:
+            return write(compiler, chosen(compiler, options.functions))
+
+        common.write_text(common.compile_with(common.program(options), work), options.output)
+
+    return emit
+
+
+def _edefs(compiler: Compiler, functions: list[Function]) -> str:
+    for function in functions:
+        function.body  # noqa: B018 - deriving it generates edefs
+    return "".join(f"{print_edef(instance)}\n" for instance in list(compiler.table.instances))
+
+
+def _suf(compiler: Compiler, functions: list[Function]) -> str:
+    definitions = [(f, compiler.suf(f) if f.body else None) for f in functions]
+    return print_program(definitions, compiler.table)
+
+
+def _loops(compiler: Compiler, functions: list[Function]) -> str:
+    staged = [compiler.stage(Recipe(str(f.name)), f.arg_leaves) for f in functions if f.body]
+    return "\n".join(map(compiler.loops, staged))
+
+
+EMITTERS: dict[str, Callable[[Namespace], None]] = {
+    "edefs": _text(_edefs),
+    "suf": _text(_suf),
+    "kso": _text(listing),
+    "loops": _text(_loops),
+}

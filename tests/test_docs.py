@@ -1,0 +1,78 @@
+"""Runs the examples of the README and of every page in docs/.
+
+A page's blocks run in order, in one fresh folder that also holds `examples` and `benchmarks`:
+
+    ```lisp title="model.ks"    any block with a title is written to that file
+    ```lisp                     a whole program, which must load
+    ```python                   runs; the page's blocks share their variables
+    ```pycon                    runs as a doctest
+    ```console                  each "$ command" runs, and must print what follows it
+
+In expected output, `...` stands for any text. Blocks of other kinds, such as `sh`, do not run.
+"""
+
+import doctest
+import os
+import re
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import ksc
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def run_session(text, variables, page):
+    test = doctest.DocTestParser().get_doctest(text, variables, page.name, str(page), 0)
+    report = []
+    results = doctest.DocTestRunner(optionflags=FLAGS).run(
+        test, out=report.append, clear_globs=False
+    )
+    assert results.attempted and not results.failed, "".join(report)
+    variables.update(test.globs)
+
+
+def run_commands(text):
+    commands = COMMAND.findall(text)
+    assert commands, "a console block needs a line that starts with $"
+    for command, expected in commands:
+        done = subprocess.run(
+            command, shell=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
+        assert expected or done.returncode == 0, f"{command}\n{done.stdout}"
+        matches = doctest.OutputChecker().check_output(expected, done.stdout, FLAGS)
+        assert matches, f"{command}\n{done.stdout}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    for folder in "examples", "benchmarks":
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    variables = {"__name__": "__main__"}
+    for kind, title, text in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if title:
+            Path(title).write_text(text, encoding="utf-8")
+        elif kind == "lisp":
+            ksc.loads(text)
+        elif kind == "python":
+            exec(compile(text, page.name, "exec"), variables)
+        elif kind == "pycon":
+            run_session(text, variables, page)
+        elif kind == "console":
+            run_commands(text)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
