@@ -16,7 +16,10 @@ STRAY_LAMBDA = (
     "a `lam` can only be the direct operand of a primitive that takes one, such as `build`"
 )
 
-_LINEAR_MAPS = "Zero One Scale ScaleR Dot Add Compose VCat HCat VCatV HCatV Fold"
+_LINEAR_MAPS = frozenset(
+    {"lmZero", "lmOne", "lmScale", "lmScaleR", "lmDot", "lmAdd", "lmCompose", "lmFold"}
+    | {"lmVCat", "lmHCat", "lmVCatV", "lmHCatV"}
+)
 _OPERATORS = {
     "+": "add",
     "-": "sub",
@@ -49,6 +52,10 @@ def operand_list(argument: Pattern) -> str:
     return f"({', '.join(map(str, patterns.operands(argument)))})"
 
 
+def signature(argument: Type, result: Type) -> str:
+    return f"{operand_list(argument)} -> {result}"
+
+
 def mismatch(actual: Type, expected: Type) -> str:
     """How to mend the commonest confusion of types, if this is it."""
     if (actual, expected) == (INTEGER, FLOAT):
@@ -75,8 +82,14 @@ def agreed_base_type(name: Name, argument: Pattern) -> Pattern:
     raise CompileError(cause, name.span)
 
 
+def not_an_operand(function: str, t: Type) -> str:
+    if function in _LINEAR_MAPS:
+        return unknown_function(function, ())
+    return f"a value of type {t} cannot be an operand of `{function}`"
+
+
 def unknown_function(name: str, known: Iterable[str]) -> str:
-    if name in [f"lm{suffix}" for suffix in _LINEAR_MAPS.split()]:
+    if name in _LINEAR_MAPS:
         return (
             f"`{name}` is not supported\n"
             "Of the linear maps, only `lmApply` and `lmApplyR` of ([D f] x) are."

@@ -37,7 +37,7 @@ from ksc.front.builder import (
 from ksc.front.patterns import Bindings, Pattern
 from ksc.front.reader import Literal, Word
 from ksc.front.scope import Instance
-from ksc.front.signatures import check_size
+from ksc.front.signatures import check_size, is_data
 from ksc.front.syntax import Expr, Name
 from ksc.lang import ir, types
 from ksc.lang.errors import CompileError, Span, reworded, together
@@ -343,6 +343,12 @@ class _Checker:
                 return Value(result, self.builder.splice(body, argument.atoms))
         if name.base in ("lmApply", "lmApplyR") and not name.derivations:
             return self.apply_linear_map(e, operands, hint)
+        for operand in operands:
+            t = operand.type
+            if not (
+                is_data(t.argument) and is_data(t.result) if isinstance(t, Lam) else is_data(t)
+            ):
+                raise CompileError(advice.not_an_operand(name.base, t), e.span)
         if name.type is not None:
             name = name._replace(type=self.type(name.type, name.span))
         of_prelude = self.in_prelude or e.of_prelude
@@ -355,12 +361,8 @@ class _Checker:
             )
             linear = LinearMap(inner.arg_type, inner.result)
             return Value(linear, (), Jacobian(inner, argument))
-        try:
-            return self.call(function, operands, span, hint)
-        except CompileError as error:
-            if self.in_prelude or error.args[1] == span:
-                raise
-            raise reworded(error, f"`{name}` cannot be applied here", span) from None
+        check_size(function.result, e.span)
+        return self.call(function, operands, span, hint)
 
     def builtin(self, name: str, operands: Sequence[Value], span: Span | None, hint: Hint) -> Value:
         function = self.resolver.builtin(name, tuple([operand.type for operand in operands]))
@@ -383,8 +385,12 @@ class _Checker:
         inner = _Checker(self.resolver, self.builder, instance.bindings, True, span)
         try:
             return inner.definition(function, instance, hint, operands)
-        except _Faults as faults:
-            raise faults.errors[0] from None
+        except (CompileError, _Faults) as fault:
+            error = fault.errors[0] if isinstance(fault, _Faults) else fault
+            if self.in_prelude:
+                raise error from None
+            context = f"`{function.name.base.name}` cannot be applied here"
+            raise reworded(error, context, span) from None
 
     def apply_linear_map(self, e: syntax.Apply, operands: Sequence[Value], hint: Hint) -> Value:
         """lmApply ([D f] x) dx = [fwd f] x dx;  lmApplyR dy ([D f] x) = [rev f] x dy"""
@@ -422,7 +428,7 @@ def _values(atoms: Sequence[Atom]) -> list[Value]:
 
 
 def _check_axis(axis: Atom, tensor: Type, span: Span | None) -> None:
-    if axis not in map(ir.integer, range(types.rank_of(tensor))):
+    if axis not in [ir.integer(k) for k in range(types.rank_of(tensor))]:
         raise CompileError(
             f"the axis of `$size` must be a literal below the rank of {tensor}", span
         )

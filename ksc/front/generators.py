@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, reduce
 from typing import TypeAlias
 
+from ksc.front.signatures import is_data
 from ksc.lang import types
 from ksc.lang.limits import MAX_LEAVES, MAX_RANK
 from ksc.lang.types import BOG, INTEGER, UNIT, Lam, Tensor, Tuple, Type, leaves, packed, tangent
@@ -68,10 +69,6 @@ def _rank(index: Type) -> int:
     """The rank that has this index type, or 0."""
     rank = len(_operands(index))
     return rank if rank <= MAX_RANK and index == types.index_type(rank) else 0
-
-
-def _is_data(t: Type) -> bool:
-    return not any(isinstance(operand, Lam) for operand in _operands(t))
 
 
 def _unpacked(name: str, t: Type) -> str:
@@ -139,7 +136,7 @@ def _shape(t: Type) -> str | None:
             body = f"(let {_unpacked('x', t)} (tuple {_each('(shape x{0})', len(members))}))"
         case _:
             body = "(tuple)"
-    return f"(def shape {shape} (x : {t}) {body})" if _is_data(t) else None
+    return f"(def shape {shape} (x : {t}) {body})" if is_data(t) else None
 
 
 @_writes("unzip", "a tensor of tuples")
@@ -158,7 +155,7 @@ def _unzip(argument: Type) -> str | None:
 @_writes("print", "one or more values")
 def _print(argument: Type) -> str | None:
     count = len(_operands(argument))
-    if count == 0 or not _is_data(argument) or BOG in map(types.scalar_of, leaves(argument)):
+    if count == 0 or not is_data(argument) or BOG in map(types.scalar_of, leaves(argument)):
         return None
     return f"""(def print Integer (x : {argument})
       (let ({_unpacked("x", argument)} {_each("(_ ($write x{0}))", count)}) {count - 1}))"""
@@ -284,11 +281,12 @@ def _build_from_sparse_tupled(argument: Type) -> str | None:
             results = f"(Tuple {_each('(Tensor n{0} T{0})', k)})"
             pairs = f"(Tuple {_each('(Tuple (Index n{0}) T{0})', k)})"
             places = _each("($place z{0} (get$1$2 e{0}) (get$2$2 e{0}))", k)
+            zeros = _each("(z{0} ($zero ($dummy (Scalars T{0})) s{0}))", k)
             return f"""(forall ({_each("n{0} T{0}", k)})
               (def buildFromSparseTupled {results}
                 ((s : Tuple {_each("(Tensor n{0} (LongShape T{0}))", k)})
                  (n : {count}) (f : Lam {count} {pairs}))
-                (let ((({_each("s{0}", k)}) s) {_each("(z{0} ($zero ($dummy (Scalars T{0})) s{0}))", k)})
+                (let ((({_each("s{0}", k)}) s) {zeros})
                   ($sum_onto (tuple {_each("z{0}", k)}) n (lam (j : {count})
                     (let (({_each("e{0}", len(entries))}) (f j)) (tuple {places})))))))"""
     return None
@@ -304,11 +302,11 @@ def _zeros(argument: Type) -> str | None:
             if isinstance(scalar, Tensor) or leaves(scalar) != (scalar,):
                 return None
             result = Tensor(len(extents), scalar)
+            sizes = _words(f"x{k + 1}" for k in range(len(extents)))
             return f"""
               (edef $zeros {result} {argument} (python "{_ARRAYS}:zeros") (partial 1))
               (def [fwd $zeros] {tangent(result)} ((x : {argument}) (dx : {tangent(argument)}))
-                (let {_unpacked("x", argument)}
-                  ($zeros ($dummy {tangent(scalar)}) {_words(f"x{k + 1}" for k in range(len(extents)))})))
+                (let {_unpacked("x", argument)} ($zeros ($dummy {tangent(scalar)}) {sizes})))
               (def [rev $zeros] {tangent(argument)} ((x : {argument}) (d : {tangent(result)}))
                 ($dummy {tangent(argument)}))"""
     return None
@@ -317,7 +315,7 @@ def _zeros(argument: Type) -> str | None:
 def _gathered(name: str, argument: Type, *, regular: bool) -> str | None:
     """A tensor whose rows are the operands, which may differ in regularity."""
     rows = _operands(argument) or [UNIT]
-    if len(set(map(types.flattened, rows))) > 1 or not _is_data(argument):
+    if len(set(map(types.flattened, rows))) > 1 or not is_data(argument):
         return None
     if leaves(rows[0]) != (rows[0],) or packed(rows) != argument:
         uniform = f"(Tuple {_each('T', len(rows))})"
@@ -352,7 +350,7 @@ def _stack(argument: Type) -> str | None:
 @_writes("Vec_init", "one or more values of one type")
 def _vec_init(argument: Type) -> str | None:
     elements = _operands(argument)
-    if len(set(elements)) != 1 or not _is_data(argument):
+    if len(set(elements)) != 1 or not is_data(argument):
         return None
     return f"(def Vec_init (Vec {elements[0]}) (x : {argument}) ($vec x) (expand 1))"
 
@@ -360,14 +358,16 @@ def _vec_init(argument: Type) -> str | None:
 @_writes("$unbox", "a $Bog, then a default for each value in it")
 def _unbox(argument: Type) -> str | None:
     match argument:
-        case Tuple((box, *defaults)) if box is BOG and defaults and _is_data(argument):
+        case Tuple((box, *defaults)) if box is BOG and defaults and is_data(argument):
             held, names = packed(defaults), _each("x{0}", len(defaults))
+            tangents = tangent(Tuple(tuple(defaults)))
+            zeros = _each("($zero_tangent x{0})", len(defaults))
             return f"""
               (edef $unbox {held} {argument} (python "{_ARRAYS}:unbox") (partial 1))
               (def [fwd $unbox] {tangent(held)} ((x : {argument}) (dx : {tangent(argument)}))
-                (let ((({names}) ($as {tangent(Tuple(tuple(defaults)))} ($zero_tangent ($unbox x)))))
+                (let ((({names}) ($as {tangents} ($zero_tangent ($unbox x)))))
                   ($unbox (get$1${len(defaults) + 1} dx) {names})))
               (def [rev $unbox] {tangent(argument)} ((x : {argument}) (d : {tangent(held)}))
-                (let ((box {names}) x) (tuple ($box d) {_each("($zero_tangent x{0})", len(defaults))})))
+                (let ((box {names}) x) (tuple ($box d) {zeros})))
             """
     return None

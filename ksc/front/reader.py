@@ -9,7 +9,7 @@ from bisect import bisect_right
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-import sexpdata  # type: ignore[import-untyped, unused-ignore]
+import sexpdata
 
 from ksc.lang.errors import CompileError, Source, Span
 from ksc.lang.limits import FORMAT_VERSION, MAX_SOURCE_CHARACTERS
@@ -80,7 +80,7 @@ def read(source: Source) -> list[Node]:
     return _Reader(source).read()
 
 
-class _Reader(sexpdata.Parser):  # type: ignore[misc, unused-ignore]
+class _Reader(sexpdata.Parser):
     """sexpdata's scanner, with positions, block comments, Haskell's strings and no recursion."""
 
     def __init__(self, source: Source) -> None:

@@ -1,38 +1,24 @@
-"""The symbol table: every function of the program and the prelude, and all that derive from them.
-
-Note [Two scopes]
-The program's declarations hide the prelude's, but only from the program: the prelude and generated
-code keep their own. The same goes for rules. If the program writes a rule for a function of the
-prelude, it gets a *stand-in*: a function of its own that calls the prelude's and has that rule.
-"""
+"""The symbol table: a catalogue of functions, filled by loading a program and checking it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 
-from ksc.front import advice, generators, parser, patterns, syntax
-from ksc.front.builder import variables
-from ksc.front.checker import check_body, check_expression, is_leafwise
-from ksc.front.patterns import Bindings, Pattern
-from ksc.front.scope import Generator, Instance, Scope
-from ksc.front.signatures import check_size, derived_signature
+from ksc.front import generators, parser, patterns, syntax
+from ksc.front.catalogue import RULE_CLASSES, Catalogue
+from ksc.front.checker import check_expression
+from ksc.front.scope import Generator, Scope
+from ksc.front.signatures import is_data
 from ksc.front.syntax import Assoc, Declaration, Definition, Name
 from ksc.lang.errors import CompileError, Source, Span, together
-from ksc.lang.ir import Binding, Block, Body, Call, Function, Origin, Param
+from ksc.lang.ir import Function, Origin, Param
 from ksc.lang.limits import room_to_recurse
-from ksc.lang.names import BaseFunId, Derivation, DerivedFun
+from ksc.lang.names import BaseFunId, DerivedFun
 from ksc.lang.resources import PRELUDE
 from ksc.lang.symbols import Associate, Deriver, Rewrite, Symbols
-from ksc.lang.types import BOG, Lam, LinearMap, Tuple, Type, packed
-
-_RULES = {derivation.value: derivation for derivation in Derivation}
-_PARTNERS = {
-    Derivation.SUFFWDPASS: Derivation.SUFREVPASS,
-    Derivation.SUFREVPASS: Derivation.SUFFWDPASS,
-}
-_VALUE_TYPES = {"cpp": str, "simd": str, "python": str, "effect": str, "cost": int, "partial": int}
+from ksc.lang.types import Tuple, Type, packed
 
 
 @cache
@@ -47,11 +33,8 @@ def _prelude_scope(library: tuple[Source, ...], extra: tuple[Generator, ...]) ->
     return Scope(declarations, (generators.generate, *extra))
 
 
-class SymbolTable:
-    """Loading checks every declaration of the program. All else is made when first asked for.
-
-    `library` and `generators` extend the prelude.
-    """
+class SymbolTable(Catalogue):
+    """Loading checks every declaration. `library` and `generators` extend the prelude."""
 
     def __init__(
         self,
@@ -61,38 +44,13 @@ class SymbolTable:
         generators: Sequence[Generator] = (),
     ) -> None:
         self.functions: list[Function] = []  # that the program declares, in order
-        self.instances: list[Function] = []  # of schemas and generators, in order of first use
         self.associations: list[tuple[str, Function, Associate]] = []  # the program's
         self.rewrites: list[Rewrite] = []
-
-        self._builtins: dict[tuple[str, tuple[Type, ...]], Function] = {}
-        self._found: dict[tuple[Scope, DerivedFun], Function | None] = {}
-        self._derived: dict[tuple[Derivation, Function], Function] = {}
-        self._associates: dict[tuple[str, Function], Associate | None] = {}
-        self._scopes: dict[Function, Scope] = {}
-        self._instances: dict[Function, Instance] = {}
-        self._expansions: dict[Function, Instance] = {}
-        self._unchecked: list[Function] = []
-        self._deriver = cache(lambda: deriver(self))
-
         with room_to_recurse():
-            self._prelude = _prelude_scope(tuple(library), tuple(generators))
             declarations = parser.parse(sources)
-            self._program = Scope(declarations)
-            self._rules = _rules_by_base(declarations)
+            prelude = _prelude_scope(tuple(library), tuple(generators))
+            super().__init__(declarations, prelude, cache(lambda: deriver(self)))
             self._load(declarations)
-
-    # Finding functions
-
-    def builtin(self, name: str, operands: tuple[Type, ...]) -> Function:
-        function = self._builtins.get((name, operands))
-        if function is None:
-            full_name = DerivedFun((), BaseFunId(name, packed(operands)))
-            function = self._builtins[name, operands] = self._lookup(self._prelude, full_name, None)
-        return function
-
-    def lookup(self, name: DerivedFun, span: Span | None = None) -> Function:
-        return self._lookup(self._program, name, span)
 
     def parse_name(self, text: str) -> DerivedFun:
         """The name as it is written, so perhaps without a type."""
@@ -105,236 +63,6 @@ class SymbolTable:
         parsed = self.parse_name(name) if isinstance(name, str) else name
         written = Name(parsed.derivations, parsed.base.name, parsed.base.arg_type, None)
         return self.callee(written, packed(operands), of_prelude=False)
-
-    def callee(self, name: Name, argument: Type, *, of_prelude: bool) -> Function:
-        base = patterns.evaluate(advice.agreed_base_type(name, argument), {})
-        full_name = DerivedFun(name.derivations, BaseFunId(name.base, base))
-        function = self._lookup(
-            self._prelude if of_prelude else self._program, full_name, name.span
-        )
-        if function.arg_type != argument:
-            wanted, given = advice.operand_list(function.arg_type), advice.operand_list(argument)
-            raise CompileError(f"`{name}` takes {wanted}, not {given}", name.span)
-        return function
-
-    def expansion(self, function: Function) -> Instance | None:
-        return self._expansions.get(function)
-
-    def _lookup(self, scope: Scope, name: DerivedFun, span: Span | None) -> Function:
-        if name.base.arg_type is None:
-            raise CompileError(f"`{name}` needs a type: write [{name.base} TYPE]", span)
-        if function := self._declared(scope, name):
-            return function
-        if name.derivations:
-            return self.derived(name.derivations[0], self._lookup(scope, name.inner, span), span)
-        scopes = dict.fromkeys([scope, self._prelude])
-        word = name.base.name
-        overloads = [found for s in scopes for found in s.definitions.get(((), word), ())]
-        if overloads or generators.usage(word):
-            cause = advice.no_overload(word, name.base.arg_type, overloads, generators.usage(word))
-            raise CompileError(cause, span)
-        known = [*generators.NAMES, *(base for s in scopes for _, base in s.definitions)]
-        raise CompileError(advice.unknown_function(word, known), span)
-
-    def _declared(self, scope: Scope, name: DerivedFun) -> Function | None:
-        """The function of this name that somebody wrote, as `scope` sees it."""
-        key = scope, name
-        if key not in self._found:
-            if scope is self._program:
-                self._found[key] = self._declared_for_program(name)
-            else:
-                instance = scope.find(name)
-                self._found[key] = instance and self._instantiate(scope, name, instance)
-        return self._found[key]
-
-    def _declared_for_program(self, name: DerivedFun) -> Function | None:
-        """See Note [Two scopes]."""
-        own = self._program.find(name)
-        if own and not self._means_prelude(name, own):
-            return self._instantiate(self._program, name, own)
-        if not name.derivations:
-            theirs = self._declared(self._prelude, name)
-            return self._stand_in(theirs) if theirs and self._has_own_rules(name.base) else theirs
-        if own and self._has_own_rules(name.base) and name.derivations[0] not in _PARTNERS:
-            return self._stand_in(self._lookup(self._prelude, name, own.definition.span))
-        return None
-
-    def _means_prelude(self, name: DerivedFun, own: Instance) -> bool:
-        """Whether this is an edef that only repeats what the prelude has, or can derive."""
-        if own.definition.body is not None:
-            return False
-        base = DerivedFun((), name.base)
-        theirs = self._declared(self._prelude, base)
-        if theirs is None:
-            return False
-        if not name.derivations:
-            return theirs.result == _evaluate(own.definition.result, own)
-        own_base = self._program.find(base)
-        return own_base is None or self._means_prelude(base, own_base)
-
-    def _has_own_rules(self, base: BaseFunId) -> bool:
-        assert base.arg_type is not None
-        return any(
-            rule.name.type is None
-            or patterns.match(rule.schema, rule.name.type, base.arg_type) is not None
-            for rule in self._rules.get(base.name, ())
-        )
-
-    def _stand_in(self, target: Function) -> Function:
-        def define() -> Body:
-            params = variables(target.arg_type, tuple(param.name for param in target.params))
-            outs = variables(target.result, ())
-            return Body(params, Block((Binding(outs, Call(target, params), None),), outs))
-
-        if any(isinstance(param.type, Lam) for param in target.params):
-            return target
-        function = Function(target.name, target.params, target.result, Origin.USER, None, define)
-        self._scopes[function] = self._program
-        return function
-
-    def _instantiate(self, scope: Scope, name: DerivedFun, instance: Instance) -> Function:
-        definition, in_prelude = instance.definition, scope is self._prelude
-        params = tuple(Param(p.name, _evaluate(p.type, instance)) for p in definition.parameters)
-        function = Function(name, params, _evaluate(definition.result, instance), Origin.USER)
-        leafwise = in_prelude and is_leafwise(instance, params)
-        if definition.body is not None or leafwise:
-            function.define = partial(self._define, function, instance, in_prelude)
-        if in_prelude:
-            function.origin = Origin.PRELUDE
-            if function.define is None:
-                function.primitive = None if name.derivations else name.base.name
-            elif leafwise or _is_expanded(definition, params):
-                self._expansions[function] = instance
-        else:
-            function.span = definition.span
-            check_size(Tuple((function.arg_type, function.result)), definition.span)
-            self._unchecked.append(function)
-        if instance.generated:
-            self.instances.append(function)
-        if not leafwise:  # what is declared about the leaves does not hold for the whole
-            self._scopes[function], self._instances[function] = scope, instance
-        return function
-
-    def _define(self, function: Function, instance: Instance, in_prelude: bool) -> Body:
-        with room_to_recurse():
-            return check_body(self, function, instance, in_prelude=in_prelude)
-
-    # Derived functions and associations
-
-    def derived(
-        self, derivation: Derivation, function: Function, span: Span | None = None
-    ) -> Function:
-        key = derivation, function
-        if key not in self._derived:
-            self._derived[key] = self._derive(derivation, function, span)
-        return self._derived[key]
-
-    def _derive(self, derivation: Derivation, function: Function, span: Span | None) -> Function:
-        name, bog = function.name.derived(derivation), self._bog(function)
-        if any(isinstance(param.type, Lam) for param in function.params):
-            cause = f"`{name.base.name}` takes a `lam`, so it has no derived functions"
-            raise CompileError(f"{cause}\nDerive a function that calls it.", span)
-        params, result = derived_signature(derivation, function, bog)
-        generated = Function(name, params, result, Origin.DERIVED, span or function.span)
-        check_size(Tuple((generated.arg_type, result)), span)
-        if function in self._scopes:
-            self._scopes[generated] = self._scopes[function]
-        written = self._written(derivation, function)
-        if written and (written.arg_type, written.result) == (generated.arg_type, result):
-            return written
-        # A faulty rule is reported only if its body is needed.
-        if written:
-            cause = (
-                f"`{name}` must take {advice.operand_list(generated.arg_type)} and return {result}, "
-                f"but it takes {advice.operand_list(written.arg_type)} and returns {written.result}"
-            )
-            generated.define = partial(_refuse, cause, written.span)
-        elif derivation in _PARTNERS and (other := self._written(_PARTNERS[derivation], function)):
-            cause = f"`{other.name}` is written by hand, so `{name}` must be too"
-            generated.define = partial(_refuse, cause, other.span)
-        elif derivation is not Derivation.D:
-            generated.define = lambda: self._deriver().derive(derivation, function)
-        return generated
-
-    def _bog(self, function: Function) -> Type:
-        written = self._written(Derivation.SUFFWDPASS, function)
-        match written and written.result:
-            case Tuple((_, bog)):
-                return bog
-        return BOG
-
-    def _written(self, derivation: Derivation, function: Function) -> Function | None:
-        """The hand-written rule, whatever its signature."""
-        scope = self._scopes.get(function)
-        if scope is None:
-            return None
-        rule = self._declared(scope, function.name.derived(derivation))
-        shared = self._declared_associate(derivation.value, function)
-        return rule or (shared if isinstance(shared, Function) else None)
-
-    def associate(self, kind: str, function: Function) -> Associate | None:
-        key = kind, function
-        if key not in self._associates:
-            derivation = _RULES.get(kind)
-            if derivation is None:
-                self._associates[key] = self._declared_associate(kind, function)
-            else:  # one pass is no rule without the other
-                needed = {derivation, _PARTNERS.get(derivation, derivation)}
-                is_rule = all(self._written(part, function) for part in needed)
-                self._associates[key] = self.derived(derivation, function) if is_rule else None
-        return self._associates[key]
-
-    def _assocs(self, kind: str, function: Function) -> Iterator[tuple[Scope, Assoc, Bindings]]:
-        """Every declaration that gives `function` an associate in the class `kind`."""
-        home = self._scopes.get(function)
-        if home is None:
-            return
-        if instance := self._instances.get(function):
-            inline = instance.definition.associations
-            yield from ((home, a, instance.bindings) for a in inline if a.kind == kind)
-        for scope in (self._prelude, self._program):
-            found = [pair for pair in scope.associations(function.name) if pair[0].kind == kind]
-            if found and (scope is home or (scope is self._program and self._sees(function))):
-                yield from ((scope, assoc, bindings) for assoc, bindings in found)
-
-    def _sees(self, function: Function) -> bool:
-        """Whether the program means this function of the prelude by its name."""
-        return self.lookup(function.name) is function
-
-    def _declared_associate(self, kind: str, function: Function) -> Associate | None:
-        for scope, assoc, bindings in self._assocs(kind, function):
-            return self._value(scope, assoc, bindings, function)
-        return None
-
-    def _value(
-        self, scope: Scope, assoc: Assoc, bindings: Bindings, subject: Function
-    ) -> Associate:
-        """The right-hand side of an association, type checked."""
-        value, derivation = assoc.value, _RULES.get(assoc.kind)
-        required = Name if derivation else _VALUE_TYPES.get(assoc.kind, object)
-        if not isinstance(value, required):
-            wanted = "a function" if derivation else "a string" if required is str else "an integer"
-            raise CompileError(f"an associate in the class `{assoc.kind}` is {wanted}", assoc.span)
-        if not isinstance(value, Name):
-            return value
-        params, result = subject.params, subject.result
-        if derivation:
-            params, result = derived_signature(derivation, subject, BOG)
-        argument = packed([param.type for param in params])
-        if value.type is None:
-            other = self.callee(value, argument, of_prelude=scope is self._prelude)
-        else:
-            base = BaseFunId(value.base, _evaluate_at(value.type, bindings, assoc.span))
-            other = self._lookup(scope, DerivedFun(value.derivations, base), value.span)
-        if derivation not in _PARTNERS and (other.arg_type, other.result) != (argument, result):
-            cause = (
-                f"`{other.name}` cannot stand for `{subject.name}` in the class `{assoc.kind}`: it "
-                f"must take {advice.operand_list(argument)} and return {result}"
-            )
-            raise CompileError(cause, assoc.span)
-        return other
-
-    # Loading
 
     def _load(self, declarations: Sequence[Declaration]) -> None:
         errors: list[CompileError] = []
@@ -380,15 +108,18 @@ class SymbolTable:
             cause = f"`{name}` is defined twice\nThe first definition is at {first.span}."
             raise CompileError(cause, definition.span)
         function = self.lookup(name, definition.span)
-        if not isinstance(function.result, LinearMap):
+        only_repeats_a_rule = name.derivations and self._means_prelude(name, found)
+        if is_data(function.arg_type) and is_data(function.result) and not only_repeats_a_rule:
             self.functions.append(function)
-            is_rule = name.derivations and function.origin is Origin.USER
-            if is_rule and self._declared(self._program, DerivedFun((), name.base)):
-                inner = self.lookup(name.inner, definition.span)
-                self.associations.append((name.derivations[0].value, inner, function))
-        if function in self._instances and function.origin is Origin.USER:
-            for assoc in definition.associations:
-                self._load_association(assoc, function)
+        is_rule = name.derivations and function.origin is Origin.USER and is_data(function.result)
+        if is_rule and self._declared(self._program, DerivedFun((), name.base)):
+            inner = self.lookup(name.inner, definition.span)
+            self.associations.append((name.derivations[0].value, inner, function))
+        for assoc in definition.associations:
+            if self._means_prelude(name, found):
+                cause = f"this edef means the prelude's `{name}`, so it cannot bring associates"
+                raise CompileError(f"{cause}\nGive it another name.", assoc.span)
+            self._load_association(assoc, function)
 
     def _sole(self, name: Name, span: Span) -> Function:
         """The function that a name means. Its type may be left out if it has only one."""
@@ -408,15 +139,17 @@ class SymbolTable:
         if function in self._expansions:
             cause = f"`{function.name}` is expanded where it is called, so it can have no associate"
             raise CompileError(cause, assoc.span)
-        if kind in _RULES:
-            settled: Associate | None = self._written(_RULES[kind], function)
+        if kind in RULE_CLASSES:
+            settled: Associate | None = self._written(RULE_CLASSES[kind], function)
         else:
             settled = self.associate(kind, function)
         if settled != value:
             cause = f"`{function.name}` already has an associate in the class `{kind}`: {settled!r}"
             raise CompileError(cause, assoc.span)
         chain = [function]
-        while kind not in _RULES and isinstance(link := self.associate(kind, chain[-1]), Function):
+        while kind not in RULE_CLASSES and isinstance(
+            link := self.associate(kind, chain[-1]), Function
+        ):
             if link in chain:
                 cycle = " -> ".join(str(f.name) for f in [*chain, link])
                 raise CompileError(f"the class `{kind}` has a cycle: {cycle}", assoc.span)
@@ -432,42 +165,6 @@ def _collecting(errors: list[CompileError]) -> Iterator[None]:
         errors.append(error)
 
 
-def _refuse(cause: str, span: Span | None) -> Body:
-    raise CompileError(cause, span)
-
-
 def _full_name(name: Name) -> DerivedFun:
     assert name.type is not None
     return DerivedFun(name.derivations, BaseFunId(name.base, patterns.evaluate(name.type, {})))
-
-
-def _evaluate(pattern: Pattern, instance: Instance) -> Type:
-    return _evaluate_at(pattern, instance.bindings, instance.definition.span)
-
-
-def _evaluate_at(pattern: Pattern, bindings: Bindings, span: Span) -> Type:
-    try:
-        return patterns.evaluate(pattern, bindings)
-    except patterns.Undefined:
-        known = ", ".join(f"{variable} = {value}" for variable, value in bindings.items())
-        raise CompileError(
-            f"{pattern} is not a type when {known or 'nothing is known'}", span
-        ) from None
-
-
-def _is_expanded(definition: Definition, params: Sequence[Param]) -> bool:
-    return any(assoc.kind == "expand" for assoc in definition.associations) or any(
-        isinstance(param.type, Lam) for param in params
-    )
-
-
-def _rules_by_base(declarations: Sequence[Declaration]) -> dict[str, list[Definition | Assoc]]:
-    """The declarations that give a function, or one derived from it, a hand-written rule."""
-    rules: dict[str, list[Definition | Assoc]] = {}
-    for declaration in declarations:
-        match declaration:
-            case Definition(name, _, _, body) if name.derivations and body is not None:
-                rules.setdefault(name.base, []).append(declaration)
-            case Assoc(kind, name) if kind in _RULES:
-                rules.setdefault(name.base, []).append(declaration)
-    return rules

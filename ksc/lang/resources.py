@@ -1,4 +1,4 @@
-"""Where the prelude and the C++ runtime are: inside an installed package, or beside a checkout's."""
+"""Where the prelude and the C++ runtime are: inside an installed package, or else beside it."""
 
 from pathlib import Path
 

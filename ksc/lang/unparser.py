@@ -7,6 +7,7 @@ exactly its own type in the text, with `$as` wherever the IR relies on `conforms
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
@@ -38,7 +39,8 @@ class Names:
         self.counts: Counter[str] = Counter()
 
     def fresh(self, hint: str) -> str:
-        name = stem = hint if hint[:1] not in "0123456789+-." else f"x{hint}"
+        stem = re.sub(r'[\s()\[\]{}";#`]', "_", hint)
+        name = stem = stem if stem[:1] not in "0123456789+-." else f"x{stem}"
         while name in self.taken:
             self.counts[stem] += 1
             name = f"{stem}{self.separator}{self.counts[stem]}"
