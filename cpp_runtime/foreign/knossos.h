@@ -2,7 +2,8 @@
 //
 // A user's code is compiled with `ks` defined as `ks_foreign`. So its names cannot clash with the
 // runtime's, and its `String` can be a std::string.
-#pragma once
+#ifndef KS_KNOSSOS_H  // not `#pragma once`: generated files hold a copy
+#define KS_KNOSSOS_H
 
 #include <cmath>
 #include <cstdlib>
@@ -147,3 +148,5 @@ T& index(typename tensor<Rank, T>::index_type where, const tensor<Rank, T>& t) {
 }
 
 }  // namespace ks_foreign
+
+#endif

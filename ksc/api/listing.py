@@ -6,17 +6,26 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ksc.api.compiler import Compiler
 from ksc.api.program import functions_named
+from ksc.backends import standalone
+from ksc.backends.foreign import UserCode, is_plain_data
 from ksc.lang.ir import Body, Call, Function, Origin, walk
 from ksc.lang.names import Derivation, DerivedFun
 from ksc.lang.printer import print_program
+from ksc.lang.types import Tuple
 
 _PASSES = Derivation.SUFFWDPASS, Derivation.SUFREVPASS
 
 
 def chosen(compiler: Compiler, names: Sequence[str]) -> list[Function]:
     """The functions of these names, or with no names all that the program declares itself."""
-    if names:
-        return list(dict.fromkeys(f for name in names for f in functions_named(compiler, name)))
+    return named(compiler, names) if names else own_functions(compiler)
+
+
+def named(compiler: Compiler, names: Sequence[str]) -> list[Function]:
+    return list(dict.fromkeys(f for name in names for f in functions_named(compiler, name)))
+
+
+def own_functions(compiler: Compiler) -> list[Function]:
     return [function for function in compiler.table.functions if _is_own(compiler, function)]
 
 
@@ -44,6 +53,19 @@ def listing(compiler: Compiler, roots: Iterable[Function]) -> str:
     for root in roots:
         visit(root)
     return print_program(definitions, table)
+
+
+def cpp_listing(compiler: Compiler, roots: Iterable[Function], user: UserCode) -> str:
+    """An edef that `main` does not call needs no implementation: its callers are left out."""
+    units = []
+    for function in roots:
+        if function.body is not None and is_plain_data(Tuple((function.arg_type, function.result))):
+            unit = compiler.cpp(function)
+            if function.name == standalone.MAIN:
+                user.require(unit.foreign)
+            if all(map(user.implements, unit.foreign)):
+                units.append((function, unit))
+    return standalone.source(units, user)
 
 
 def _callees(body: Body | None) -> Iterator[Function]:

@@ -101,11 +101,11 @@ class Program:
             self._user_code[toolchain] = UserCode.of(files, toolchain)
         return self._user_code[toolchain]
 
-    def compile(self, work: Callable[[Compiler], T], toolchain: Toolchain | None = None) -> T:
-        """Gives `work` the compiler, which targets `toolchain` if there is one."""
-        options = self.options
-        if toolchain:
-            options = replace(options, vector_bytes=toolchain.vector_bytes())
+    def compile(self, work: Callable[[Compiler], T], vector_bytes: int | None = None) -> T:
+        """Gives `work` the compiler. Unless told otherwise, it keeps the target it last had."""
+        self.options = options = replace(
+            self.options, vector_bytes=vector_bytes or self.options.vector_bytes
+        )
         key = options, os.getpid()  # a fork may come halfway through another thread's work
 
         def run() -> T:
@@ -123,21 +123,21 @@ class Program:
             remembered: T = pickle.loads(stored)
             return remembered
         with progress(f"Checking {', '.join(source.name for source in self.sources)}"):
-            found = self.compile(answer, self._expected_toolchain())
+            found = self.compile(answer, self._start_toolchain())
         disk.write(name, pickle.dumps(found))
         return found
 
-    def _expected_toolchain(self) -> Toolchain | None:
-        """A program that is new to the cache is about to be compiled, so the toolchain starts."""
+    def _start_toolchain(self) -> int | None:
+        """A program that is new to the cache will soon be built. Returns the target's width."""
         if self.settings.backend != "cpp":
             return None
         try:
             toolchain = Toolchain.find()
-            toolchain.vector_bytes()
+            vector_bytes = toolchain.vector_bytes()
         except KscError:  # the first call reports it, after any fault in the program itself
             return None
         extension.prepare(toolchain)
-        return toolchain
+        return vector_bytes
 
 
 def functions_named(compiler: Compiler, text: str) -> list[ir.Function]:
@@ -180,9 +180,9 @@ def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compi
         module = extension.load(entry)
     while module is None:  # again only if the entry was evicted before it could be loaded
         with progress(f"Compiling {recipe.function}"):
-            toolchain.vector_bytes()
+            vector_bytes = toolchain.vector_bytes()
             extension.prepare(toolchain)
-            unit, results = program.compile(emit, toolchain)
+            unit, results = program.compile(emit, vector_bytes)
             entry = _build(toolchain, unit, user)
         module = extension.load(entry)
         disk.write(name, pickle.dumps((entry, results)))

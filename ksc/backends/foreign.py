@@ -31,24 +31,44 @@ from ksc.lang.types import (
 BRIDGE = '#include "foreign/bridge.h"\n'
 
 _ESCAPES = dict(zip("@,[]<>*:", "a_69dbx8", strict=True))
+_RESERVED = re.compile(
+    "alignas|alignof|(bit)?(and|or)|(and|not|or|xor)_eq|asm|auto|bool|break|case|catch|char(16|32)_t"
+    "|char|class|compl|const(expr)?|(const|dynamic|reinterpret|static)_cast|continue|decltype|default"
+    "|delete|do|double|else|enum|explicit|export|extern|float|for|friend|goto|inline|int|long"
+    "|mutable|namespace|new|noexcept|not|nullptr|operator|private|protected|public|register|return"
+    "|short|(un)?signed|sizeof|static(_assert)?|struct|switch|template|this|thread_local|throw|try"
+    "|type(def|id|name)|union|using|virtual|void|volatile|wchar_t|while|xor"
+    "|errno|std(in|out|err)?|ks|allocator|tensor|vec|Bool|Tuple|EOF|NAN|NULL|INFINITY|_[_A-Z]\\w*"
+)
 
 
 def cpp_name(name: DerivedFun) -> str:
     """`[rev [mul (Tuple Float (Vec Float))]]` is `rev$mul$afT1f`.
 
-    A character that Knossos leaves unescaped, and so cannot compile, becomes `$uXX$`.
+    A character that Knossos leaves unescaped, and so cannot compile, becomes `$uXX$`, and a word
+    that C++ reserves gains a `$`.
     """
     argument = name.base.arg_type
     assert argument is not None
     codes = "".join(map(_type_code, members(argument)))
     text = f"{name.base.name}@{codes}" if codes else name.base.name
     text = re.sub(r"(?a)[^\w$]", lambda c: "$" + _ESCAPES.get(c[0], f"u{ord(c[0]):x}$"), text)
-    return "".join(f"{derivation.value}$" for derivation in name.derivations) + text
+    text = "".join(f"{derivation.value}$" for derivation in name.derivations) + text
+    return f"{text}$" if _RESERVED.fullmatch(text) else text
 
 
 def members(argument: Type) -> tuple[Type, ...]:
     """A C++ function's parameters are the argument, with one level of tuple unpacked."""
     return argument.members if isinstance(argument, Tuple) else (argument,)
+
+
+def is_plain_data(t: Type) -> bool:
+    match t:
+        case Tuple(parts):
+            return all(map(is_plain_data, parts))
+        case Tensor(_, element):
+            return is_plain_data(element)
+    return isinstance(t, Scalar)
 
 
 def adapter(function: Function, c_name: str) -> str:
@@ -128,15 +148,15 @@ def to_leaves(t: Type, value: str) -> list[str]:
 class UserCode:
     """A program's C++ files, as one toolchain sees them."""
 
-    includes: str
-    flags: tuple[str, ...]
-    digest: str  # of all that they include too
-    words: frozenset[str]
+    includes: str = ""
+    flags: tuple[str, ...] = ()
+    digest: str = ""  # of all that they include too
+    words: frozenset[str] = frozenset()
 
     @staticmethod
     def of(files: Sequence[Source], toolchain: Toolchain) -> UserCode:
         if not files:
-            return UserCode("", (), "", frozenset())
+            return UserCode()
         includes = "".join(f'#include "{_includable(file)}"\n' for file in files)
         flags = (f"-I{CPP_RUNTIME / 'foreign'}",)
         with cache.workspace() as folder:
@@ -179,7 +199,9 @@ def blame(error: Rejected, edefs: Sequence[Function] = ()) -> CompileError:
     if complaints:
         return CompileError("\n".join(complaints[:10]).replace("ks_foreign", "ks"))
     wanted = "".join(f"\n  {declaration(edef)}" for edef in edefs)
-    return CompileError(f"the C++ does not define these in namespace ks:{wanted}\n{error}")
+    return CompileError(
+        f"the C++ must define each edef in namespace ks, with its type{wanted}\n{error}"
+    )
 
 
 def _includable(file: Source) -> Path:

@@ -13,6 +13,7 @@ import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from ksc.lang.errors import KscError
 
@@ -20,8 +21,10 @@ COMMANDS = ("run", "grad", "diff", "build", "cache")
 
 _DESCRIPTION = "Differentiate programs in the .ks language, and run them as C++."
 _EPILOG = """\
-`ksc COMMAND --help` describes a command. The exit status is 0; 1 for a fault in the program or
-its input; 2 for wrong usage. KSC_CACHE_DIR, KSC_NUM_THREADS, KSC_CXXFLAGS and CXX are honoured."""
+`ksc COMMAND --help` describes a command, and `ksc --generate-cpp --help` Knossos's flags.
+The exit status is 0; 1 for a fault in the program or its input; 2 for wrong usage.
+KSC_CACHE_DIR, KSC_NUM_THREADS, KSC_CXXFLAGS and CXX are honoured."""
+_KNOSSOS_MODES = {"--generate-cpp", "--compile-and-run"}
 _NEGATIVE_NUMBER = re.compile(r"-(\.?\d|Infinity$)")
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
 
@@ -71,16 +74,24 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    if _KNOSSOS_MODES.intersection(words) and words[0] not in COMMANDS:
+        knossos = argparse.ArgumentParser("ksc")
+        _configure(knossos, import_module("ksc.cli.knossos"))
+        return knossos.parse_args(words)
     chosen = [name for name in COMMANDS if name in words[:1]]
     for name in chosen or COMMANDS:
         module = import_module(f"ksc.cli.{name}")
-        text = module.__doc__ or ""
-        summary = text.partition("\n")[0]
-        command = commands.add_parser(name, help=summary, description=text, formatter_class=style)
-        command.set_defaults(run=module.run, usage_error=command.error)
-        module.configure(command)
+        command = commands.add_parser(name, help=str(module.__doc__).partition("\n")[0])
+        _configure(command, module)
     if not chosen:
         return parser.parse_args(words)
     # argparse takes -1e-3 for an option, unless it holds a space, which JSON ignores.
     rest = [f" {word}" if _NEGATIVE_NUMBER.match(word) else word for word in words[1:]]
     return command.parse_intermixed_args(rest)
+
+
+def _configure(parser: argparse.ArgumentParser, command: ModuleType) -> None:
+    parser.description = command.__doc__
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.set_defaults(run=command.run, usage_error=parser.error)
+    command.configure(parser)

@@ -17,7 +17,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from ksc.api.compiler import Compiler
-from ksc.api.listing import chosen, listing
+from ksc.api.listing import chosen, cpp_listing, listing
 from ksc.api.recipes import Recipe
 from ksc.cli import common
 from ksc.lang.ir import Function
@@ -62,9 +62,15 @@ def _loops(compiler: Compiler, functions: list[Function]) -> str:
     return "\n".join(map(compiler.loops, staged))
 
 
+def _cpp(options: Namespace) -> None:
+    user = common.user_code(common.program(options))
+    _text(lambda compiler, functions: cpp_listing(compiler, functions, user))(options)
+
+
 EMITTERS: dict[str, Callable[[Namespace], None]] = {
     "edefs": _text(_edefs),
     "suf": _text(_suf),
     "kso": _text(listing),
     "loops": _text(_loops),
+    "cpp": _cpp,
 }

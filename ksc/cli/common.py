@@ -5,8 +5,8 @@ from __future__ import annotations
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -15,6 +15,8 @@ from ksc.api import sources
 from ksc.api.module import DTYPES
 from ksc.api.program import Program, Settings
 from ksc.api.workroom import progress
+from ksc.backends.foreign import UserCode
+from ksc.backends.toolchain import Toolchain
 from ksc.lang.errors import KscError
 
 T = TypeVar("T")
@@ -41,8 +43,14 @@ def program(options: Namespace) -> Program:
 
 
 def compile_with(program: Program, work: Callable[[Any], T]) -> T:
-    with progress(f"Compiling {program.sources[-1].name}"):
-        return program.compile(work)
+    """What the commands write is for any CPU, so it assumes the narrowest vectors."""
+    with progress("Compiling"):
+        return program.compile(work, vector_bytes=16)
+
+
+def user_code(program: Program, compiler: str | None = None) -> UserCode:
+    """Without C++ of the user's, writing C++ needs no C++ compiler."""
+    return program.user_code(Toolchain.find(compiler)) if program.settings.cpp else UserCode()
 
 
 def add_output_option(parser: ArgumentParser) -> None:
@@ -53,8 +61,14 @@ def write_text(text: str, path: Path | None) -> None:
     if path is None:
         sys.stdout.write(text)
     else:
-        with replacing(path) as draft:
-            draft.write_text(text, encoding="utf-8")
+        write_texts({path: text})
+
+
+def write_texts(texts: Mapping[Path, str]) -> None:
+    """If one cannot be written, none is."""
+    with ExitStack() as drafts:
+        for path, text in texts.items():
+            drafts.enter_context(replacing(path)).write_text(text, encoding="utf-8")
 
 
 @contextmanager
