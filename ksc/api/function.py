@@ -14,7 +14,7 @@ from ksc.api.overloads import Overload
 from ksc.api.program import Program
 from ksc.api.recipes import Recipe, Transform, argument_type
 from ksc.api.results import Outline, assemble, outline
-from ksc.backends.kernel import Kernel, Outcome
+from ksc.backends.kernel import Kernel, Outcome, tape_kind
 from ksc.backends.leaves import Leaf
 from ksc.lang.errors import ArgumentError
 from ksc.lang.types import BOG, Tensor, Type, depth, flattened, leaves, scalar_of
@@ -99,7 +99,8 @@ def named(program: Program, name: str) -> Function:
 
 def conversion(program: Program, *, copy: bool) -> Conversion:
     settings = program.settings
-    return Conversion(settings.dtype, f"{settings.backend} {settings.dtype}", copy=copy)
+    tapes = tape_kind(settings.dtype) if settings.backend == "cpp" else settings.backend
+    return Conversion(settings.dtype, tapes, copy=copy)
 
 
 def invocation(

@@ -198,7 +198,11 @@ class _Results:
         return data.decode(errors="replace")
 
     def _tape(self, box: int) -> Tape | None:
-        return Tape(f"cpp {self.floats}", box, self.owners) if box else None
+        return Tape(tape_kind(self.floats), box, self.owners) if box else None
+
+
+def tape_kind(floats: str) -> str:
+    return f"cpp {floats}"
 
 
 def _flat_shapes(t: Tensor, extents: Iterator[int]) -> Iterator[list[int]]:
