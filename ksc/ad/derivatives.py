@@ -167,11 +167,11 @@ class Derivatives:
     def _make_whole_passes(self, function: Function) -> tuple[Body, Body]:
         derived = self.facts.symbols.derived(Derivation.SUFFWDPASS, function)
         wrt = tuple(map(has_derivative, function.arg_leaves))
-        return self.whole_passes(self._call_of(function, derived), wrt, [True] * len(wrt))
+        return self.whole_passes(self._call_of(function, derived), wrt, [True] * len(wrt), function.result_leaves)
 
-    def whole_passes(self, primal: Body, wrt: Mask, given: Sequence[bool]) -> tuple[Body, Body]:
+    def whole_passes(self, primal: Body, wrt: Mask, given: Sequence[bool], declared: Sequence[Type]) -> tuple[Body, Body]:
         """Passes that take a cotangent for every result leaf and give one for each `given` leaf."""
-        sweeps = self.reverse(primal, wrt)
+        sweeps = self.reverse(primal, wrt, declared)
         b = Simplifier(self.facts, sweeps.params)
         gradients = iter(sweeps.reverse.results)
         padded = [
@@ -183,8 +183,8 @@ class Derivatives:
         reverse = Block((*sweeps.reverse.bindings, *zeros), tuple(padded))
         active_seeds = iter(sweeps.seeds)
         seeds = tuple(
-            next(active_seeds) if has_derivative(y.type) else Var("seed", tangent(y.type))
-            for y in primal.block.results
+            next(active_seeds) if has_derivative(t) else Var("seed", tangent(t))
+            for t in declared
         )
         return self.split(Sweeps(sweeps.params, sweeps.forward, seeds, reverse), with_arguments=False)
 

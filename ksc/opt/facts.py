@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ksc.lang.errors import CompileError
+from ksc.lang.errors import Span
 from ksc.lang.ir import Binding, Block, Call, Const, Function, Loop, Origin, blocks, walk
 from ksc.lang.names import Derivation
 from ksc.lang.symbols import Symbols
@@ -30,6 +30,12 @@ class Facts:
         self._traits: dict[Function, Traits] = {}
         self._silent: set[Function] = set()
         self._rules_from: dict[Function, Function] = {}
+        self.remarks: dict[tuple[Span, str], None] = {}
+
+    def remark(self, span: Span | None, decision: str) -> None:
+        """Record what was done with the code at a place, for `ksc explain`."""
+        if span:
+            self.remarks[span, decision] = None
 
     def traits(self, function: Function) -> Traits:
         if (known := self._traits.get(function)) is None:
@@ -106,10 +112,7 @@ class Facts:
         return found if isinstance(found, Function) else None
 
     def has_rules(self, function: Function) -> bool:
-        try:
-            return any(self.rule(derivation, function) for derivation in _RULE_CLASSES)
-        except CompileError:  # a rule with a wrong signature is reported when it is needed
-            return True
+        return any(self.rule(derivation, function) for derivation in _RULE_CLASSES)
 
 
 def _calls(binding: Binding) -> list[Call]:

@@ -25,7 +25,7 @@ from ksc.opt.array_rules import is_fresh
 from ksc.opt.builder import Atoms, Builder
 from ksc.opt.shapes import known_extent, known_extents, known_zero
 
-_EMPTY_SUM = Const("the sum of no tensors has no shape: it is empty", STRING)
+EMPTY_SUM = Const("a sum of no tensors has no size: the loop is empty", STRING)
 
 
 def improved_carry(b: Builder, carry: Carry, result: Atom) -> Carry:
@@ -86,7 +86,7 @@ def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
                 sums.append([add(*p, hint) if isinstance(p, tuple) else p for p in parts])
             case Stack() if whole := _copied_array(b, loop, slot, result):
                 sums.append([whole])
-            case Stack(()) if is_fresh(b, result, len(b.scopes)) and is_flat(result.type):
+            case Stack(()) if is_flat(result.type) and _is_paid_for(b, loop, result):
                 sums.append([add(Stack(known_extents(b, result) or ()), result, hint)])
             case _:
                 sums.append([add(slot, result, hint)])
@@ -101,6 +101,14 @@ def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
         return first
 
     return tuple(map(total, sums))
+
+
+def _is_paid_for(b: Builder, loop: Loop, row: Atom) -> bool:
+    """Whether each iteration makes a row anew, or the state that the row is."""
+    for slot, result in zip(loop.slots, loop.body.results, strict=True):
+        if isinstance(slot, Carry) and slot.param is row and slot.steady:
+            row = result
+    return loop.count is not None and is_fresh(b, row, len(b.scopes))
 
 
 def _use_counts(block: Block) -> Counter[Atom]:
@@ -154,7 +162,7 @@ def _sum_parts(b: Builder, loop: Loop, slot: Sum, term: Atom) -> list[Atom | tup
     init = slot.init
     if init is None and loop.count and (init := known_zero(b, term)):
         some = b.prim("gt", loop.count, integer(0))
-        b.prim("$require", some, _EMPTY_SUM, integer(0), integer(0))
+        b.prim("$require", some, EMPTY_SUM, integer(0), integer(0))
     if init is None:
         return [(slot, term)]
     if isinstance(term, Const) and b.is_zero(term):

@@ -26,13 +26,14 @@ from ksc.lang.ir import (
     integer,
     walk,
 )
-from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor, Type, depth, widest
+from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor, Type, depth, is_flat, widest
 from ksc.opt import scalar_rules  # noqa: F401  (it registers its rules)
 from ksc.opt.array_rules import SMALL
 from ksc.opt.builder import Atoms, Builder, rule
 from ksc.opt.dead import prune
 from ksc.opt.facts import Facts
 from ksc.opt.loop_rules import finish_loop, improved_carry
+from ksc.opt.shapes import known_extents
 
 Env: TypeAlias = dict[Var, Atom]
 Expansion: TypeAlias = Callable[[Function], "Body | Function"]
@@ -159,6 +160,14 @@ class Simplifier(Builder):
             block = scope.block(body(index))
         loop = Loop(count, index, tuple(slots), block, directives)
         return finish_loop(self, loop, ["t"] * len(slots))
+
+    def tabulate(self, count: Atom, rows: Callable[[Var], Sequence[Atom]]) -> Atoms:
+        """Stack rows that are wanted whole, and so rectangularly wherever their extents allow."""
+        count, index = self.prim("$extent", count), Var("i", INTEGER)
+        with self.loop_scope(count, index, ()) as scope:
+            block = scope.block(rows(index))
+        slots = [Stack(is_flat(row.type) and known_extents(self, row) or ()) for row in block.results]
+        return finish_loop(self, Loop(count, index, tuple(slots), block), ["t"] * len(slots))
 
     def copy_loop(self, old: Loop, env: Env, hints: list[str]) -> Atoms:
         directives = tuple(dict.fromkeys(old.directives + self._region))

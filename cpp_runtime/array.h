@@ -1,0 +1,116 @@
+// The handle of an array: one leaf of a tensor, nested or not.
+//
+// Generated code works on pointers and sizes wherever it knows that an array is flat. Handles are
+// for passing arrays about, and for arrays that may be ragged or deferred.
+#pragma once
+
+#include "checks.h"
+#include "context.h"
+
+namespace ks {
+
+enum Kind : Integer {
+    flat,       // `data` points to the scalars, in row-major order
+    rows,       // `data` points to dim[0] handles
+    zero_rows,  // all zeros, shaped like the dim[0] handles that `data` points to
+    deferred,   // `data` points to a Deferred: see deferred.h
+};
+
+// An extent that may differ from row to row is given as 0.
+template <int D, class S>
+struct Array {
+    void* data;
+    Integer dim[D];
+    Kind kind;
+};
+
+template <class A, class B>
+constexpr bool same_type = false;
+template <class A>
+inline constexpr bool same_type<A, A> = true;
+
+template <int D, class S>
+inline S* data(const Array<D, S>& a) {
+    return (S*)a.data;
+}
+
+template <int D, class S>
+inline Integer volume(const Array<D, S>& a, Site site) {
+    Integer count = a.dim[0];
+    for (int axis = 1; axis < D; ++axis) count = volume(site, count, a.dim[axis]);
+    return count;
+}
+
+template <int D, class S, class... Extents>
+inline Array<D, S> view(S* data, Extents... extents) {
+    return {data, {extents...}, flat};
+}
+
+template <int D, class S, class... Extents>
+inline Array<D + 1, S> of_rows(Array<D, S>* handles, Extents... extents) {
+    return {handles, {extents...}, rows};
+}
+
+// Zeros cost nothing: they are read from pages that are never written.
+template <int D, class S>
+inline Array<D, S> zeroed(Context& ctx, Array<D, S> a, Site site) {
+    Integer count = same_type<S, Unit> ? 0 : volume(a, site);
+    a.data = count ? (void*)zero_bytes(ctx, bytes_of<S>(count, site), site) : nullptr;
+    return a;
+}
+
+template <class S, class... Extents>
+inline auto zeros(Context& ctx, Site site, Extents... extents) {
+    return zeroed(ctx, Array<sizeof...(Extents), S>{nullptr, {extents...}, flat}, site);
+}
+
+template <class S, int D, class T>
+inline Array<D, S> zero_like(Context& ctx, Array<D, T> a, Site site) {
+    if (a.kind == deferred) a = *(Array<D, T>*)a.data;  // a Deferred starts with its shape
+    Array<D, S> zero{a.data, {}, a.kind == flat ? flat : zero_rows};
+    for (int axis = 0; axis < D; ++axis) zero.dim[axis] = a.dim[axis];
+    return a.kind == flat ? zeroed(ctx, zero, site) : zero;
+}
+
+template <int D, class S>
+inline bool is_zero(const Context& ctx, const Array<D, S>& a) {
+    return a.kind == zero_rows || (a.kind == flat && (!a.data || is_zero_bytes(ctx, a.data)));
+}
+
+// The array must not be deferred, but its row may be.
+template <int D, class S>
+inline Array<D - 1, S> row(Context& ctx, const Array<D, S>& a, Integer index) {
+    if (a.kind != flat) {
+        Array<D - 1, S> found = ((Array<D - 1, S>*)a.data)[index];
+        return a.kind == rows ? found : zero_like<S>(ctx, found, nullptr);
+    }
+    Array<D - 1, S> found{a.data, {}, flat};
+    for (int axis = 1; axis < D; ++axis) index *= found.dim[axis - 1] = a.dim[axis];
+    if (!same_type<S, Unit> && a.data) found.data = data(a) + index;
+    return found;
+}
+
+template <class S>
+inline S* cleared(S* data, Integer count) {
+    if (count) __builtin_memset((void*)data, 0, count * sizeof(S));
+    return data;
+}
+
+// Zeros on the heap, shaped like an array, that can be added to.
+template <int D, class S>
+[[gnu::noinline]] Array<D, S> writable_zeros(Context& ctx, Array<D, S> a, Site site) {
+    if (a.kind == deferred) a = *(Array<D, S>*)a.data;
+    if constexpr (D > 1)
+        if (a.kind != flat) {
+            auto* handles = ctx.heap.alloc<Array<D - 1, S>>(a.dim[0], site);
+            for (Integer i = 0; i < a.dim[0]; ++i)
+                handles[i] = writable_zeros(ctx, ((Array<D - 1, S>*)a.data)[i], site);
+            a.data = handles, a.kind = rows;
+            return a;
+        }
+    Integer count = same_type<S, Unit> ? 0 : volume(a, site);
+    a.data = cleared(ctx.heap.alloc<S>(count, site), count);
+    return a;
+}
+
+}  // namespace ks

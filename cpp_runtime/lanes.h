@@ -1,0 +1,198 @@
+// Vectors of the machine's width, and the arithmetic that works on them and on scalars alike.
+#pragma once
+
+#include "arena.h"
+
+#ifndef KS_VECTOR_BYTES
+#define KS_VECTOR_BYTES 16
+#endif
+
+#define KS_INLINE [[gnu::always_inline]] inline
+
+#if KS_VECTOR_BYTES == 64 && defined(__AVX512DQ__)
+#define KS_AVX512
+#elif KS_VECTOR_BYTES == 32 && defined(__AVX2__)
+#define KS_AVX2
+#endif
+
+namespace ks {
+
+constexpr int width = KS_VECTOR_BYTES / sizeof(Float);
+constexpr bool is_double = sizeof(Float) == 8;
+
+typedef Float Floats __attribute__((vector_size(KS_VECTOR_BYTES)));
+typedef Integer Integers __attribute__((vector_size(width * 8), aligned(KS_VECTOR_BYTES)));
+using Mask = decltype(Floats() < Floats());  // a true lane has all its bits set
+
+template <class S>
+struct LanesOf;
+template <>
+struct LanesOf<Float> {
+    using Type = Floats;
+};
+template <>
+struct LanesOf<Integer> {
+    using Type = Integers;
+};
+template <>
+struct LanesOf<Bool> {
+    using Type = Mask;
+};
+template <class S>
+using Lanes = typename LanesOf<S>::Type;
+
+KS_INLINE Floats splat(Float x) { return x - Floats(); }
+KS_INLINE Integers splat(Integer x) { return x - Integers(); }
+KS_INLINE Mask splat(Bool x) { return x ? ~Mask() : Mask(); }
+
+template <class Vector, class Element, int... lane>
+constexpr Vector counting() {
+    if constexpr (sizeof...(lane) == width)
+        return Vector{Element(lane)...};
+    else
+        return counting<Vector, Element, lane..., sizeof...(lane)>();
+}
+
+KS_INLINE Integers ramp(Integer start) { return start + counting<Integers, Integer>(); }
+
+KS_INLINE Mask first_lanes(Integer count) {
+    return counting<Floats, Float>() < Float(count < width ? count : width);
+}
+
+template <class Vector>
+KS_INLINE auto at(Vector v, int lane) {
+    return v[lane];
+}
+
+// Comparison and logic
+
+KS_INLINE Bool truth(Bool x) { return x; }
+template <class Vector>
+KS_INLINE Mask truth(Vector v) {
+    return __builtin_convertvector(v, Mask);
+}
+
+template <class T> KS_INLINE auto lt(T a, T b) { return truth(a < b); }
+template <class T> KS_INLINE auto gt(T a, T b) { return truth(a > b); }
+template <class T> KS_INLINE auto lte(T a, T b) { return truth(a <= b); }
+template <class T> KS_INLINE auto gte(T a, T b) { return truth(a >= b); }
+template <class T> KS_INLINE auto eq(T a, T b) { return truth(a == b); }
+template <class T> KS_INLINE auto ne(T a, T b) { return truth(a != b); }
+template <class T> KS_INLINE T both(T a, T b) { return a & b; }
+template <class T> KS_INLINE T either(T a, T b) { return a | b; }
+KS_INLINE Bool negate(Bool a) { return !a; }
+KS_INLINE Mask negate(Mask a) { return ~a; }
+
+template <class T>
+KS_INLINE auto inside(T index, T size) {
+    return both(gte(index, T()), lt(index, size));
+}
+
+template <class T>
+KS_INLINE T select(Bool condition, T a, T b) {
+    return condition ? a : b;
+}
+template <class Vector>
+KS_INLINE Vector select(Mask mask, Vector a, Vector b) {
+    if constexpr (sizeof a == sizeof mask) {
+        return mask ? a : b;
+    } else {
+        Vector wide = __builtin_convertvector(mask, Vector);
+        return (a & wide) | (b & ~wide);
+    }
+}
+
+// Bit k is set if lane k is true.
+KS_INLINE unsigned bits(Mask mask) {
+    unsigned found = 0;
+#if defined(KS_AVX512)
+    unsigned short k;
+    if constexpr (is_double)
+        asm("vpmovq2m %1, %0" : "=k"(k) : "v"(mask));
+    else
+        asm("vpmovd2m %1, %0" : "=k"(k) : "v"(mask));
+    found = k;
+#elif defined(KS_AVX2)
+    if constexpr (is_double)
+        asm("vmovmskpd %1, %0" : "=r"(found) : "x"(mask));
+    else
+        asm("vmovmskps %1, %0" : "=r"(found) : "x"(mask));
+#else
+    for (int lane = 0; lane < width; ++lane) found |= unsigned(mask[lane] != 0) << lane;
+#endif
+    return found;
+}
+
+KS_INLINE Bool any(Mask mask) { return bits(mask); }
+
+// Scalar code, run for each active lane.
+template <class S, class F>
+inline Lanes<S> by_lane(Mask mask, F code) {
+    Lanes<S> results{};
+    for (unsigned left = bits(mask); left; left &= left - 1) {
+        int lane = __builtin_ctz(left);
+        S result = code(lane);
+        if constexpr (sizeof(S) == 1)
+            results[lane] = -int(result);
+        else
+            results[lane] = result;
+    }
+    return results;
+}
+
+// Arithmetic
+
+// A NaN in either operand is the result.
+template <class T> KS_INLINE T max(T a, T b) { return select(ne(b, b), b, select(gt(b, a), b, a)); }
+template <class T> KS_INLINE T min(T a, T b) { return select(ne(b, b), b, select(lt(b, a), b, a)); }
+
+KS_INLINE Floats abs(Floats x) { return Floats(Mask(x) & ~Mask(splat(Float(-0.0)))); }
+KS_INLINE Float abs(Float x) { return is_double ? __builtin_fabs(x) : __builtin_fabsf(x); }
+KS_INLINE Integer abs(Integer x) { return max(x, -x); }
+KS_INLINE Integers abs(Integers x) { return max(x, -x); }
+
+KS_INLINE Float to_float(Integer x) { return Float(x); }
+KS_INLINE Floats to_float(Integers x) { return __builtin_convertvector(x, Floats); }
+
+// Products with a strong zero: a zero (co)tangent d gives zero, whatever x is. On vectors it is x
+// that is masked, so that the product can still be fused into a sum.
+KS_INLINE Float scale(Float d, Float x) { return d == 0 ? d : d * x; }
+KS_INLINE Floats scale(Floats d, Floats x) { return d * (d != 0 ? x : Floats()); }
+KS_INLINE Float scale_both(Float a, Float b) { return b == 0 ? b : scale(a, b); }
+KS_INLINE Floats scale_both(Floats a, Floats b) { return scale(b != 0 ? a : Floats(), b); }
+KS_INLINE Float over(Float d, Float x) { return d == 0 ? d : d / x; }
+KS_INLINE Floats over(Floats d, Floats x) { return d != 0 ? d / x : Floats(); }
+
+// Combines the lanes of a vector, by halves.
+template <class S, int count, class F>
+KS_INLINE S across(const void* lanes, F combine) {
+    if constexpr (count == 2) {
+        S pair[2];
+        __builtin_memcpy(pair, lanes, sizeof pair);
+        return combine(pair[0], pair[1]);
+    } else {
+        typedef S Half __attribute__((vector_size(count / 2 * sizeof(S))));
+        Half low, high;
+        __builtin_memcpy(&low, lanes, sizeof low);
+        __builtin_memcpy(&high, (const char*)lanes + sizeof low, sizeof high);
+        Half combined = combine(low, high);
+        return across<S, count / 2>(&combined, combine);
+    }
+}
+
+template <class Vector>
+KS_INLINE auto add_across(Vector v) {
+    return across<decltype(at(v, 0)), width>(&v, [](auto a, auto b) { return a + b; });
+}
+template <class Vector>
+KS_INLINE auto max_across(Vector v) {
+    auto larger = [](auto a, auto b) { return b != b ? b : b > a ? b : a; };
+    return across<decltype(at(v, 0)), width>(&v, larger);
+}
+template <class Vector>
+KS_INLINE auto min_across(Vector v) {
+    auto smaller = [](auto a, auto b) { return b != b ? b : b < a ? b : a; };
+    return across<decltype(at(v, 0)), width>(&v, smaller);
+}
+
+}  // namespace ks

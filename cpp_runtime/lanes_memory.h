@@ -1,0 +1,167 @@
+// Vector loads and stores. A lane that is masked out never touches memory, and loads zero.
+//
+// The masked instructions are written as assembly because <immintrin.h> takes longer to parse than
+// a whole kernel takes to compile.
+#pragma once
+
+#include "lanes.h"
+
+namespace ks {
+
+// At any indices. Sums are made one lane after another, since two lanes may have one index.
+
+template <class S>
+KS_INLINE Lanes<S> load_each(const S* data, Integers indices, Mask mask) {
+    return by_lane<S>(mask, [&](int lane) { return data[indices[lane]]; });
+}
+
+template <class S, class Index, int... lane>
+KS_INLINE Lanes<S> load_all(const S* data, Index index) {
+    if constexpr (sizeof...(lane) < width)
+        return load_all<S, Index, lane..., sizeof...(lane)>(data, index);
+    else if constexpr (sizeof(S) == 1)
+        return Mask{-int(data[index(lane)])...};
+    else
+        return Lanes<S>{data[index(lane)]...};
+}
+
+template <class S>
+KS_INLINE Lanes<S> load_each(const S* data, Integers indices) {
+    return load_all(data, [&](int lane) { return indices[lane]; });
+}
+
+template <class F>
+KS_INLINE void for_lanes(F code) {
+#pragma GCC unroll 16
+    for (int lane = 0; lane < width; ++lane) code(lane);
+}
+
+template <class F>
+KS_INLINE void for_lanes(F code, Mask mask) {
+    for (unsigned left = bits(mask); left; left &= left - 1) code(__builtin_ctz(left));
+}
+
+template <class S, class... Masked>
+KS_INLINE void store_each(S* data, Integers indices, Lanes<S> v, Masked... mask) {
+    for_lanes([&](int lane) { data[indices[lane]] = v[lane]; }, mask...);
+}
+
+template <class S, class... Masked>
+KS_INLINE void accumulate_each(S* data, Integers indices, Lanes<S> v, Masked... mask) {
+    for_lanes([&](int lane) { data[indices[lane]] += v[lane]; }, mask...);
+}
+
+// A buffer of vectors, in which each lane has an index of its own.
+
+template <class Vector, class... Masked>
+KS_INLINE Vector load_own(const Vector* data, Integers indices, Masked... mask) {
+    Vector v{};
+    for_lanes([&](int lane) { v[lane] = data[indices[lane]][lane]; }, mask...);
+    return v;
+}
+
+template <class Vector, class... Masked>
+KS_INLINE void store_own(Vector* data, Integers indices, Vector v, Masked... mask) {
+    for_lanes([&](int lane) { data[indices[lane]][lane] = v[lane]; }, mask...);
+}
+
+template <class Vector, class... Masked>
+KS_INLINE void accumulate_own(Vector* data, Integers indices, Vector v, Masked... mask) {
+    for_lanes([&](int lane) { data[indices[lane]][lane] += v[lane]; }, mask...);
+}
+
+// At evenly spaced indices.
+
+template <class S>
+KS_INLINE Lanes<S> load_strided(const S* data, Integer stride) {
+    return load_all(data, [&](int lane) { return lane * stride; });
+}
+
+template <class S>
+KS_INLINE Lanes<S> load_strided(const S* data, Integer stride, Mask mask) {
+    if (bits(mask) == (1u << width) - 1) return load_strided(data, stride);
+    return by_lane<S>(mask, [&](int lane) { return data[lane * stride]; });
+}
+
+template <class S, class... Masked>
+KS_INLINE void store_strided(S* data, Integer stride, Lanes<S> v, Masked... mask) {
+    for_lanes([&](int lane) { data[lane * stride] = v[lane]; }, mask...);
+}
+
+template <class S, class... Masked>
+KS_INLINE void accumulate_strided(S* data, Integer stride, Lanes<S> v, Masked... mask) {
+    for_lanes([&](int lane) { data[lane * stride] += v[lane]; }, mask...);
+}
+
+// At consecutive indices.
+
+template <class S>
+KS_INLINE Lanes<S> load(const S* data) {
+    if constexpr (sizeof(S) == 1) {
+        return load_strided(data, 1);
+    } else {
+        Lanes<S> v;
+        __builtin_memcpy(&v, data, sizeof v);
+        return v;
+    }
+}
+
+template <class S>
+KS_INLINE void store(S* data, Lanes<S> v) {
+    if constexpr (sizeof(S) == 1)
+        store_strided(data, 1, v);
+    else
+        __builtin_memcpy(data, &v, sizeof v);
+}
+
+struct VectorBytes {
+    char bytes[KS_VECTOR_BYTES];
+};
+
+template <class S>
+KS_INLINE Lanes<S> load(const S* data, Mask mask) {
+#if defined(KS_AVX512) || defined(KS_AVX2)
+    if constexpr (sizeof(S) == sizeof(Float)) {
+        const VectorBytes& memory = *(const VectorBytes*)data;
+        Lanes<S> v;
+#if defined(KS_AVX512)
+        unsigned short k = bits(mask);
+        if constexpr (is_double)
+            asm("vmovupd %1, %0 %{%2%} %{z%}" : "=v"(v) : "m"(memory), "Yk"(k));
+        else
+            asm("vmovups %1, %0 %{%2%} %{z%}" : "=v"(v) : "m"(memory), "Yk"(k));
+#else
+        asm("vmaskmovps %1, %2, %0" : "=x"(v) : "m"(memory), "x"(mask));
+#endif
+        return v;
+    }
+#endif
+    return load_strided(data, 1, mask);
+}
+
+template <class S>
+KS_INLINE void store(S* data, Lanes<S> v, Mask mask) {
+#if defined(KS_AVX512) || defined(KS_AVX2)
+    if constexpr (sizeof(S) == sizeof(Float)) {
+        VectorBytes& memory = *(VectorBytes*)data;
+#if defined(KS_AVX512)
+        unsigned short k = bits(mask);
+        if constexpr (is_double)
+            asm("vmovupd %1, %0 %{%2%}" : "+m"(memory) : "v"(v), "Yk"(k));
+        else
+            asm("vmovups %1, %0 %{%2%}" : "+m"(memory) : "v"(v), "Yk"(k));
+#else
+        asm("vmaskmovps %1, %2, %0" : "+m"(memory) : "x"(v), "x"(mask));
+#endif
+        return;
+    }
+#endif
+    store_strided(data, 1, v, mask);
+}
+
+template <class S, class... Masked>
+KS_INLINE void accumulate(S* data, Lanes<S> v, Masked... mask) {
+    store(data, load(data, mask...) + v, mask...);
+}
+
+}  // namespace ks

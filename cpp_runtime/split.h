@@ -1,0 +1,58 @@
+// How a parallel loop is divided. The division depends only on sizes and the number of threads,
+// and the parts' sums are added in order, so a result is the same every time.
+#pragma once
+
+#include "deferred.h"
+#include "threads.h"
+
+namespace ks {
+
+// A buffer that all parts add to. The first part has the buffer itself, and each other a copy.
+template <class S>
+struct Copies {
+    Context* owner;
+    S *original, *others;
+    Integer size, stride;
+
+    S* cleared(int part) const {
+        return part ? ks::cleared(others + (part - 1) * stride, size) : original;
+    }
+    void merge(int parts) const {
+        for (int part = 1; part < parts; ++part)
+            add_elements(*owner, original, others + (part - 1) * stride, size, nullptr);
+    }
+};
+
+struct Split {
+    static constexpr double least_work = 2e5;  // scalar cycles that make a thread worth waking
+
+    Integer start, stop, share;
+    int parts;
+
+    // `work` is in scalar cycles; `copied` is how many elements each part needs a copy of.
+    Split(const Context& ctx, Integer start, Integer stop, Integer grain, double work, Integer copied)
+        : start(start), stop(stop), share(stop - start), parts(1) {
+        double worthwhile = work / (least_work + 8.0 * double(copied));
+        Integer most = worthwhile < ctx.threads ? Integer(worthwhile) : ctx.threads;
+        if (most < 2 || share < 2) return;
+        share = (share - 1) / most + 1;
+        if (share < 4 * grain && grain > width) grain = width;
+        share = (share + grain - 1) / grain * grain;
+        parts = int((stop - start - 1) / share + 1);
+    }
+
+    Integer edge(int part) const { return part < parts ? start + part * share : stop; }
+
+    template <class S>
+    Copies<S> copies(Context& ctx, S* buffer, Integer size, Site site) const {
+        Integer stride = (size + 31) & -32l;  // no two parts share a cache line
+        return {&ctx, buffer, ctx.stack.alloc<S>((parts - 1) * stride, site), size, stride};
+    }
+
+    template <class F>
+    void run(Context& ctx, F&& body) const {
+        parts == 1 ? body(ctx, 0) : parallel(ctx, parts, body);
+    }
+};
+
+}  // namespace ks

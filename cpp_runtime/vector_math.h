@@ -1,0 +1,147 @@
+// Elementary functions, on scalars and on vectors.
+//
+// Scalars go to the C library. Vectors go to glibc's libmvec where there is one, and otherwise lane
+// by lane. `exp` and `tanh` are written out: models spend most of their time in them, a call would
+// spill every vector register, and libmvec slows to scalar speed where `exp` underflows.
+#pragma once
+
+#include "lanes.h"
+
+#if __has_include(<features.h>)
+#include <features.h>
+#endif
+
+#if defined(__x86_64__) && defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 35)
+#if defined(KS_AVX512)
+#define KS_LIBMVEC(name) _ZGVeN8v_##name, _ZGVeN16v_##name##f
+#elif defined(KS_AVX2)
+#define KS_LIBMVEC(name) _ZGVdN4v_##name, _ZGVdN8v_##name##f
+#elif KS_VECTOR_BYTES == 16
+#define KS_LIBMVEC(name) _ZGVbN2v_##name, _ZGVbN4v_##name##f
+#endif
+#endif
+
+#define KS_SCALAR_FUNCTION(name)                                                  \
+    KS_INLINE Float name(Float x) {                                               \
+        return is_double ? __builtin_##name(x) : __builtin_##name##f(float(x));   \
+    }
+
+#define KS_LANEWISE_FUNCTION(name)                                                \
+    KS_INLINE Floats name(Floats x) {                                             \
+        for (int lane = 0; lane < width; ++lane) x[lane] = name(Float(x[lane]));  \
+        return x;                                                                 \
+    }
+
+#ifdef KS_LIBMVEC
+#define KS_IMPORT(name, ...) KS_IMPORT_PAIR(name, __VA_ARGS__)
+#define KS_IMPORT_PAIR(name, for_double, for_float)                               \
+    extern "C" [[gnu::const]] Floats for_double(Floats) noexcept;                 \
+    extern "C" [[gnu::const]] Floats for_float(Floats) noexcept;                  \
+    KS_INLINE Floats name(Floats x) { return is_double ? for_double(x) : for_float(x); }
+#define KS_FUNCTION(name) KS_SCALAR_FUNCTION(name) KS_IMPORT(name, KS_LIBMVEC(name))
+#else
+#define KS_FUNCTION(name) KS_SCALAR_FUNCTION(name) KS_LANEWISE_FUNCTION(name)
+#endif
+
+namespace ks {
+
+KS_FUNCTION(log)
+KS_FUNCTION(log1p)
+KS_FUNCTION(expm1)
+KS_FUNCTION(sin)
+KS_FUNCTION(cos)
+KS_FUNCTION(erf)
+KS_SCALAR_FUNCTION(exp)
+KS_SCALAR_FUNCTION(tanh)
+KS_SCALAR_FUNCTION(sqrt)
+KS_SCALAR_FUNCTION(floor)
+
+#if defined(KS_AVX512) || defined(KS_AVX2)
+KS_INLINE Floats sqrt(Floats x) {
+    if constexpr (is_double)
+        asm("vsqrtpd %1, %0" : "=v"(x) : "v"(x));
+    else
+        asm("vsqrtps %1, %0" : "=v"(x) : "v"(x));
+    return x;
+}
+#else
+KS_LANEWISE_FUNCTION(sqrt)
+#endif
+KS_LANEWISE_FUNCTION(floor)
+
+// Adding this rounds a moderate number to a whole one, which is left in the sum's low bits.
+constexpr Float rounder = is_double ? 0x1.8p52 : 0x1.8p23;
+
+// x * 2^k for a whole k.
+KS_INLINE Floats times_two_to(Floats x, Floats k) {
+#if defined(KS_AVX512)
+    if constexpr (is_double)
+        asm("vscalefpd %2, %1, %0" : "=v"(x) : "v"(x), "v"(k));
+    else
+        asm("vscalefps %2, %1, %0" : "=v"(x) : "v"(x), "v"(k));
+    return x;
+#else
+    // In two steps, since 2^k itself may be out of range.
+    constexpr int bias = is_double ? 1023 : 127, fraction_bits = is_double ? 52 : 23;
+    Floats half = k * Float(0.5) + rounder, rest = k - (half - rounder) + rounder;
+    return x * Floats((Mask(half) + bias) << fraction_bits) *
+           Floats((Mask(rest) + bias) << fraction_bits);
+#endif
+}
+
+// Writes x as k log 2 + r, with |r| <= (log 2) / 2, and gives e^r - 1 by its Taylor series.
+KS_INLINE Floats reduced_expm1(Floats x, Floats& k) {
+    constexpr Float log2_high = is_double ? 0x1.62e42feep-1 : 0x1.62e4p-1;
+    constexpr Float log2_low = is_double ? 0x1.a39ef35793c76p-33 : 0x1.7f7d1cf79abcap-20;
+    k = x * Float(1.4426950408889634) + rounder - rounder;
+    Floats r = x - k * log2_high - k * log2_low, r2 = r * r;
+    // The even and the odd terms are two chains, which halves the latency.
+    Floats even = splat(Float(1.0 / 720)), odd = splat(Float(1.0 / 5040));
+    if constexpr (is_double) {
+        even += r2 * (Float(1.0 / 40320) + r2 * (Float(1.0 / 3628800) + r2 * Float(1.0 / 479001600)));
+        odd += r2 * (Float(1.0 / 362880) + r2 * (Float(1.0 / 39916800) + r2 * Float(1.0 / 6227020800)));
+    }
+    even = Float(0.5) + r2 * (Float(1.0 / 24) + r2 * even);
+    odd = Float(1.0 / 6) + r2 * (Float(1.0 / 120) + r2 * odd);
+    return r + r2 * (even + r * odd);
+}
+
+KS_INLINE Floats exp(Floats x) {
+    const Floats limit = splat(Float(is_double ? 750 : 110));  // beyond it lie only 0 and infinity
+    x = x > limit ? limit : x;
+    x = x < -limit ? -limit : x;
+    Floats k, fraction = reduced_expm1(x, k);
+    return times_two_to(1 + fraction, k);
+}
+
+// tanh |x| = t / (t + 2), where t = e^(2|x|) - 1 has no cancellation near 0.
+KS_INLINE Floats tanh(Floats x) {
+    const Floats limit = splat(Float(20)), size = abs(x);
+    Floats k, fraction = reduced_expm1(2 * (size > limit ? limit : size), k);
+    Floats power = times_two_to(splat(Float(1)), k), t = power * fraction + (power - 1);
+    return Floats(Mask(t / (t + 2)) | (Mask(x) ^ Mask(size)));
+}
+
+// x^n by repeated squaring, for the small n at which that is as accurate as the library.
+template <class T>
+KS_INLINE T small_power(T x, Integer n) {
+    T result = 1 - T();
+    for (; n; n >>= 1, x *= x)
+        if (n & 1) result *= x;
+    return result;
+}
+
+constexpr Integer largest_small_power = 64;
+
+inline Float power(Float x, Integer n) {
+    return Address(n) <= largest_small_power ? small_power(x, n) : Float(__builtin_pow(x, double(n)));
+}
+
+KS_INLINE Floats power(Floats x, Integers n) {
+    Integer first = n[0];
+    if (Address(first) <= largest_small_power && !any(ne(n, splat(first))))
+        return small_power(x, first);
+    return by_lane<Float>(splat(true), [&](int lane) { return power(Float(x[lane]), Integer(n[lane])); });
+}
+
+}  // namespace ks

@@ -1,0 +1,78 @@
+"""The compiler's stages, wired together for one program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ksc.ad.derivatives import Derivatives
+from ksc.ad.suf import single_use_form
+from ksc.api.options import Options
+from ksc.api.recipes import Recipe
+from ksc.api.staging import stage
+from ksc.backends.cpp import CppUnit, emit_unit
+from ksc.front.table import SymbolTable
+from ksc.lang.errors import Source
+from ksc.lang.ir import Body, Function, helper
+from ksc.lang.symbols import Symbols
+from ksc.lang.types import Type
+from ksc.lang.verifier import verify_single_use
+from ksc.loops.ir import Procedure
+from ksc.loops.lower import lower
+from ksc.loops.printer import print_procedures
+from ksc.loops.schedule import Target, schedule
+from ksc.opt import passes, pipeline  # noqa: F401  (`passes` registers the built-in ones)
+from ksc.opt.optimiser import Optimiser
+
+
+class Compiler:
+    """Making one type checks the sources. Everything else is done when it is asked for."""
+
+    def __init__(self, sources: Sequence[Source], options: Options) -> None:
+        self.options = options
+        self.pipeline = pipeline.parse(options.passes)
+        self._derivatives: Derivatives | None = None
+        self.table = SymbolTable(sources, self._deriver)
+
+    def _deriver(self, symbols: Symbols) -> Derivatives:
+        self._derivatives = self._derivatives or Derivatives(Optimiser(symbols, self.pipeline))
+        return self._derivatives
+
+    @property
+    def optimiser(self) -> Optimiser:
+        return self._deriver(self.table).optimiser
+
+    def stage(self, recipe: Recipe, arg_leaves: tuple[Type, ...]) -> Function:
+        """A recipe's code, for arguments whose types may be narrower than its signature's."""
+        derivatives = self._deriver(self.table)
+        function = self.table.lookup(self.table.parse_name(recipe.function))
+        staged = stage(function, recipe.transforms, derivatives)
+        names = staged.names or ["unit"]
+        body = derivatives.trace(arg_leaves, staged.code, names)
+        entry = helper(function.name.base.name, arg_leaves, [y.type for y in body.block.results])
+        entry.define, entry.span = lambda: body, function.span
+        return entry
+
+    def optimised(self, function: Function) -> Body:
+        """Functions with hand-written rules are still called, so this can be differentiated."""
+        return self.optimiser.optimised(function)
+
+    def suf(self, function: Function) -> Body:
+        body = single_use_form(self.optimised(function), self.table)
+        verify_single_use(body)
+        return body
+
+    def procedures(self, function: Function) -> list[Procedure]:
+        """The scheduled loops of a function and of all that it calls; its own come first."""
+        optimiser, options = self.optimiser, self.options
+        found = lower(function, lambda f: optimiser.optimised(f, final=True), optimiser.facts)
+        names = {each.name for each in pipeline.passes_of(self.pipeline)}
+        width = options.vector_bytes // (4 if options.dtype == "float32" else 8)
+        for procedure in found:
+            schedule(procedure, names, Target(width, options.threaded), optimiser.facts)
+        return found
+
+    def loops(self, function: Function) -> str:
+        return print_procedures(self.procedures(function))
+
+    def cpp(self, function: Function) -> CppUnit:
+        return emit_unit(self.procedures(function), self.options.dtype, self.options.vector_bytes)

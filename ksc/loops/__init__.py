@@ -1,0 +1,1 @@
+"""The loop compiler: from core IR to scheduled loops over flat buffers."""

@@ -1,0 +1,156 @@
+"""Registers, and the affine maps that index buffers.
+
+An integer of the loop IR is a sum of terms, each a constant times a product of registers:
+
+    i * m + j + 1
+
+At most one register of a term is a loop index, so the map is affine in the indices, with sizes as
+coefficients. The arithmetic here is the only way to make one, and it always gives the canonical
+form: like terms merged, zero terms dropped, and the rest in order. So maps compose by
+substitution, `i - i` is 0, and equal maps are equal values.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from ksc.lang.types import Type
+
+_numbers = itertools.count()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reg:
+    """A variable of the loop IR. A `pointer` points to values of the type; `lanes` is a vector."""
+
+    name: str
+    type: Type
+    pointer: bool = False
+    lanes: bool = False
+    is_index: bool = False
+    is_size: bool = False  # sizes and indices are never negative
+    number: int = field(default_factory=lambda: next(_numbers), init=False)
+
+
+Product: TypeAlias = tuple[Reg, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Affine:
+    terms: tuple[tuple[Product, int], ...]
+
+    @staticmethod
+    def of(value: Reg | int) -> Affine:
+        return Affine((((value,), 1),)) if isinstance(value, Reg) else _summed([((), value)])
+
+    def __add__(self, other: Affine | int) -> Affine:
+        return _summed(self.terms + _affine(other).terms)
+
+    def __neg__(self) -> Affine:
+        return self * -1
+
+    def __sub__(self, other: Affine | int) -> Affine:
+        return self + -_affine(other)
+
+    def __mul__(self, other: Affine | int) -> Affine:
+        return _summed(
+            (tuple(sorted(p + q, key=_order)), c * d)
+            for p, c in self.terms
+            for q, d in _affine(other).terms
+        )
+
+    @property
+    def constant(self) -> int | None:
+        if not self.terms:
+            return 0
+        return self.terms[0][1] if len(self.terms) == 1 and not self.terms[0][0] else None
+
+    @property
+    def has_index(self) -> bool:
+        return any(reg.is_index for reg in self.regs())
+
+    def regs(self) -> Iterator[Reg]:
+        return (reg for product, _ in self.terms for reg in product)
+
+    def mentions(self, regs: Collection[Reg]) -> bool:
+        return any(reg in regs for reg in self.regs())
+
+    def stride(self, index: Reg) -> Affine:
+        """How much the map grows when `index` grows by one."""
+        return _summed(
+            (tuple(reg for reg in product if reg is not index), c)
+            for product, c in self.terms
+            if index in product
+        )
+
+    def substitute(self, mapping: Mapping[Reg, Affine]) -> Affine:
+        if not self.mentions(mapping):
+            return self
+        total = ZERO
+        for product, c in self.terms:
+            term = Affine.of(c)
+            for reg in product:
+                term *= mapping[reg] if reg in mapping else Affine.of(reg)
+            total += term
+        return total
+
+    def is_canonical(self) -> bool:
+        in_order = all(list(product) == sorted(product, key=_order) for product, _ in self.terms)
+        linear = all(sum(reg.is_index for reg in product) <= 1 for product, _ in self.terms)
+        return in_order and linear and self == _summed(self.terms)
+
+    def text(self, name: Callable[[Reg], str], number: Callable[[int], str] = str) -> str:
+        words = []
+        for product, c in sorted(self.terms, key=lambda term: not term[0]):
+            factors = [name(reg) for reg in product]
+            if abs(c) != 1 or not product:
+                factors.insert(0, number(abs(c)))
+            words += ["-" if c < 0 else "+", " * ".join(factors)]
+        if not words:
+            return number(0)
+        return ("-" if words[0] == "-" else "") + " ".join(words[1:])
+
+
+def _affine(value: Affine | int) -> Affine:
+    return Affine.of(value) if isinstance(value, int) else value
+
+
+def _order(reg: Reg) -> int:
+    return reg.number
+
+
+def _summed(terms: Iterable[tuple[Product, int]]) -> Affine:
+    merged: dict[Product, int] = {}
+    for product, c in terms:
+        merged[product] = merged.get(product, 0) + c
+    wrapped = ((product, (c + 2**63) % 2**64 - 2**63) for product, c in merged.items())
+    kept = [term for term in wrapped if term[1]]
+    kept.sort(key=lambda term: [reg.number for reg in term[0]])
+    return Affine(tuple(kept))
+
+
+ZERO = Affine(())
+ONE = Affine.of(1)
+
+
+def product_of(factors: Iterable[Affine]) -> Affine:
+    total = ONE
+    for factor in factors:
+        total *= factor
+    return total
+
+
+def is_tame(value: Affine) -> bool:
+    """Whether this is `a - b + c` or less, for sizes or indices a and b, and a small c.
+
+    Integers wrap. Such a form cannot wrap to a wrong value that is not negative, so only from
+    these does the compiler conclude anything by ordinary algebra.
+    """
+    if not all(reg.is_size or reg.is_index for reg in value.regs()):
+        return False
+    signs = [c for product, c in value.terms if product]
+    small = all(len(product) == 1 or (not product and abs(c) < 2**32) for product, c in value.terms)
+    return small and sorted(signs) in ([], [1], [-1], [-1, 1])

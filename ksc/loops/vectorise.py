@@ -1,0 +1,279 @@
+"""Run a loop with one iteration in each lane of a vector, and several vectors jammed together.
+
+    for i in 0..n: s       =>      for i in 0..m step jam * width:  s, for `jam` whole vectors
+                                   for i in m..n step width:        s, for one masked vector
+
+Inner loops stay loops, over vectors. Jamming gives them independent chains of arithmetic, and lets
+one scalar load or one sum across lanes serve several vectors. Inactive lanes hold rubbish, but they
+never load, store or fail, and they are masked out by selection, never by multiplying.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ksc.lang.ir import ZERO as ZERO_OF
+from ksc.lang.ir import Const
+from ksc.lang.types import BOOL, INTEGER, Type
+from ksc.loops.affine import ZERO, Affine, Reg
+from ksc.loops.ir import (
+    Alloc,
+    Assign,
+    Check,
+    Declare,
+    For,
+    If,
+    Lanes,
+    Let,
+    Load,
+    Operand,
+    Statement,
+    Statements,
+    Store,
+    inputs,
+    operand_of,
+    walk,
+)
+from ksc.loops.memory import constant, scalar_type
+from ksc.loops.varying import Variation
+from ksc.opt.facts import COSTLY
+
+Masks = Sequence[Reg | None]  # one for each jammed vector; None where all lanes are active
+
+
+def vectorise(loop: For, variation: Variation, width: int, jam: int) -> list[Statement]:
+    """With a `jam` of 0 there is only the masked loop, which is half the code."""
+    count, stop = loop.count, loop.stop
+    assert count is not None and isinstance(stop, Affine)
+    if not jam:
+        return _Widener(variation, width, 1).loop(loop, masked=True)
+    whole = Reg("whole", INTEGER)
+    split = Let(whole, "round down", f"ks::max({{0}}, 0l) / {jam * width} * {jam * width}", (count,))
+    middle = loop.start + Affine.of(whole)
+    return [
+        split,
+        *_Widener(variation, width, jam).loop(replace(loop, stop=middle), masked=False),
+        *_Widener(variation, width, 1).loop(replace(loop, start=middle), masked=True),
+    ]
+
+
+class _Widener:
+    def __init__(self, variation: Variation, width: int, jam: int) -> None:
+        self.variation, self.width, self.jam = variation, width, jam
+        self.copies = range(jam)
+        self.out: list[Statement] = []
+        self.vectors: dict[Reg, list[Reg]] = {}
+        self.reduced: dict[Reg, str] = {}
+        self.branches = 0  # how many masked branches enclose the current statement
+
+    def loop(self, loop: For, *, masked: bool) -> list[Statement]:
+        masks: list[Reg | None] = [None] * self.jam
+        if masked and isinstance(loop.stop, Affine):
+            masks = [self._let(BOOL, "first", "ks::first_lanes({0})", loop.stop - Affine.of(loop.index))]
+        self._statements(loop.body, masks)
+        body, self.out = tuple(self.out), []
+        for reg, reduction in self.reduced.items():
+            start = constant(ZERO_OF[reg.type]) if reduction == "add" else operand_of(reg)
+            self.out += [Declare(each, self._splat(start)) for each in self._of(reg)]
+        self.out.append(replace(loop, body=body, step=self.jam * self.width))
+        for reg, reduction in self.reduced.items():
+            across = self._across([operand_of(each) for each in self._of(reg)], reg.type, reduction)
+            self.out.append(Assign(reg, across, reduction))
+        return self.out
+
+    # Values
+
+    def _let(self, leaf: Type, name: str, code: str, *args: Operand, lanes: bool = True) -> Reg:
+        reg = Reg(name, leaf, lanes=lanes)
+        self.out.append(Let(reg, name, code, args, simd=True))
+        return reg
+
+    def _of(self, reg: Reg) -> list[Reg]:
+        if reg not in self.vectors:
+            count = 1 if reg.pointer else self.jam
+            self.vectors[reg] = [Reg(reg.name, reg.type, reg.pointer, lanes=True) for _ in range(count)]
+        return self.vectors[reg]
+
+    def _splat(self, scalar: Operand) -> Operand:
+        leaf = INTEGER if isinstance(scalar, Affine) else scalar.type
+        return operand_of(self._let(leaf, "splat", "ks::splat({0})", scalar))
+
+    def _shifted(self, index: Affine, copy: int) -> Affine:
+        """The map for lane 0 of one of the jammed vectors."""
+        i = self.variation.index
+        return index.substitute({i: Affine.of(i) + copy * self.width})
+
+    def _vectors(self, operand: Operand) -> list[Operand]:
+        if not self.variation.varies(operand):
+            return [self._splat(operand)] * self.jam
+        if isinstance(operand, Reg):
+            return list(self._of(operand))
+        assert isinstance(operand, Affine)
+        found: list[Operand] = []
+        for copy in self.copies:
+            mapping = {r: Affine.of(self._of(r)[copy]) for r in operand.regs() if r in self.variation.regs}
+            if operand.mentions((i := self.variation.index,)):
+                ramp = self._let(INTEGER, "ramp", "ks::ramp({0})", self._shifted(Affine.of(i), copy))
+                mapping[i] = Affine.of(ramp)
+            found.append(operand.substitute(mapping))
+        return found
+
+    def _select(self, mask: Reg | None, new: Operand, old: Operand, leaf: Type) -> Operand:
+        if mask is None:
+            return new
+        return operand_of(self._let(leaf, "select", "ks::select({0}, {1}, {2})", mask, new, old))
+
+    def _terms(self, value: Operand, masks: Masks, leaf: Type) -> list[Operand]:
+        """Vectors to be added, with zeros in the inactive lanes."""
+        zero = self._splat(constant(ZERO_OF[leaf])) if any(masks) else value
+        return [self._select(m, v, zero, leaf) for m, v in zip(masks, self._vectors(value), strict=True)]
+
+    def _across(self, vectors: Sequence[Operand], leaf: Type, reduction: str) -> Operand:
+        code = "{0} + {1}" if reduction == "add" else f"ks::{reduction}({{0}}, {{1}})"
+        total = vectors[0]
+        for vector in vectors[1:]:
+            total = operand_of(self._let(leaf, reduction, code, total, vector))
+        across = f"ks::{reduction}_across({{0}})"
+        return operand_of(self._let(leaf, f"{reduction} across", across, total, lanes=False))
+
+    # Statements
+
+    def _nested(self, statements: Statements, masks: Masks) -> Statements:
+        outer, self.out = self.out, []
+        self._statements(statements, masks)
+        inner, self.out = tuple(self.out), outer
+        return inner
+
+    def _statements(self, statements: Statements, masks: Masks) -> None:
+        variation = self.variation
+        for statement in statements:
+            varies = variation.varies(*inputs(statement))
+            match statement:
+                case Let(Reg() as reg) if varies:
+                    self._compute(statement, reg, masks)
+                case Declare(reg, init) if reg in variation.regs:
+                    inits = self._vectors(init or constant(ZERO_OF[reg.type]))
+                    self.out += map(Declare, self._of(reg), inits)
+                case Assign(reg) if reg in variation.regs or reg not in variation.local:
+                    self._assign(statement, masks)
+                case Alloc(buffer, extents) if buffer in variation.regs:
+                    wide = (*extents, Affine.of(self.jam))
+                    self.out.append(replace(statement, buffer=self._of(buffer)[0], extents=wide))
+                case Load(reg, buffer, index) if varies:
+                    for copy, mask in zip(self.copies, masks, strict=True):
+                        self.out.append(Load(self._of(reg)[copy], *self._address(buffer, index, copy, mask)))
+                case Store(buffer) if buffer in variation.regs or buffer not in variation.local:
+                    self._store(statement, masks)
+                case Check() if varies:
+                    self._check(statement, masks)
+                case For(body=body):
+                    self.out.append(replace(statement, body=self._nested(body, masks)))
+                case If(condition) if varies:
+                    self._masked_branch(statement, masks)
+                case If(condition, then, otherwise):
+                    self.out.append(If(condition, self._nested(then, masks), self._nested(otherwise, masks)))
+                case _:
+                    self.out.append(statement)
+
+    def _compute(self, let: Let, reg: Reg, masks: Masks) -> None:
+        if let.simd:
+            operands = zip(*map(self._vectors, let.args), strict=True)
+            for vector, args in zip(self._of(reg), operands, strict=True):
+                self.out.append(replace(let, reg=vector, args=args))
+            return
+        code, operands_by_copy = self._by_lane(let.code, let.args, masks)
+        each = f"ks::by_lane<{scalar_type(reg.type)}>({{{len(let.args)}}}, [&](int lane) {{{{ return {code}; }}}})"
+        for vector, args in zip(self._of(reg), operands_by_copy, strict=True):
+            self.out.append(replace(let, reg=vector, code=each, args=args))
+
+    def _by_lane(self, code: str, args: Sequence[Operand], masks: Masks) -> tuple[str, list[tuple[Operand, ...]]]:
+        """Scalar code that reads one lane of its varying operands. The mask is one more operand."""
+        varying = [self.variation.varies(arg) for arg in args]
+        columns = [self._vectors(a) if v else [a] * self.jam for a, v in zip(args, varying, strict=True)]
+        columns.append([mask or self._splat(Const(True, BOOL)) for mask in masks])
+        code = re.sub(r"\{(\d+)\}", lambda m: f"ks::at({m[0]}, lane)" if varying[int(m[1])] else m[0], code)
+        return code, list(zip(*columns, strict=True))
+
+    def _assign(self, assign: Assign, masks: Masks) -> None:
+        reg, reduction = assign.reg, assign.reduction
+        if reg not in self.variation.local:
+            assert reduction
+            self.reduced[reg] = reduction
+        elif not self.branches:
+            masks = [None] * self.jam  # the lanes past the end of the loop are never read
+        if reduction == "add":
+            values = self._terms(assign.value, masks, reg.type)
+        else:
+            pairs = zip(masks, self._vectors(assign.value), self._of(reg), strict=True)
+            values = [self._select(m, new, operand_of(old), reg.type) for m, new, old in pairs]
+        self.out += [Assign(each, v, reduction) for each, v in zip(self._of(reg), values, strict=True)]
+
+    def _address(self, buffer: Reg, index: Affine, copy: int, mask: Reg | None) -> tuple[Reg, Affine, Lanes | None]:
+        variation = self.variation
+        stride = variation.stride(index)
+        if buffer in variation.regs:
+            if stride == ZERO:
+                return self._of(buffer)[0], index * self.jam + copy, None
+        elif stride is not None:
+            return buffer, self._shifted(index, copy), Lanes(stride, mask)
+        indices = self._vectors(index)[copy]
+        assert isinstance(indices, Affine)
+        if buffer in variation.regs:
+            return self._of(buffer)[0], indices * self.jam + copy, Lanes(ZERO, mask)
+        return buffer, indices, Lanes(ZERO, mask)
+
+    def _store(self, store: Store, masks: Masks) -> None:
+        buffer, leaf = store.buffer, store.buffer.type
+        is_wide = buffer in self.variation.regs
+        if not is_wide and not self.variation.varies(store.index):
+            total = self._across(self._terms(store.value, masks, leaf), leaf, "add")
+            self.out.append(replace(store, value=total))
+            return
+        for copy, mask, value in zip(self.copies, masks, self._vectors(store.value), strict=True):
+            target, index, lanes = self._address(buffer, store.index, copy, mask)
+            if lanes is None and self.branches:
+                if store.accumulate:
+                    old = self._splat(constant(ZERO_OF[leaf]))
+                else:
+                    self.out.append(Load(previous := Reg("old", leaf, lanes=True), target, index))
+                    old = operand_of(previous)
+                value = self._select(mask, value, old, leaf)
+            self.out.append(Store(target, index, value, store.accumulate, store.path, lanes))
+
+    def _check(self, check: Check, masks: Masks) -> None:
+        """Check each active lane. The emitter tests all lanes at once where it can."""
+        parts = inputs(check)
+        columns = [self._vectors(p) if self.variation.varies(p) else [p] * self.jam for p in parts]
+        for mask, row in zip(masks, zip(*columns, strict=True), strict=True):
+            args, rest = row[: len(check.args)], [p for p in row[len(check.args) :] if isinstance(p, Affine)]
+            sweeps = tuple(zip(rest[::2], rest[1::2], strict=True))
+            self.out.append(replace(check, args=args, sweeps=sweeps, mask=mask))
+
+    def _masked_branch(self, branch: If, masks: Masks) -> None:
+        conditions = self._vectors(branch.condition)
+        self.branches += 1
+        for arm, code in ((branch.then, "{0}"), (branch.otherwise, "ks::negate({0})")):
+            if not arm:
+                continue
+            active = [
+                self._let(BOOL, "active", f"ks::both({code}, {{1}})", condition, mask)
+                if mask
+                else self._let(BOOL, "active", code, condition)
+                for condition, mask in zip(conditions, masks, strict=True)
+            ]
+            body = self._nested(arm, active)
+            if _is_harmless(arm):
+                self.out += body
+            else:
+                some = " | ".join(f"{{{k}}}" for k in self.copies)
+                self.out.append(If(self._let(BOOL, "some", f"ks::any({some})", *active, lanes=False), body))
+        self.branches -= 1
+
+
+def _is_harmless(statements: Statements) -> bool:
+    """Whether an arm is so cheap and safe that it may run when no lane takes it."""
+    every = list(walk(statements))
+    safe = all(isinstance(s, Declare | Assign | If) or (isinstance(s, Let) and s.simd) for s in every)
+    return safe and sum(s.cost for s in every if isinstance(s, Let)) < COSTLY
