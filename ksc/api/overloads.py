@@ -143,7 +143,7 @@ class Overload:
         if len(lengths) > 1:
             listed = " and ".join(f"{length} in '{name}'" for length, name in lengths.items())
             raise ArgumentError(f"the mapped axes have different sizes: {listed}")
-        return [leaf for argument in found for leaf in argument]
+        return [leaf for argument in found for leaf in argument] or [None]  # the empty tuple
 
 
 def shaped_like(tangent: list[Leaf], param: Param, primal: list[Leaf], what: str) -> list[Leaf]:
