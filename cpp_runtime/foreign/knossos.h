@@ -5,7 +5,9 @@
 #ifndef KS_KNOSSOS_H  // not `#pragma once`: generated files hold a copy
 #define KS_KNOSSOS_H
 
+#include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstdlib>
 #include <functional>
 #include <memory>

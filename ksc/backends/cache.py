@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from stat import S_ISDIR
 from tempfile import TemporaryDirectory
 
 from platformdirs import user_cache_path
@@ -118,9 +119,9 @@ def _private_folder() -> Path:
 
 def _make_room(needed: int) -> None:
     present = entries()
-    excess = needed + sum(status.st_size for _, status in present) - MAX_BYTES
+    excess = needed + sum(s.st_size for _, s in present if not S_ISDIR(s.st_mode)) - MAX_BYTES
     for path, status in present:
-        if path.name.startswith("build-"):
+        if S_ISDIR(status.st_mode):  # a workspace
             if time.time() - status.st_mtime > _ABANDONED_SECONDS:
                 _remove(path)
         elif excess > 0:
