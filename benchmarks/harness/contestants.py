@@ -76,8 +76,9 @@ class Jax:
         return isolation.call(partial(self._measure_here, workload, seconds))
 
     def _measure_here(self, workload: Workload, seconds: float) -> Measurement | None:
-        from harness import general_jax, gradbench_jax
+        from harness import general_jax, gradbench_jax, jitted
 
+        jitted.start()
         if workload.suite is Suite.GENERAL:
             prepare = partial(general_jax.gradient, getattr(general_jax, workload.program))
         else:

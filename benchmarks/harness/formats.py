@@ -51,12 +51,17 @@ def ba_jacobian(blocks):
     `blocks` holds the values, columns and end offsets of the reprojection rows, and then of the
     weights' rows.
     """
-    values, columns, ends = (
-        np.concatenate([upper.ravel()[:30], lower[:30], lower[-1:]])
-        for upper, lower in zip(*blocks, strict=True)
-    )
-    arrays = {"rows": np.concatenate([[0], ends]), "cols": columns, "vals": values}
-    return {name: np.append(array[:-1][:30], array[-1]) for name, array in arrays.items()}
+    (values, columns, ends), (weight_values, weight_columns, weight_ends) = blocks
+
+    def summary(*pieces):
+        first = np.concatenate([np.ravel(piece)[:30] for piece in pieces])[:30]
+        return np.append(first, pieces[-1][-1])
+
+    return {
+        "rows": summary(0, ends, weight_ends),
+        "cols": summary(columns, weight_columns),
+        "vals": summary(values, weight_values),
+    }
 
 
 def ht_problem(given):

@@ -5,10 +5,12 @@ import numpy as np
 
 from harness.timing import Task
 
-jax.config.update("jax_enable_x64", True)
-# On one core, handing each call to another thread would only cost JAX time.
-jax.config.update("jax_cpu_enable_async_dispatch", False)
-jax.devices()  # Starting the back end is no part of a first call.
+
+def start() -> None:
+    jax.config.update("jax_enable_x64", True)
+    # On one core, handing each call to another thread would only cost JAX time.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    jax.devices()  # Starting the back end is no part of a first call.
 
 
 def recomputed(step):
