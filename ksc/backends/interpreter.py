@@ -36,11 +36,10 @@ from ksc.lang.ir import (
     Var,
 )
 from ksc.lang.symbols import Symbols
-from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor, Type, is_flat
+from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor, Type, is_flat, row_type
 
 Leaves: TypeAlias = tuple[Leaf, ...]
 Observer: TypeAlias = Callable[[Function, Leaves, Leaves, Span | None], None]
-_Task: TypeAlias = Generator[Any, Leaves, Any]
 
 MAX_DEPTH = 500_000  # of calls, branches and loops that are under way at once
 
@@ -99,12 +98,13 @@ class _Machine:
             return np.asarray(x, dtype_of(t.element, self.floats))
         if isinstance(x, np.ndarray):
             return x
-        rows = [self.admitted(row, t.element) for row in x]
-        return arrays.stacked(rows, t, (), self.floats)
+        rows = [self.admitted(row, row_type(t)) for row in x]
+        extents = rows[0].shape[: t.rank - 1] if rows and t.rank > 1 else [0] * (t.rank - 1)
+        return arrays.stacked(rows, t, extents, self.floats)
 
-    def finish(self, task: _Task) -> Leaves:
+    def finish(self, task: Generator[Any, Any, Any]) -> Leaves:
         """See Note [Trampoline]."""
-        stack: list[_Task] = [task]
+        stack = [task]
         message: Any = None
         try:
             while stack:
@@ -138,7 +138,9 @@ class _Machine:
         if self.steps_left < 0:
             raise OutOfSteps("the program ran for more steps than it was allowed")
 
-    def block(self, block: Block, frame: dict[Var, Leaf], site: Span | None) -> _Task:
+    def block(
+        self, block: Block, frame: dict[Var, Leaf], site: Span | None
+    ) -> Generator[Any, Any, Any]:
         """`site` is the program's call that led here, which stands for the prelude's code."""
         for binding in block.bindings:
             op, span = binding.op, binding.span or site
@@ -163,7 +165,7 @@ class _Machine:
 
     def loop(
         self, loop: Loop, outs: Sequence[Var], frame: dict[Var, Leaf], span: Span | None
-    ) -> _Task:
+    ) -> Generator[Any, Any, Any]:
         count = None if loop.count is None else arrays.extent(*self.read([loop.count], frame))
         states: list[Leaf] = []  # for a sum, a list of its total so far, if it has one
         for slot in loop.slots:

@@ -9,7 +9,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from ksc.backends.leaves import UNITS, Array, Leaf, Tape, dtype_of
 from ksc.lang.errors import ExecutionError
 from ksc.lang.ir import Function
 from ksc.lang.types import BOG, STRING, UNIT, Tensor, Type, flattened, is_flat, row_type
+
+Integer: TypeAlias = Any  # Python's, or NumPy's
 
 TAPE_KIND = "interpreter"
 _MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -28,39 +30,39 @@ class Typed(NamedTuple):
     run: Callable[..., Leaf]
 
 
-def extent(n: int) -> int:
+def extent(n: Integer) -> Integer:
     if n < 0:
         raise ExecutionError(f"size {n} is negative")
     return n
 
 
-def bound(i: int, n: int) -> int:
+def bound(i: Integer, n: Integer) -> Integer:
     if not 0 <= i < n:
         raise ExecutionError(f"index {i} is out of range for size {n}")
     return i
 
 
-def _same_size(m: int, n: int) -> None:
+def _same_size(m: Integer, n: Integer) -> None:
     if m != n:
         raise ExecutionError(f"sizes {m} and {n} differ")
 
 
-def at(i: int, x: Array) -> Leaf:
+def at(i: Integer, x: Array) -> Leaf:
     row = x[bound(i, len(x))]
     return None if x.ndim == 1 and x.dtype == UNITS else row
 
 
-def size(axis: int, x: Array) -> int:
+def size(axis: Integer, x: Array) -> Integer:
     return int(x.shape[axis])
 
 
-def check_room(shape: Sequence[int]) -> None:
+def check_room(shape: Sequence[Integer]) -> None:
     needed = 8 * math.prod([max(1, int(extent(n))) for n in shape])
     if needed > _MEMORY:
         raise ExecutionError(f"out of memory: cannot allocate {needed} bytes")
 
 
-def _blank(shape: Sequence[int], element: Type, floats: str) -> Array:
+def _blank(shape: Sequence[Integer], element: Type, floats: str) -> Array:
     """Zeros, or empty places if the elements are tensors."""
     check_room(shape)
     dtype = np.dtype(object) if isinstance(element, Tensor) else dtype_of(element, floats)
@@ -69,7 +71,7 @@ def _blank(shape: Sequence[int], element: Type, floats: str) -> Array:
     return np.zeros(shape, dtype)
 
 
-def stacked(rows: Sequence[Leaf], t: Type, extents: Sequence[int], floats: str) -> Array:
+def stacked(rows: Sequence[Leaf], t: Type, extents: Sequence[Integer], floats: str) -> Array:
     """The tensor of type `t` with these rows, whose leading axes must have these extents."""
     assert isinstance(t, Tensor)
     result = _blank([len(rows), *extents], t.element, floats)
@@ -124,7 +126,7 @@ def plus(function: Function, floats: str, a: Leaf, b: Leaf) -> Leaf:
 
 
 @Typed
-def zeros(function: Function, floats: str, _: Leaf, *extents: int) -> Array:
+def zeros(function: Function, floats: str, _: Leaf, *extents: Integer) -> Array:
     return _blank(extents, function.arg_leaves[0], floats)
 
 
@@ -134,7 +136,7 @@ def zero(function: Function, floats: str, _: Leaf, x: Array) -> Array:
 
 
 @Typed
-def onehot(function: Function, floats: str, like: Array, i: int, v: Leaf) -> Array:
+def onehot(function: Function, floats: str, like: Array, i: Integer, v: Leaf) -> Array:
     result = _zero(like, function.result, floats)
     row, t = at(i, result), row_type(function.result)
     if t != UNIT:

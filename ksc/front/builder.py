@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from ksc.lang.errors import Span
 from ksc.lang.ir import (
@@ -29,7 +30,8 @@ from ksc.lang.types import UNIT, Tuple, Type, leaves, packed
 Hint: TypeAlias = tuple[str, ...]
 
 
-class Value(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Value:
     """What an expression denotes.
 
     A `lam` and `([D f] x)` have no leaves. They exist only while checking, as their `meaning`.
@@ -40,7 +42,8 @@ class Value(NamedTuple):
     meaning: Body | Jacobian | None = None
 
 
-class Jacobian(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Jacobian:
     function: Function
     point: Value
 

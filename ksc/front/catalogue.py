@@ -103,7 +103,7 @@ class Catalogue:
                 self._found[key] = self._declared_for_program(name)
             else:
                 instance = scope.find(name)
-                self._found[key] = instance and self._instantiate(scope, name, instance)
+                self._found[key] = self._instantiate(scope, name, instance) if instance else None
         return self._found[key]
 
     def _declared_for_program(self, name: DerivedFun) -> Function | None:

@@ -18,6 +18,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -279,7 +280,7 @@ class _Checker:
         return self.builder.emit(op, yes.type, self.span(e.span), hint)
 
     def loop(self, e: syntax.CoreLoop, hint: Hint) -> Value:
-        count = e.rounds and self.typed(INTEGER, "the count of a loop", e.rounds).atoms[0]
+        count = self.typed(INTEGER, "the count of a loop", e.rounds).atoms[0] if e.rounds else None
         operands = [[self.check(operand) for operand in slot.operands] for slot in e.slots]
         index, params = Var(e.counter, INTEGER), []
         with self.local_scope():
@@ -350,12 +351,12 @@ class _Checker:
             ):
                 raise CompileError(advice.not_an_operand(name.base, t), e.span)
         if name.type is not None:
-            name = name._replace(type=self.type(name.type, name.span))
+            name = replace(name, type=self.type(name.type, name.span))
         of_prelude = self.in_prelude or e.of_prelude
         function = self.resolver.callee(name, argument.type, of_prelude=of_prelude)
         if name.derivations[:1] == (Derivation.D,):
             inner = self.resolver.callee(
-                name._replace(derivations=name.derivations[1:]),
+                replace(name, derivations=name.derivations[1:]),
                 argument.type,
                 of_prelude=of_prelude,
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ksc.front import advice, patterns, syntax
 from ksc.front.patterns import Guard, Pattern, Schema, Variable
@@ -139,7 +140,7 @@ class _Parser:
     ) -> Definition:
         name = self.name(name_node)
         argument = patterns.packed([parameter.type for parameter in parameters])
-        name = name._replace(type=advice.agreed_base_type(name, argument))
+        name = replace(name, type=advice.agreed_base_type(name, argument))
         return Definition(
             name,
             self.type(result),

@@ -9,28 +9,31 @@ type. Its argument pattern is matched *one way* against the type of a call. Type
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from ksc.lang import types
 from ksc.lang.limits import MAX_RANK
 from ksc.lang.types import UNIT, Lam, LinearMap, Tensor, Tuple, Type
 
 
-class Variable(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Variable:
     name: str
 
     def __str__(self) -> str:
         return self.name
 
 
-class Applied(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Applied:
     """A type constructor or a type function, with a variable somewhere in its arguments."""
 
     head: str
     args: tuple[Pattern, ...]
 
     def __str__(self) -> str:
-        words = ("Vec", self.args[1]) if self[0] == "Tensor" and self.args[0] == 1 else None
+        words = ("Vec", self.args[1]) if self.head == "Tensor" and self.args[0] == 1 else None
         return f"({' '.join(map(str, words or (self.head, *self.args)))})"
 
 
@@ -39,7 +42,8 @@ Pattern: TypeAlias = Ground | Variable | Applied
 Bindings: TypeAlias = Mapping[str, Ground]
 
 
-class Guard(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Guard:
     """`(is T A B...)`: T is one of these types. `(holds T A B...)`: each of its scalars is."""
 
     of_scalars: bool
@@ -51,7 +55,8 @@ class Guard(NamedTuple):
         return f"{self.subject} {verb} {' or '.join(map(str, self.choices))}"
 
 
-class Schema(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Schema:
     variables: frozenset[str] = frozenset()
     guards: tuple[Guard, ...] = ()
 

@@ -6,8 +6,9 @@ import math
 import re
 import unicodedata
 from bisect import bisect_right
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import sexpdata
 
@@ -15,24 +16,28 @@ from ksc.lang.errors import CompileError, Source, Span
 from ksc.lang.limits import FORMAT_VERSION, MAX_SOURCE_CHARACTERS
 
 
-class Word(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Word:
     text: str
     span: Span
 
 
-class Literal(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Literal:
     value: bool | int | float | str
     span: Span
 
 
-class Form(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Form:
     """`(items)`"""
 
     items: list[Node]
     span: Span
 
 
-class Bracketed(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Bracketed:
     """`[items]`"""
 
     items: list[Node]
@@ -84,7 +89,7 @@ class _Reader(sexpdata.Parser):
     """sexpdata's scanner, with positions, block comments, Haskell's strings and no recursion."""
 
     def __init__(self, source: Source) -> None:
-        super().__init__(source.text.removeprefix("\ufeff"))
+        super().__init__(source.text.removeprefix("\ufeff"))  # type: ignore[no-untyped-call]
         self.source = source
         self.line_starts = [0, *(end.end() for end in re.finditer("\n", self.string))]
         # A backslash is a letter like any other, and `#` can only start a comment.
@@ -118,7 +123,7 @@ class _Reader(sexpdata.Parser):
             elif char == "#":
                 at = self.skip_comment(start)
             else:
-                at, token = self.parse_atom(start)
+                at, token = self.parse_atom(start)  # type: ignore[no-untyped-call]
                 items.append(_word_or_literal(token, self.span(start, at - start)))
         if unclosed:
             opened = unclosed[-1][0]

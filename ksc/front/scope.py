@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from ksc.front import patterns
 from ksc.front.parser import parse
@@ -20,7 +21,8 @@ Generator: TypeAlias = Callable[[str, Type], str | None]
 _Key: TypeAlias = tuple[tuple[Derivation, ...], str]
 
 
-class Instance(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Instance:
     """A definition, with values for its type variables."""
 
     definition: Definition
@@ -68,7 +70,7 @@ class Scope:
         for generator in self._generators:
             text = generator(name.base.name, argument)
             if text and (found := _generated(text).find(name)):
-                return found._replace(generated=True)
+                return replace(found, generated=True)
         return None
 
     def associations(self, name: DerivedFun) -> list[tuple[Assoc, Bindings]]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from ksc.front import patterns
 from ksc.front.patterns import Pattern, Schema
@@ -12,7 +13,8 @@ from ksc.lang.ir import Directive
 from ksc.lang.names import Derivation
 
 
-class Name(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Name:
     """A function's name. `type` is the base function's argument type, if it is known."""
 
     derivations: tuple[Derivation, ...]
@@ -27,12 +29,14 @@ class Name(NamedTuple):
         return text
 
 
-class Parameter(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Parameter:
     name: str
     type: Pattern
 
 
-class Apply(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Apply:
     """A call. `($prelude (f ...))` is one that looks past the program's own functions."""
 
     name: Name
@@ -41,19 +45,22 @@ class Apply(NamedTuple):
     of_prelude: bool = False
 
 
-class MakeTuple(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class MakeTuple:
     members: tuple[Expr, ...]
     span: Span
 
 
-class Conditional(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Conditional:
     condition: Expr
     then: Expr
     otherwise: Expr
     span: Span
 
 
-class Bind(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Bind:
     """One name for a value, or a list of names for the members of a tuple."""
 
     target: str | tuple[str, ...]
@@ -61,12 +68,14 @@ class Bind(NamedTuple):
     span: Span
 
 
-class Assert(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Assert:
     condition: Expr
     span: Span
 
 
-class Let(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Let:
     """A whole chain of `let` and `assert`, so that its length costs no depth."""
 
     steps: tuple[Bind | Assert, ...]
@@ -74,30 +83,35 @@ class Let(NamedTuple):
     span: Span
 
 
-class Lambda(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Lambda:
     parameter: Parameter
     body: Expr
     span: Span
 
 
-class Dummy(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Dummy:
     type: Pattern
     span: Span
 
 
-class As(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class As:
     type: Pattern
     value: Expr
     span: Span
 
 
-class With(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class With:
     directive: Directive
     region: Expr
     span: Span
 
 
-class LoopSlot(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class LoopSlot:
     """`(carry NAME init)`, `(sum init)`, `(sum)`, `(stack extent...)` or `(more)`."""
 
     kind: str
@@ -106,7 +120,8 @@ class LoopSlot(NamedTuple):
     span: Span
 
 
-class CoreLoop(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class CoreLoop:
     counter: str
     rounds: Expr | None
     slots: tuple[LoopSlot, ...]
@@ -119,7 +134,8 @@ Expr: TypeAlias = (
 )
 
 
-class Assoc(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Assoc:
     """In the class `kind`, `value` stands for the function `name`."""
 
     kind: str
@@ -129,7 +145,8 @@ class Assoc(NamedTuple):
     span: Span
 
 
-class Definition(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Definition:
     """A `def`, or with no body an `edef`. Its name is fully typed."""
 
     name: Name
@@ -141,12 +158,14 @@ class Definition(NamedTuple):
     span: Span
 
 
-class Gdef(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Gdef:
     name: Name
     span: Span
 
 
-class Rule(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Rule:
     label: str
     parameters: tuple[Parameter, ...]
     lhs: Expr

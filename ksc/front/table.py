@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 
 from ksc.front import generators, parser, patterns, syntax
@@ -131,7 +132,7 @@ class SymbolTable(Catalogue):
             if len(overloads) != 1 or overloads[0].schema.variables:
                 cause = f"`{name.base}` has several types: write [{name.base} TYPE]"
                 raise CompileError(cause, span)
-            name = name._replace(type=overloads[0].name.type)
+            name = replace(name, type=overloads[0].name.type)
         return self.lookup(_full_name(name), span)
 
     def _load_association(self, assoc: Assoc, function: Function) -> None:
