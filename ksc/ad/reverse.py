@@ -37,6 +37,7 @@ from ksc.lang.ir import (
 )
 from ksc.lang.names import Derivation
 from ksc.lang.types import BOG, INTEGER, Tensor, Type, has_derivative, tangent
+from ksc.opt.builder import Builder
 
 Passes: TypeAlias = Callable[[Function, Mask], tuple[Function, Function]]
 
@@ -198,8 +199,10 @@ class _Sweep:
         saved = [Var(var.name, var.type) for var in stored]
         forwards = []
         for (forward, _, _), tape in zip(arms, tapes, strict=True):
-            extra = [var if var in tape.stored else b.placeholder(var.type) for var in stored]
-            forwards.append(Block(forward.bindings, (*forward.results, *extra)))
+            blanks = Builder(self.facts)
+            extra = [var if var in tape.stored else blanks.placeholder(var.type) for var in stored]
+            bindings = (*forward.bindings, *blanks.scopes[0].bindings)
+            forwards.append(Block(bindings, (*forward.results, *extra)))
         binding = self._taping(binding, If(branch.condition, *forwards), saved)
 
         def reverse_of(tape: Tape) -> Callable[[], Sequence[Atom]]:

@@ -5,18 +5,24 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from typing import TypeAlias
 
 from ksc.lang.errors import CompileError
-from ksc.lang.ir import NOTHING, Block, Body, Function, Origin, Var, helper
+from ksc.lang.ir import NOTHING, Block, Body, Directive, Function, Origin, Var, helper
 from ksc.lang.symbols import Symbols
 from ksc.lang.verifier import verify
-from ksc.opt import pipeline
+from ksc.opt import directives, pipeline
 from ksc.opt.facts import Facts
-from ksc.opt.inline import choose_inlined
+from ksc.opt.inline import callees, choose_inlined
 from ksc.opt.pipeline import Pass, Pipeline, Refusal
+from ksc.opt.replace import Replacer
 from ksc.opt.rewrite import apply_rewrites
-from ksc.opt.simplify import LOOP_DIRECTIVES, simplify
+from ksc.opt.simplify import simplify
 from ksc.opt.tail_calls import loop_tail_calls
+
+# Runs a pass, which it is given along with the job, and may note what it sees.
+Watcher: TypeAlias = Callable[[Pass, "Job", Callable[[], Body | Refusal]], Body | Refusal]
 
 
 def checked(body: Body, stage: str) -> Body:
@@ -26,44 +32,82 @@ def checked(body: Body, stage: str) -> Body:
     return body
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Job:
-    """One body on its way through the pipeline.
+    """One body on its way through a pipeline.
 
     Until the job is `final`, the body may yet be differentiated, and so calls of functions with
     hand-written rules must stay calls.
+
+    Inlining hides calls and reveals others, and `replace` must see them all wherever it stands.
+    So what is inlined after it is replaced too, and what it will replace is not inlined before it.
     """
 
     optimiser: Optimiser
+    passes: Pipeline
     owner: Function | None
     final: bool
+    replaced: tuple[str, ...] = ()  # the classes so far
 
     @property
     def facts(self) -> Facts:
         return self.optimiser.facts
 
+    def run(self, body: Body) -> Body:
+        result = pipeline.run(self.passes, body, self)
+        if isinstance(result, Refusal):
+            raise CompileError(result.reason, result.span or (self.owner and self.owner.span))
+        return result
+
+    def attempt(self, passes: Pipeline, body: Body) -> Body | Refusal:
+        """Passes that refuse leave no trace."""
+        before = self.replaced
+        result = pipeline.run(passes, body, self)
+        if isinstance(result, Refusal):
+            self.replaced = before
+        return result
+
     def run_pass(self, step: Pass, body: Body) -> Body | Refusal:
-        result = step.run(body, self, step.argument) if step.run else body
+        if (run := step.run) is None:
+            return body
+        result = self.optimiser.watcher(step, self, lambda: run(body, self, step.argument))
         if isinstance(result, Body) and result is not body:
             checked(result, str(step))
         return result
 
+    def replace(self, body: Body, kind: str) -> Body:
+        if kind not in self.replaced:
+            self.replaced += (kind,)
+        return self.optimiser.replacer.replaced(body, self.owner, [kind])
+
     def inline(self, body: Body) -> Body:
+        replacer = self.optimiser.replacer
+        to_come = [kind for kind in classes_of(self.passes) if kind not in self.replaced]
+
+        @cache
         def body_of(function: Function) -> Body | None:
-            if not self.final and self.facts.has_rules(function):
+            keeps_rules = not self.final and self.facts.has_rules(function)
+            if keeps_rules or replacer.is_replaceable(function, to_come):
                 return None
-            return self.optimiser.prepared(function)
+            return replacer.replaced(self.optimiser.prepared(function), function, self.replaced)
 
         chosen = choose_inlined(body, self.owner, body_of)
-        body = simplify(body, self.facts, lambda f: self.optimiser.prepared(f) if f in chosen else f)
+        body = simplify(body, self.facts, lambda f: (f in chosen and body_of(f)) or f)
         # Inlining turns mutual recursion into a function that calls itself.
         return loop_tail_calls(self.owner, body, self.facts) if self.owner else body
+
+
+def classes_of(passes: Pipeline) -> list[str]:
+    """The classes that a pipeline replaces."""
+    return [step.argument for step in pipeline.passes_of(passes) if step.name == "replace"]
 
 
 class Optimiser:
     def __init__(self, symbols: Symbols, passes: Pipeline) -> None:
         self.facts = Facts(symbols)
         self.passes = passes
+        self.replacer = Replacer(symbols)
+        self.watcher: Watcher = lambda step, job, run: run()
         self._prepared: dict[Function, Body] = {}
         self._optimised: dict[tuple[Function, bool], Body] = {}
         self._silent: dict[Function, Function] = {}
@@ -75,31 +119,45 @@ class Optimiser:
             assert body is not None
             if function.origin is Origin.USER or function.directive:
                 body = apply_rewrites(body, self.facts)
-            body = loop_tail_calls(function, body, self.facts)
-            directive = function.directive
-            if directive and directive.kind not in LOOP_DIRECTIVES | {"inline"}:
-                body = self._run(pipeline.parse(str(directive), directive.span), body, function)
-            self._prepared[function] = checked(body, "tail calls")
+            body = self._prepared[function] = loop_tail_calls(function, body, self.facts)
+            checked(body, "tail calls")
+            if function.directive:
+                body = self._prepared[function] = self._directed(function, function.directive, body)
         return body
+
+    def _directed(self, region: Function, directive: Directive, body: Body) -> Body:
+        """Honours a directive that is not about loops. Those wait until the region is inlined."""
+        if directive.kind == "inline":
+            for callee in callees(body.block):
+                if callee in callees(self.prepared(callee).block):
+                    obstacle = f"`{callee.name.base.name}` is recursive"
+                    raise directives.refused(directive, obstacle, "write it as a loop")
+        if (passes := directives.check(directive)) is None:
+            return body
+        job = Job(self, passes, region, final=False)
+        body = job.run(body)
+        if job.replaced:  # the region's callees serve other code too, so it needs copies of them
+            body = job.inline(body)
+            for callee in callees(body.block):
+                inside = [f for f in self.replacer.code_of(callee) if isinstance(f, Function)]
+                if any(self._would_change(f, job.replaced) for f in inside):
+                    obstacle = f"`{callee.name.base.name}` cannot be inlined here"
+                    raise directives.refused(directive, obstacle, "name the pass in --passes")
+        return body
+
+    def _would_change(self, function: Function, kinds: tuple[str, ...]) -> bool:
+        body = None if function.origin is Origin.DERIVED else function.body
+        return body is not None and self.replacer.replaced(body, function, kinds) is not body
 
     def optimised(self, function: Function, *, final: bool = False) -> Body:
         if (body := self._optimised.get((function, final))) is None:
-            body = self._run(self.passes, self.prepared(function), function, final=final)
+            body = Job(self, self.passes, function, final).run(self.prepared(function))
             self._optimised[function, final] = body
         return body
 
     def optimise(self, body: Body) -> Body:
         """Optimise an anonymous body that is about to be differentiated."""
-        return self._run(self.passes, body, None)
-
-    def _run(
-        self, passes: Pipeline, body: Body, owner: Function | None, *, final: bool = False
-    ) -> Body:
-        result = pipeline.run(passes, body, Job(self, owner, final))
-        if isinstance(result, Refusal):
-            region = owner.directive.span if owner and owner.directive else None
-            raise CompileError(result.reason, result.span or region or (owner and owner.span))
-        return result
+        return Job(self, self.passes, None, final=False).run(body)
 
     def silenced(self, body: Body) -> Body:
         """The same computation with no output. Derivatives are silent."""

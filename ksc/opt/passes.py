@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-from ksc.lang.ir import Body, Call, Function, walk
+from ksc.lang.ir import Body, Call, walk
 from ksc.opt.contract import find_contractions
 from ksc.opt.fuse import fuse
 from ksc.opt.hoist import hoist
 from ksc.opt.optimiser import Job
-from ksc.opt.pipeline import PASSES, Pass, Refusal, parse
+from ksc.opt.pipeline import PASSES, Named, Pass, parse
 from ksc.opt.simplify import simplify
-
-
-def _replace(body: Body, job: Job, kind: str) -> Body | Refusal:
-    """Replace every call of a function that has an associate in the class `kind`."""
-    if not kind:
-        return Refusal("the pass replace needs a class, as in replace:stable")
-    return body
 
 
 def _simplify(body: Body, job: Job, _: str) -> Body:
@@ -33,17 +26,30 @@ def _census(body: Body) -> list[object]:
 
 
 for _pass in (
-    Pass("inline", lambda body, job, _: job.inline(body)),
-    Pass("simplify", _simplify),
-    Pass("hoist", lambda body, job, _: hoist(body, job.facts)),
-    Pass("fuse", lambda body, job, _: fuse(body, job.facts)),
-    Pass("contract", lambda body, job, _: find_contractions(body, job.facts)),
-    Pass("replace", _replace),
-    Pass("bounds", None),
-    Pass("vectorize", None),
-    Pass("parallel", None),
+    Pass("inline", lambda body, job, _: job.inline(body), "put functions in place of their calls"),
+    Pass("simplify", _simplify, "fold constants, share equal work and drop unused work"),
+    Pass("hoist", lambda body, job, _: hoist(body, job.facts), "move work out of loops"),
+    Pass("fuse", lambda body, job, _: fuse(body, job.facts), "join loops, to save temporaries"),
+    Pass(
+        "contract",
+        lambda body, job, _: find_contractions(body, job.facts),
+        "recognise matrix products",
+    ),
+    Pass(
+        "replace",
+        lambda body, job, kind: job.replace(body, kind),
+        "call each function's associate in the class instead",
+        parameter="CLASS",
+    ),
+    Pass("skip", lambda body, job, _: body, "do nothing"),
+    Pass("bounds", None, "remove bounds checks that cannot fail"),
+    Pass("vectorize", None, "run loops on vector lanes where that pays"),
+    Pass("parallel", None, "run loops on threads where that pays"),
 ):
-    PASSES[_pass.name] = _pass
+    PASSES.add(_pass.name, _pass)
 
-PASSES["loops"] = parse("inline,fix(fix(hoist,fuse),contract,simplify),bounds,vectorize,parallel")
-PASSES["default"] = parse("loops,replace:blas")
+for _name, _text in {
+    "loops": "inline,fix(fix(hoist,fuse),contract,simplify),bounds,vectorize,parallel",
+    "default": "loops,replace:blas",
+}.items():
+    PASSES.add(_name, Named(_name, parse(_text)))

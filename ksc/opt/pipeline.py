@@ -1,20 +1,20 @@
 """Passes as named values, and the ways in which they compose.
 
-    pipeline = choice ("," choice)*        one after another
-    choice   = step ("|" step)*            the first that does not refuse
-    step     = NAME | NAME ":" ARGUMENT | "fix(" pipeline ")" | "(" pipeline ")"
+pipeline = choice ("," choice)*        one after another
+choice   = step ("|" step)*            the first that does not refuse
+step     = NAME | NAME ":" ARGUMENT | "fix(" pipeline ")" | "(" pipeline ")"
 """
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 from ksc.lang.errors import CompileError, Span
 from ksc.lang.ir import Body
+from ksc.lang.registry import Point
 
 if TYPE_CHECKING:
     from ksc.opt.optimiser import Job
@@ -38,10 +38,13 @@ class Pass:
     """`run` takes a body, its job and the pass's argument. It gives that very body if it is done.
 
     A pass with no `run` works on the loop IR: the back end asks whether the pipeline names it.
+    A pass that has a `parameter`, such as "CLASS", needs an argument; any other takes none.
     """
 
     name: str
     run: Transformation | None
+    summary: str = ""
+    parameter: str = ""
     argument: str = ""
 
     def __str__(self) -> str:
@@ -72,42 +75,58 @@ class Fix:
         return f"fix({self.step})"
 
 
-Pipeline: TypeAlias = Pass | Sequence | Choice | Fix
+@dataclass(frozen=True, slots=True)
+class Named:
+    name: str
+    step: Pipeline
 
-PASSES: dict[str, Pipeline] = {}
+    def __str__(self) -> str:
+        return self.name
+
+
+Pipeline: TypeAlias = Pass | Sequence | Choice | Fix | Named
+
+PASSES: Point[Pass | Named] = Point("pass")
 
 
 def run(pipeline: Pipeline, body: Body, job: Job) -> Body | Refusal:
-    result: Body | Refusal = body
     match pipeline:
         case Pass():
             return job.run_pass(pipeline, body)
+        case Named(_, step):
+            return run(step, body, job)
         case Sequence(steps):
             for step in steps:
-                if isinstance(result, Body):
-                    result = run(step, result, job)
-        case Choice(options):
+                if isinstance(result := run(step, body, job), Refusal):
+                    return result
+                body = result
+        case Choice((*options, last)):
             for option in options:
-                if isinstance(result := run(option, body, job), Body):
-                    break
+                if isinstance(result := job.attempt(option, body), Body):
+                    return result
+            return run(last, body, job)
         case Fix(step):
-            for _ in range(_ROUNDS):
-                result = run(step, body, job)
-                if result is body or isinstance(result, Refusal):
+            for done in range(_ROUNDS):
+                result = job.attempt(step, body)
+                if isinstance(result, Refusal):  # after a round, that means there is no more to do
+                    return body if done else result
+                if result is body:
                     break
                 body = result
-    return result
+    return body
 
 
-def passes_of(pipeline: Pipeline) -> Iterator[Pass]:
+def passes_of(pipeline: Pipeline, *, within_names: bool = True) -> Iterator[Pass]:
     match pipeline:
         case Pass():
             yield pipeline
-        case Fix(step):
-            yield from passes_of(step)
+        case Named() if not within_names:
+            pass
+        case Fix(step) | Named(_, step):
+            yield from passes_of(step, within_names=within_names)
         case Sequence(parts) | Choice(parts):
             for part in parts:
-                yield from passes_of(part)
+                yield from passes_of(part, within_names=within_names)
 
 
 def parse(text: str, span: Span | None = None) -> Pipeline:
@@ -143,15 +162,25 @@ def parse(text: str, span: Span | None = None) -> Pipeline:
             if not take(")"):
                 raise fault("a ( is not closed")
             return Fix(inner) if repeated else inner
-        if repeated or not tokens or tokens[-1] in "),|":
+        if repeated:
+            raise fault("fix needs passes in brackets, as in fix(hoist,fuse)")
+        if not tokens or tokens[-1] in "),|":
             raise fault("a pass is missing")
-        name, _, argument = tokens.pop().partition(":")
-        if (known := PASSES.get(name)) is None:
-            nearest = difflib.get_close_matches(name, PASSES, 1) or [", ".join(PASSES)]
-            raise fault(f"there is no pass {name}; try {nearest[0]}")
-        return Pass(known.name, known.run, argument) if isinstance(known, Pass) else known
+        return named(tokens.pop())
 
-    pipeline = sequence() if tokens else Sequence(())
+    def named(word: str) -> Pipeline:
+        name, colon, argument = word.partition(":")
+        if (known := PASSES.get(name)) is None:
+            raise fault(PASSES.missing(name))
+        if isinstance(known, Pass) and known.parameter:
+            if not argument:
+                raise fault(f"`{name}` needs an argument: write {name}:{known.parameter}")
+            return replace(known, argument=argument)
+        if colon:
+            raise fault(f"`{name}` takes no argument")
+        return known
+
+    pipeline = sequence() if tokens else PASSES["skip"]
     if tokens:
         raise fault(f"unexpected {tokens[-1]}")
     return pipeline
