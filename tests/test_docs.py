@@ -57,6 +57,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
         (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    for extra in re.findall(r"import (torch|jax|dask|IPython)\b", page.read_text(encoding="utf-8")):
+        pytest.importorskip(extra)
     variables = {"__name__": "__main__"}
     for kind, title, text in BLOCK.findall(page.read_text(encoding="utf-8")):
         if title:
