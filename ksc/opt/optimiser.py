@@ -170,7 +170,9 @@ class Optimiser:
             return Body(tuple(Var("x", t) for t in function.arg_leaves), Block((), (NOTHING,)))
         if function not in self._silent:
             hint = f"{function.name.base.name}$silent"
-            twin = self._silent[function] = helper(hint, function.arg_leaves, function.result_leaves)
+            twin = self._silent[function] = helper(
+                hint, function.arg_leaves, function.result_leaves
+            )
             twin.define = self._silent_definition(function)
             twin.span, twin.directive = function.span, function.directive
             self.facts.declare_silent(twin, rules_from=function)
