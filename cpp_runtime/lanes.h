@@ -64,6 +64,19 @@ KS_INLINE auto at(Vector v, int lane) {
     return v[lane];
 }
 
+// The last `count` lanes of `earlier`, and then the first lanes of `later`.
+template <int count, int... lane>
+KS_INLINE Floats shift(Floats earlier, Floats later) {
+    if constexpr (sizeof...(lane) < width)
+        return shift<count, lane..., width - count + sizeof...(lane)>(earlier, later);
+    else
+#ifdef __clang__
+        return __builtin_shufflevector(earlier, later, lane...);
+#else
+        return __builtin_shuffle(earlier, later, Mask{lane...});
+#endif
+}
+
 // Comparison and logic
 
 KS_INLINE Bool truth(Bool x) { return x; }

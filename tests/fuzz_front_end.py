@@ -60,7 +60,7 @@ def mutant(rng):
             tokens[place] * 2,
             [chr(rng.randrange(0x250))],
         ]
-        tokens[place] = rng.choice(options)
+        tokens[place] = rng.choice(options) or ["x"]
     return " ".join(tokens)
 
 

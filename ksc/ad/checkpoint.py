@@ -8,12 +8,9 @@ states of one segment at a time; the forward pass runs twice.
 
 from __future__ import annotations
 
-
-
 from ksc.ad.tape import RECOMPUTE
 from ksc.lang.errors import CompileError
 from ksc.lang.ir import Atom, Body, Carry, Loop, Slot, Stack, Sum, Var, integer, walk
-
 from ksc.opt.builder import Atoms
 from ksc.opt.facts import Facts
 from ksc.opt.simplify import Env, Simplifier

@@ -81,7 +81,9 @@ class Derivatives:
     # Callees that were not inlined. Their signatures are known before their bodies, as recursion
     # requires, and they take and give derivatives for active leaves only.
 
-    def _helper(self, of: Function, suffix: str, params: Sequence[Type], results: Sequence[Type]) -> Function:
+    def _helper(
+        self, of: Function, suffix: str, params: Sequence[Type], results: Sequence[Type]
+    ) -> Function:
         function = helper(f"{of.name.base.name}${suffix}", params, results)
         function.span = of.span
         self._orders[function] = self._orders.get(of, 0) + 1
@@ -92,14 +94,18 @@ class Derivatives:
 
     def _dual(self, function: Function, wrt: Mask) -> Function:
         args, results = function.arg_leaves, function.result_leaves
-        dual = self._helper(function, "fwd", [*args, *_tangents(args, wrt)], [*results, *_tangents(results)])
+        dual = self._helper(
+            function, "fwd", [*args, *_tangents(args, wrt)], [*results, *_tangents(results)]
+        )
         dual.define = lambda: self.forward(self.optimiser.optimised(function), wrt)
         return dual
 
     def _passes(self, function: Function, wrt: Mask) -> tuple[Function, Function]:
         args, results = function.arg_leaves, function.result_leaves
         first = self._helper(function, "suffwdpass", args, [*results, BOG])
-        second = self._helper(function, "sufrevpass", [*args, *_tangents(results), BOG], _tangents(args, wrt))
+        second = self._helper(
+            function, "sufrevpass", [*args, *_tangents(results), BOG], _tangents(args, wrt)
+        )
 
         @cache
         def both() -> tuple[Body, Body]:
@@ -128,7 +134,9 @@ class Derivatives:
         names = [param.name for param in primal.params]
 
         def fwd(b: Simplifier, args: Sequence[Atom]) -> Atoms:
-            both = b.inline(self.forward(primal, wrt), [*args[:count], *_differentiable(args[count:])])
+            both = b.inline(
+                self.forward(primal, wrt), [*args[:count], *_differentiable(args[count:])]
+            )
             outputs = len(function.result_leaves)
             return with_units(b, both[outputs:], both[:outputs])
 
@@ -153,7 +161,11 @@ class Derivatives:
 
     def _call_of(self, function: Function, derived: Function) -> Body:
         """x -> f x, so that rules apply to f itself; but a rule may rest on a generated sibling."""
-        rules = [self.facts.rule(kind, function) for kind in (Derivation.REV, Derivation.SUFREV)] if derived.name.derivations[0] is not Derivation.FWD else []
+        rules = (
+            [self.facts.rule(kind, function) for kind in (Derivation.REV, Derivation.SUFREV)]
+            if derived.name.derivations[0] is not Derivation.FWD
+            else []
+        )
         if function.body and any(r and r.body and derived in callees(r.body.block) for r in rules):
             return self.optimiser.prepared(function)
 
@@ -167,9 +179,13 @@ class Derivatives:
     def _make_whole_passes(self, function: Function) -> tuple[Body, Body]:
         derived = self.facts.symbols.derived(Derivation.SUFFWDPASS, function)
         wrt = tuple(map(has_derivative, function.arg_leaves))
-        return self.whole_passes(self._call_of(function, derived), wrt, [True] * len(wrt), function.result_leaves)
+        return self.whole_passes(
+            self._call_of(function, derived), wrt, [True] * len(wrt), function.result_leaves
+        )
 
-    def whole_passes(self, primal: Body, wrt: Mask, given: Sequence[bool], declared: Sequence[Type]) -> tuple[Body, Body]:
+    def whole_passes(
+        self, primal: Body, wrt: Mask, given: Sequence[bool], declared: Sequence[Type]
+    ) -> tuple[Body, Body]:
         """Passes that take a cotangent for every result leaf and give one for each `given` leaf."""
         sweeps = self.reverse(primal, wrt, declared)
         b = Simplifier(self.facts, sweeps.params)
@@ -183,10 +199,11 @@ class Derivatives:
         reverse = Block((*sweeps.reverse.bindings, *zeros), tuple(padded))
         active_seeds = iter(sweeps.seeds)
         seeds = tuple(
-            next(active_seeds) if has_derivative(t) else Var("seed", tangent(t))
-            for t in declared
+            next(active_seeds) if has_derivative(t) else Var("seed", tangent(t)) for t in declared
         )
-        return self.split(Sweeps(sweeps.params, sweeps.forward, seeds, reverse), with_arguments=False)
+        return self.split(
+            Sweeps(sweeps.params, sweeps.forward, seeds, reverse), with_arguments=False
+        )
 
     def _shape(self, function: Function, primal: Body) -> Body:
         """shape (f x), from which the simplifier drops all that the shape does not need."""

@@ -80,7 +80,9 @@ def _cotangent_of(var: Var) -> Var:
 class _Sweep:
     """Each method takes a piece of the program twice: as it was, and in single use form."""
 
-    def __init__(self, rules: Rules, passes: Passes, active: set[Atom], params: Sequence[Var]) -> None:
+    def __init__(
+        self, rules: Rules, passes: Passes, active: set[Atom], params: Sequence[Var]
+    ) -> None:
         self.rules, self.passes, self.active = rules, passes, active
         self.facts = rules.facts
         self.b = rules.builder(params)
@@ -103,7 +105,9 @@ class _Sweep:
         for step in suf.bindings:
             match step.op:
                 case Call(_, (Var() as source,)) if step.outs[0] not in original:
-                    self.originals.update(dict.fromkeys(step.outs, self.originals.get(source, source)))
+                    self.originals.update(
+                        dict.fromkeys(step.outs, self.originals.get(source, source))
+                    )
         taping: dict[Binding, Binding] = {}
         for step in reversed(suf.bindings):
             incoming = [self.cotangents.pop(out, None) for out in step.outs]
@@ -184,7 +188,10 @@ class _Sweep:
         """y = if c then f x else g x   =>   dx = if c then [rev f] x dy else [rev g] x dy"""
         b, captured = self.b, self._captured(twin)
         arms = []
-        for arm, suf, taken in ((branch.then, twin.then, True), (branch.otherwise, twin.otherwise, False)):
+        for arm, suf, taken in (
+            (branch.then, twin.then, True),
+            (branch.otherwise, twin.otherwise, False),
+        ):
             with b.branch_scope(branch.condition, taken=taken) as scope:
                 forward = self.block(arm, suf, incoming)
                 found = {var: self.cotangents.pop(copy, None) for var, copy in captured.items()}
@@ -228,7 +235,9 @@ class _Sweep:
         count = loop.count or binding.outs[0]
         carried = {
             position: Carry(_cotangent_of(slot.param), materialised(b, dy, out))
-            for position, (slot, dy, out) in enumerate(zip(loop.slots, incoming, binding.outs, strict=True))
+            for position, (slot, dy, out) in enumerate(
+                zip(loop.slots, incoming, binding.outs, strict=True)
+            )
             if isinstance(slot, Carry) and slot.param in self.active
         }
         params = [slot.param for slot in loop.slots if isinstance(slot, Carry)]

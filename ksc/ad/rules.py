@@ -62,7 +62,9 @@ class Rules:
                 if rule and rule.define:
                     body = simplify(self._body(rule), self.facts)
                     tangents = body.params[len(found) :]
-                    found = [a and d in body.block.free for a, d in zip(found, tangents, strict=True)]
+                    found = [
+                        a and d in body.block.free for a, d in zip(found, tangents, strict=True)
+                    ]
             self._differentiable[function] = tuple(found)
         return self._differentiable[function]
 

@@ -54,8 +54,14 @@ def jacobian(
         found = {k: dict(zip(outputs, columns(k), strict=True)) for k in inputs}
         return [_transposed(b, found[k][j], args[k], results[j]) for j in outputs for k in inputs]
 
-    rows, columns = (_count(b, atoms) for atoms in ([results[j] for j in outputs], [args[k] for k in inputs]))
-    is_wide = b.prim("lt", b.prim("mul", rows, integer(_REVERSE_COST)), b.prim("add", columns, integer(_REVERSE_COST)))
+    rows, columns = (
+        _count(b, atoms) for atoms in ([results[j] for j in outputs], [args[k] for k in inputs])
+    )
+    is_wide = b.prim(
+        "lt",
+        b.prim("mul", rows, integer(_REVERSE_COST)),
+        b.prim("add", columns, integer(_REVERSE_COST)),
+    )
     computed = b.branch(is_wide, by_rows, by_columns) if inputs and outputs else ()
     blocks = dict(zip([(j, k) for j in outputs for k in inputs], computed, strict=True))
 
@@ -76,14 +82,14 @@ def _at(b: Simplifier, array: Atom, path: Path) -> Atom:
     return array
 
 
-def _over(b: Simplifier, like: Atom, code: Callable[[Path], Sequence[Atom]], path: Path = ()) -> Atoms:
+def _over(
+    b: Simplifier, like: Atom, code: Callable[[Path], Sequence[Atom]], path: Path = ()
+) -> Atoms:
     """Arrays shaped like a leaf, with the results of `code` in place of each scalar."""
     if not isinstance(like.type, Tensor):
         return tuple(code(path))
     shape = b.zero_like(like)
-    return b.tabulate(
-        b.size(shape), lambda i: _over(b, _row_shape(b, shape, i), code, (*path, i))
-    )
+    return b.tabulate(b.size(shape), lambda i: _over(b, _row_shape(b, shape, i), code, (*path, i)))
 
 
 def _row_shape(b: Simplifier, shape: Atom, index: Atom) -> Atom:
@@ -124,6 +130,10 @@ def _count(b: Simplifier, arrays: Sequence[Atom]) -> Atom:
                 count = b.prim("mul", count, b.size(array, axis))
         elif isinstance(array.type, Tensor):
             shape = b.zero_like(array)
-            (count,) = b.loop(b.size(shape), [Sum(ZERO[INTEGER])], lambda i, s=shape: [_count(b, [b.prim("$at", i, s)])])  # type: ignore[misc]
+            (count,) = b.loop(
+                b.size(shape),
+                [Sum(ZERO[INTEGER])],
+                lambda i, s=shape: [_count(b, [b.prim("$at", i, s)])],
+            )  # type: ignore[misc]
         total = b.prim("add", total, count)
     return total

@@ -95,18 +95,30 @@ class _Stager:
     def _grad(self, b: Simplifier, args: Sequence[Atom], wrt: Wrt, *, with_value: bool) -> Atoms:
         args = args[: self.arity]
         mask = self._mask(_types(args), wrt.positions)
-        value, pull_back = run_forward(b, self.derivatives.reverse(self._body(_types(args)), mask), args)
-        found = dict(zip([k for k, active in enumerate(mask) if active], pull_back([ONE]), strict=True))
+        value, pull_back = run_forward(
+            b, self.derivatives.reverse(self._body(_types(args)), mask), args
+        )
+        found = dict(
+            zip([k for k, active in enumerate(mask) if active], pull_back([ONE]), strict=True)
+        )
         chosen = self.inner.leaves_of(*wrt.positions)
-        gradient = with_units(b, [found[k] for k in chosen if k in found], [args[k] for k in chosen])
+        gradient = with_units(
+            b, [found[k] for k in chosen if k in found], [args[k] for k in chosen]
+        )
         return (*value, *gradient) if with_value else gradient
 
-    def _jvp(self, b: Simplifier, args: Sequence[Atom], wrt: Sequence[int], directions: Sequence[Atom]) -> Atoms:
+    def _jvp(
+        self, b: Simplifier, args: Sequence[Atom], wrt: Sequence[int], directions: Sequence[Atom]
+    ) -> Atoms:
         mask = self._mask(_types(args), wrt)
         given = dict(zip(self.inner.leaves_of(*wrt), directions, strict=False))
         # Adding a zero of the argument's shape checks the direction's.
-        tangents = [b.prim("$plus", b.zero_tangent(args[k]), given[k]) for k in sorted(given) if mask[k]]
-        both = b.inline(self.derivatives.forward(self._body(_types(args)), mask), [*args, *tangents])
+        tangents = [
+            b.prim("$plus", b.zero_tangent(args[k]), given[k]) for k in sorted(given) if mask[k]
+        ]
+        both = b.inline(
+            self.derivatives.forward(self._body(_types(args)), mask), [*args, *tangents]
+        )
         count = len(leaves(self.inner.signature.result))
         return *both[:count], *with_units(b, both[count:], both[:count])
 
@@ -114,11 +126,17 @@ class _Stager:
         chosen = self.inner.leaves_of(*wrt)
         given = [k in chosen for k in range(self.arity)]
         declared = leaves(self.inner.signature.result)
-        return self.derivatives.whole_passes(self._body(types), self._mask(types, wrt), given, declared)
+        return self.derivatives.whole_passes(
+            self._body(types), self._mask(types, wrt), given, declared
+        )
 
-    def _reverse_pass(self, b: Simplifier, args: Sequence[Atom], wrt: Sequence[int], types: Sequence[Type]) -> Atoms:
+    def _reverse_pass(
+        self, b: Simplifier, args: Sequence[Atom], wrt: Sequence[int], types: Sequence[Type]
+    ) -> Atoms:
         chosen = self.inner.leaves_of(*wrt)
-        found = dict(zip(sorted(set(chosen)), b.inline(self._passes(types, wrt)[1], args), strict=True))
+        found = dict(
+            zip(sorted(set(chosen)), b.inline(self._passes(types, wrt)[1], args), strict=True)
+        )
         return tuple(found[k] for k in chosen)
 
     def _jacobian(self, b: Simplifier, args: Sequence[Atom], wrt: Wrt) -> Atoms:
@@ -151,7 +169,9 @@ class _Stager:
             b.prim("$require", b.prim("eq", count, size), _UNEQUAL_BATCHES, count, size)
 
         def one(index: Var) -> Sequence[Atom]:
-            rows = [b.prim("$at", index, arg) if k in batched else arg for k, arg in enumerate(args)]
+            rows = [
+                b.prim("$at", index, arg) if k in batched else arg for k, arg in enumerate(args)
+            ]
             return self.inner.code(b, rows)
 
         return b.tabulate(count, one)

@@ -50,7 +50,12 @@ def emit_unit(procedures: Sequence[Procedure], dtype: str, vector_bytes: int) ->
                 emitter.line("ctx.spend(1);")
             emitter.procedure_body(procedure.body, releases=procedure is not procedures[0])
         lines += ["", *emitter.lines]
-    lines += ["", *_main(procedures[0], names), f"KS_ENTRY(ks_main, {'true' if recursive else 'false'})", ""]
+    lines += [
+        "",
+        *_main(procedures[0], names),
+        f"KS_ENTRY(ks_main, {'true' if recursive else 'false'})",
+        "",
+    ]
     threads = any(isinstance(statement, Parallel) for statement in statements)
     return CppUnit("\n".join(lines), threads, "ks::contract_by_blas" in code, external)
 
@@ -64,7 +69,9 @@ def _heading(procedure: Procedure, names: Names) -> str:
         *(f"{reg_type(reg)}& {names.reg(reg)}" for reg in procedure.results),
         *(f"{passed(reg)} {names.reg(reg)}" for reg in procedure.params),
     ]
-    return f"static void {names.of(procedure, procedure.function.name.base.name)}({', '.join(params)})"
+    return (
+        f"static void {names.of(procedure, procedure.function.name.base.name)}({', '.join(params)})"
+    )
 
 
 def _main(entry: Procedure, names: Names) -> list[str]:

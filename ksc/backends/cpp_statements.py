@@ -80,7 +80,9 @@ class Emitter:
             match statement:
                 case Let(reg, _, code, args, span):
                     value = code.format(*map(self.names.operand, args), site=site(span), ctx="ctx")
-                    self.line(f"{reg_type(reg)} const {text(reg)} = {value};" if reg else f"{value};")
+                    self.line(
+                        f"{reg_type(reg)} const {text(reg)} = {value};" if reg else f"{value};"
+                    )
                 case Declare(reg, init):
                     self.line(f"{reg_type(reg)} {text(reg)} = {text(init) if init else '{}'};")
                 case Assign(reg, value, None | "add" as reduction):
@@ -90,7 +92,9 @@ class Emitter:
                 case Alloc():
                     self._allocate(statement)
                 case Load(reg):
-                    self.line(f"{reg_type(reg)} const {text(reg)} = {self._access(statement, 'load')};")
+                    self.line(
+                        f"{reg_type(reg)} const {text(reg)} = {self._access(statement, 'load')};"
+                    )
                 case Store():
                     self._store(statement)
                 case Check():
@@ -136,11 +140,15 @@ class Emitter:
             return f"ks::{verb}_{kind}({buffer}, {self.text(index, *rest)})"
         if lanes.stride == ONE:
             return f"ks::{verb}({', '.join([f'{buffer} + {self.text(index)}', *map(self.text, rest)])})"
-        return f"ks::{verb}_strided({buffer} + {self.text(index)}, {self.text(lanes.stride, *rest)})"
+        return (
+            f"ks::{verb}_strided({buffer} + {self.text(index)}, {self.text(lanes.stride, *rest)})"
+        )
 
     def _store(self, store: Store) -> None:
         if store.lanes:
-            self.line(f"{self._access(store, 'accumulate' if store.accumulate else 'store', store.value)};")
+            self.line(
+                f"{self._access(store, 'accumulate' if store.accumulate else 'store', store.value)};"
+            )
             return
         element, value = self._access(store, ""), self.text(store.value)
         if store.accumulate and store.buffer.type is BOG:
@@ -150,11 +158,15 @@ class Emitter:
 
     def _check(self, check: Check) -> None:
         def scalar(operand: Operand) -> str:
-            return f"ks::at({self.text(operand)}, lane)" if _is_vector(operand) else self.text(operand)
+            return (
+                f"ks::at({self.text(operand)}, lane)" if _is_vector(operand) else self.text(operand)
+            )
 
         args = ", ".join([*map(scalar, check.args), site(check.span)])
         moving = [sweep for sweep in check.sweeps if sweep[0].constant != 0]
-        sweeps = "".join(f", ks::Sweep{{{scalar(step)}, {scalar(count)}}}" for step, count in moving)
+        sweeps = "".join(
+            f", ks::Sweep{{{scalar(step)}, {scalar(count)}}}" for step, count in moving
+        )
         call = f"ks::{_CHECKERS[check.test]}({args}{sweeps});"
         if check.sweeps:
             counts = dict.fromkeys(f"{scalar(count)} > 0" for _, count in check.sweeps)
@@ -166,9 +178,13 @@ class Emitter:
         if check.test is Test.REQUIRE and _is_vector(check.args[0]):
             suspects = f"ks::both({suspects}, ks::negate({self.text(check.args[0])}))"
         elif check.test is Test.INDEX and not moving:
-            both = ", ".join(self.text(a) if _is_vector(a) else f"ks::splat({self.text(a)})" for a in check.args)
+            both = ", ".join(
+                self.text(a) if _is_vector(a) else f"ks::splat({self.text(a)})" for a in check.args
+            )
             suspects = f"ks::both({suspects}, ks::negate(ks::inside({both})))"
-        self.line(f"for (unsigned lanes = ks::bits({suspects}); KS_UNLIKELY(lanes); lanes &= lanes - 1) {{")
+        self.line(
+            f"for (unsigned lanes = ks::bits({suspects}); KS_UNLIKELY(lanes); lanes &= lanes - 1) {{"
+        )
         self.line(f"  const int lane = __builtin_ctz(lanes); {call}")
         self.line("}")
 
@@ -186,7 +202,9 @@ class Emitter:
         test = f"{index} < {self.text(loop.stop)}" if count is not None else self.text(loop.stop)
         if (unroll := loop.directive("unroll")) and loop.step == 1:
             self.line(f"#pragma GCC unroll {unroll.amount}")
-        with self.braces(f"for (ks::Integer {index} = {self.text(loop.start)}; {test}; {index} += {loop.step})"):
+        with self.braces(
+            f"for (ks::Integer {index} = {self.text(loop.start)}; {test}; {index} += {loop.step})"
+        ):
             if not is_short:
                 self.line(f"ctx.spend({loop.step});")
             self.block(loop.body)
@@ -206,27 +224,45 @@ class Emitter:
         copied = " + ".join(text(size) for _, size in threads.private_buffers) or "0"
         with self.braces(""):
             mark = self._mark("stack")
-            self.line(f"const ks::Split {team}(ctx, {text(parallel.start, parallel.stop)}, {threads.grain}, {work}, {copied});")
+            self.line(
+                f"const ks::Split {team}(ctx, {text(parallel.start, parallel.stop)}, {threads.grain}, {work}, {copied});"
+            )
             for reg, _ in threads.private_regs:
-                self.line(f"auto* const {text(reg)}_parts = ctx.stack.alloc<{reg_type(reg)}>({team}.parts, nullptr);")
+                self.line(
+                    f"auto* const {text(reg)}_parts = ctx.stack.alloc<{reg_type(reg)}>({team}.parts, nullptr);"
+                )
             for buffer, size in threads.private_buffers:
-                self.line(f"const auto {text(buffer)}_parts = {team}.copies(ctx, {text(buffer, size)}, {site(parallel.span)});")
+                self.line(
+                    f"const auto {text(buffer)}_parts = {team}.copies(ctx, {text(buffer, size)}, {site(parallel.span)});"
+                )
             # Locals, unlike captures, are known not to change when the body stores.
-            captured = "".join(f", {text(reg)}_outer = {text(reg)}" for reg in [*shared, *dict(threads.private_regs)])
-            with self.braces(f"{team}.run(ctx, [={captured}](ks::Context& ctx, int part) __attribute__((noinline))", "});"):
+            captured = "".join(
+                f", {text(reg)}_outer = {text(reg)}"
+                for reg in [*shared, *dict(threads.private_regs)]
+            )
+            with self.braces(
+                f"{team}.run(ctx, [={captured}](ks::Context& ctx, int part) __attribute__((noinline))",
+                "});",
+            ):
                 for reg in shared:
                     self.line(f"const auto {text(reg)} = {text(reg)}_outer;")
                 for reg, reduction in threads.private_regs:
-                    self.line(f"{reg_type(reg)} {text(reg)} = {0 if reduction == 'add' else text(reg) + '_outer'};")
+                    self.line(
+                        f"{reg_type(reg)} {text(reg)} = {0 if reduction == 'add' else text(reg) + '_outer'};"
+                    )
                 for buffer, _ in threads.private_buffers:
                     self.line(f"auto* const {text(buffer)} = {text(buffer)}_parts.cleared(part);")
-                self.line(f"const ks::Integer {text(threads.start)} = {team}.edge(part), {text(threads.stop)} = {team}.edge(part + 1);")
+                self.line(
+                    f"const ks::Integer {text(threads.start)} = {team}.edge(part), {text(threads.stop)} = {team}.edge(part + 1);"
+                )
                 self.block(parallel.body)
                 for reg, _ in threads.private_regs:
                     self.line(f"{text(reg)}_parts[part] = {text(reg)};")
             for reg, reduction in threads.private_regs:
                 name, part = text(reg), f"{text(reg)}_parts[part]"
-                merged = f"{name} + {part}" if reduction == "add" else f"ks::{reduction}({name}, {part})"
+                merged = (
+                    f"{name} + {part}" if reduction == "add" else f"ks::{reduction}({name}, {part})"
+                )
                 self.line(f"for (int part = 0; part < {team}.parts; ++part) {name} = {merged};")
             for buffer, _ in threads.private_buffers:
                 self.line(f"{text(buffer)}_parts.merge({team}.parts);")

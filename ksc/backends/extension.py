@@ -88,10 +88,12 @@ def load(name: str) -> ModuleType | None:
 
 
 def _shared_objects(toolchain: Toolchain) -> list[Path]:
+    """Neither has an inner loop, and a first call waits for both, so they are barely optimised."""
+
     def make_runtime(folder: Path) -> None:
         (folder / "runtime.cpp").write_text('#include "runtime.h"\n')
         flags = toolchain.compile_flags(threads=False, blas=False)
-        toolchain.run([*flags, "-O1", "-c", "runtime.cpp", "-oout"], folder)
+        toolchain.run([*flags, "-Og", "-c", "runtime.cpp", "-oout"], folder)
 
     def make_wrapper(folder: Path) -> None:
         from cffi import FFI
@@ -101,7 +103,7 @@ def _shared_objects(toolchain: Toolchain) -> list[Path]:
         ffi.cdef(_FUNCTIONS + _CALLBACKS)
         make_c_source(ffi, _MODULE, _FUNCTIONS, str(folder / "wrapper.c"))
         includes = [f"-I{sysconfig.get_path(kind)}" for kind in ("include", "platinclude")]
-        toolchain.run(["-xc", "-O1", "-fPIC", "-w", *includes, "-c", "wrapper.c", "-oout"], folder)
+        toolchain.run(["-xc", "-Og", "-fPIC", "-w", *includes, "-c", "wrapper.c", "-oout"], folder)
 
     key = fingerprint(toolchain)
     return [_once(f"{key}-runtime.o", make_runtime), _once(f"{key}-wrapper.o", make_wrapper)]

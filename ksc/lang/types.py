@@ -131,7 +131,9 @@ def scalar_of(leaf: Type) -> Type:
 
 
 def with_scalar(leaf: Type, scalar: Type) -> Type:
-    return Tensor(leaf.rank, with_scalar(leaf.element, scalar)) if isinstance(leaf, Tensor) else scalar
+    return (
+        Tensor(leaf.rank, with_scalar(leaf.element, scalar)) if isinstance(leaf, Tensor) else scalar
+    )
 
 
 def depth(leaf: Type) -> int:

@@ -164,7 +164,9 @@ class _Prover(Knowledge):
                 blocked = blocked or _must_come_first(statement)
         return [*hoisted, replace(loop, body=tuple(kept))]
 
-    def _swept(self, check: Check, loop: For, count: Affine, variable: set[Reg]) -> list[Check] | None:
+    def _swept(
+        self, check: Check, loop: For, count: Affine, variable: set[Reg]
+    ) -> list[Check] | None:
         """The checks that stand for this one in every iteration."""
         first, *rest = check.args
         index = loop.index
@@ -180,9 +182,15 @@ class _Prover(Knowledge):
             if trips.mentions((index,)):
                 return self._corners(check, position, loop, count, variable)
         start = first.substitute({index: loop.start})
-        return [replace(check, args=(start, *rest), sweeps=(*check.sweeps, (first.stride(index), count)))]
+        return [
+            replace(
+                check, args=(start, *rest), sweeps=(*check.sweeps, (first.stride(index), count))
+            )
+        ]
 
-    def _corners(self, check: Check, position: int, loop: For, count: Affine, variable: set[Reg]) -> list[Check] | None:
+    def _corners(
+        self, check: Check, position: int, loop: For, count: Affine, variable: set[Reg]
+    ) -> list[Check] | None:
         """A triangular sweep that is never empty is covered by its two ends."""
         step, trips = check.sweeps[position]
         self.ranges[loop.index] = loop.start, loop.start + count - 1

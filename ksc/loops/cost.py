@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ksc.loops.interior import EDGE
 from ksc.loops.ir import Alloc, For, If, Invoke, Let, Load, Statement, Statements, Store, inputs
 from ksc.loops.varying import Variation
 
@@ -13,6 +14,8 @@ _CALL = 100
 
 def trips(loop: For) -> int:
     count = loop.count
+    if loop.obstacle == EDGE:
+        return 1
     if count is not None and count.constant is not None:
         return max(count.constant, 0)
     return ASSUMED_TRIPS // 2 if count is not None and count.has_index else ASSUMED_TRIPS

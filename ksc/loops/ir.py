@@ -11,7 +11,7 @@ used, so that an affine map means the same wherever it is moved.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import TypeAlias
@@ -219,7 +219,9 @@ def nested(statement: Statement) -> tuple[Statements, ...]:
     return ()
 
 
-def with_nested(statement: Statement, change: Callable[[Statements], Sequence[Statement]]) -> Statement:
+def with_nested(
+    statement: Statement, change: Callable[[Statements], Sequence[Statement]]
+) -> Statement:
     match statement:
         case For() | Parallel():
             return replace(statement, body=tuple(change(statement.body)))
@@ -270,6 +272,42 @@ def inputs(statement: Statement) -> list[Operand]:
             return [statement.start, statement.stop, *statement.carried]
     sizes = [size for _, size in statement.threads.private_buffers]
     return [statement.start, statement.stop, *statement.threads.work, *sizes]
+
+
+def substituted(statement: Statement, mapping: Mapping[Reg, Affine]) -> Statement:
+    """Compose a statement's own affine maps with others."""
+
+    def affine(value: Affine) -> Affine:
+        return value.substitute(mapping)
+
+    def operand(value: Operand) -> Operand:
+        return affine(value) if isinstance(value, Affine) else value
+
+    match statement:
+        case Let() | Invoke():
+            return replace(statement, args=tuple(map(operand, statement.args)))
+        case Declare(reg, Affine() as init):
+            return Declare(reg, affine(init))
+        case Assign(_, value):
+            return replace(statement, value=operand(value))
+        case Alloc(_, extents):
+            return replace(statement, extents=tuple(map(affine, extents)))
+        case Load(_, _, index):
+            return replace(statement, index=affine(index))
+        case Store(_, index, value, _, path):
+            return replace(
+                statement, index=affine(index), value=operand(value), path=tuple(map(affine, path))
+            )
+        case Check(_, args, _, sweeps):
+            swept = tuple((affine(step), affine(count)) for step, count in sweeps)
+            return replace(statement, args=tuple(map(operand, args)), sweeps=swept)
+        case For(_, start, stop):
+            return replace(
+                statement,
+                start=affine(start),
+                stop=affine(stop) if isinstance(stop, Affine) else stop,
+            )
+    return statement
 
 
 def regs_of(operands: Sequence[Operand]) -> set[Reg]:

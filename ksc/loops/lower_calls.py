@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING
 
 from ksc.lang.errors import CompileError
 from ksc.lang.ir import NOTHING, Atom, Binding, Call, Const, Var
-from ksc.lang.types import BOG, INTEGER, STRING, UNIT, Tensor, Type, depth, is_flat, row_type, scalar_of
+from ksc.lang.types import (
+    BOG,
+    INTEGER,
+    STRING,
+    UNIT,
+    Tensor,
+    Type,
+    depth,
+    is_flat,
+    row_type,
+    scalar_of,
+)
 from ksc.loops.affine import Affine, Reg
 from ksc.loops.ir import Let, Operand, Test
 from ksc.loops.memory import Destination, Flat, Handle, Value, Zeros, cpp_type, holes, scalar_type
@@ -49,7 +60,9 @@ def lower_primitive(low: Lowering, binding: Binding, call: Call) -> None:
             value = _literal(low, out, rows)
         case Call("$box", leaves):
             operands = _operands(low, leaves)
-            value = memory.computed("box", BOG, f"ks::box({{ctx}}, {holes(len(operands))})", *operands)
+            value = memory.computed(
+                "box", BOG, f"ks::box({{ctx}}, {holes(len(operands))})", *operands
+            )
         case Call("$unbox", (box, *defaults)):
             _unbox(low, binding.outs, box, defaults)
             value = None
@@ -65,7 +78,13 @@ def _operands(low: Lowering, atoms: Sequence[Atom]) -> tuple[Operand, ...]:
 
 def _affine(low: Lowering, call: Call) -> Affine | None:
     """Integer arithmetic composes into affine maps for as long as it stays affine."""
-    if call.function.result is not INTEGER or call.primitive not in ("add", "sub", "neg", "mul", "$plus"):
+    if call.function.result is not INTEGER or call.primitive not in (
+        "add",
+        "sub",
+        "neg",
+        "mul",
+        "$plus",
+    ):
         return None
     first, *rest = map(low.integer, call.args)
     match call.primitive:
@@ -91,7 +110,9 @@ def _scalar(low: Lowering, binding: Binding, call: Call) -> Value | None:
         raise CompileError(f"{function.name} has no C++ for one result", binding.span)
     out, traits = binding.outs[0], low.facts.traits(function)
     reg = None if out.type == UNIT else Reg(out.name, out.type)
-    args = tuple(low.memory.operand(low.open(a) if depth(a.type) else low.value(a)) for a in call.args)
+    args = tuple(
+        low.memory.operand(low.open(a) if depth(a.type) else low.value(a)) for a in call.args
+    )
     if call.primitive in ("div", "mod") and out.type is INTEGER and low.facts.is_total(call):
         if call.args[1] != Const(-1, INTEGER):
             code = simd = "{0} / {1}" if call.primitive == "div" else "{0} % {1}"
@@ -166,7 +187,9 @@ def _unbox(low: Lowering, outs: Sequence[Var], box: Atom, defaults: Sequence[Ato
     offset = 0
     for out, default in zip(outs, defaults, strict=True):
         code = f"ks::field({{0}}, {offset}, {{1}})"
-        low.values[out] = memory.computed("field", out.type, code, opened, *_operands(low, [default]))
+        low.values[out] = memory.computed(
+            "field", out.type, code, opened, *_operands(low, [default])
+        )
         offset += _words(out.type)
 
 

@@ -7,15 +7,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ksc.lang.ir import (
-    FALSE,
     NOTHING,
     TRUE,
     Atom,
     Binding,
-    Block,
     Call,
     Carry,
-    Const,
     Loop,
     More,
     Stack,
@@ -23,16 +20,15 @@ from ksc.lang.ir import (
     Var,
     captures,
 )
-from ksc.lang.types import BOG, BOOL, INTEGER, STRING, UNIT, Tensor, is_flat, row_type, scalar_of
+from ksc.lang.types import BOG, BOOL, INTEGER, UNIT, Tensor, is_flat, row_type, scalar_of
 from ksc.loops.affine import ZERO, Affine, Reg
-from ksc.loops.ir import Assign, Declare, For, If, Let, Lifetime, Operand, Test
-from ksc.loops.memory import Destination, Flat, Handle, Value, Zeros, holes
+from ksc.loops.ir import Assign, Declare, For, Let, Lifetime, Test
+from ksc.loops.memory import Destination, Flat, Handle, Value, Zeros
 from ksc.loops.uses import holds_memory
 from ksc.opt.loop_rules import EMPTY_SUM, extrema
 
 if TYPE_CHECKING:
     from ksc.loops.lower import Lowering
-
 
 
 class _Slot:
@@ -58,7 +54,9 @@ class _Slot:
 class _Register(_Slot):
     """A scalar, or the handle of an array, that is updated in a register."""
 
-    def __init__(self, low: Lowering, out: Var, init: Atom | None, param: Var | None = None) -> None:
+    def __init__(
+        self, low: Lowering, out: Var, init: Atom | None, param: Var | None = None
+    ) -> None:
         super().__init__(low, out)
         self.reg, self.param, self.known = Reg(out.name, out.type), param, ()
         self.memory.emit(Declare(self.reg, init and self.memory.operand(low.value(init))))
@@ -118,7 +116,9 @@ class _Deferred(_Register):
         total = "ks::plus({ctx}, {0}, {1}, {site})"
         code = total if self.has_init else f"{{2}} == 0 ? {{1}} : {total}"
         added = Reg(self.out.name, self.out.type)
-        self.memory.let(added, "deferred plus", code, self.reg, self.memory.operand(value), self.index)
+        self.memory.let(
+            added, "deferred plus", code, self.reg, self.memory.operand(value), self.index
+        )
         self.memory.emit(Assign(self.reg, self.memory.operand(self.memory.value_in(added))))
 
 
@@ -143,7 +143,9 @@ class _InPlace(_Slot):
 class _Rows(_Slot):
     """A stack of handles; or, in a loop with no count, a stack that grows."""
 
-    def __init__(self, low: Lowering, out: Var, count: Affine | None, inner: Sequence[Affine]) -> None:
+    def __init__(
+        self, low: Lowering, out: Var, count: Affine | None, inner: Sequence[Affine]
+    ) -> None:
         super().__init__(low, out)
         self.inner, self.element = inner, row_type(out.type)
         self.escapes = count is None or holds_memory(self.element)
@@ -152,7 +154,9 @@ class _Rows(_Slot):
             self.buffer = Reg(out.name, self.element, pointer=True)
             self.memory.emit(Declare(self.buffer))
         else:
-            self.buffer = self.memory.allocate(out.name, self.element, [count], low.lifetime(out)).buffer
+            self.buffer = self.memory.allocate(
+                out.name, self.element, [count], low.lifetime(out)
+            ).buffer
 
     def enter(self, index: Affine) -> None:
         self.index = index
@@ -186,7 +190,9 @@ class _State(_Slot):
 
     in_order = _Carried.in_order
 
-    def __init__(self, low: Lowering, out: Var, carry: Carry, tape: tuple[Var, Affine] | None) -> None:
+    def __init__(
+        self, low: Lowering, out: Var, carry: Carry, tape: tuple[Var, Affine] | None
+    ) -> None:
         super().__init__(low, out)
         self.param, self.tape = carry.param, tape
         extents = low.array(carry.init).extents
@@ -219,7 +225,9 @@ class _State(_Slot):
     def finish(self, count: Affine) -> None:
         self.low.values[self.out] = self._state(count)
         if self.tape:
-            self.low.values[self.tape[0]] = replace(self.states, extents=(count, *self.states.extents[1:]))
+            self.low.values[self.tape[0]] = replace(
+                self.states, extents=(count, *self.states.extents[1:])
+            )
 
 
 class _Counter(_Slot):
@@ -249,7 +257,10 @@ def lower_loop(low: Lowering, binding: Binding, loop: Loop) -> None:
     memory = low.memory
     count = low.extent(loop.count) if loop.count else None
     for var in captures(loop):
-        if any(binding in low.uses.between(u.block, low.uses.home[var]) for u in low.uses.indexed.get(var, ())):
+        if any(
+            binding in low.uses.between(u.block, low.uses.home[var])
+            for u in low.uses.indexed.get(var, ())
+        ):
             low.open(var)  # forced once, and not in every iteration
 
     running = extrema(loop) or {}

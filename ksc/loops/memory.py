@@ -129,7 +129,9 @@ class Memory:
 
     # Making and converting arrays
 
-    def allocate(self, name: str, element: Type, extents: Sequence[Affine], lifetime: Lifetime) -> Flat:
+    def allocate(
+        self, name: str, element: Type, extents: Sequence[Affine], lifetime: Lifetime
+    ) -> Flat:
         buffer = Reg(name, element, pointer=True)
         self.emit(Alloc(buffer, tuple(extents), lifetime, self.span))
         self.sizes[buffer] = product_of(extents)
@@ -153,7 +155,9 @@ class Memory:
             self.emit(Let(reg, "copy", "{0}", (operand_of(variable),), cost=0, simd=True))
         return self.value_in(reg, known)
 
-    def computed(self, name: str, leaf: Type, code: str, *args: Operand, known: Sequence[Affine] = ()) -> Value:
+    def computed(
+        self, name: str, leaf: Type, code: str, *args: Operand, known: Sequence[Affine] = ()
+    ) -> Value:
         """The result of a function of the runtime."""
         reg = Reg("t", leaf)
         self.let(reg, name, code, *args)
@@ -167,7 +171,9 @@ class Memory:
             case Flat(buffer, offset, extents):
                 reg = Reg(buffer.name, Tensor(len(extents), buffer.type))
                 code = f"ks::view<{len(extents)}>({{0}} + {{1}}, {holes(len(extents), 2)})"
-                self.let(reg, "view", code, buffer, ZERO if buffer.type == UNIT else offset, *extents)
+                self.let(
+                    reg, "view", code, buffer, ZERO if buffer.type == UNIT else offset, *extents
+                )
                 return reg
             case Zeros(scalar, extents):
                 reg = Reg("zeros", Tensor(len(extents), scalar))
@@ -240,7 +246,9 @@ class Memory:
             assert isinstance(target, Flat)
             is_nothing = not destination.empty and value in (ZERO, ZERO_OF[target.buffer.type])
             if target.buffer.type != UNIT and not is_nothing:
-                self.emit(Store(target.buffer, target.offset, value, not destination.empty, target.path))
+                self.emit(
+                    Store(target.buffer, target.offset, value, not destination.empty, target.path)
+                )
             destination.empty = False
             return
         self.same_extents(target.extents, value.extents)
@@ -261,7 +269,11 @@ class Memory:
         count = product_of(target.extents)
         index = Reg("k", INTEGER, is_index=True)
         written_out = count.constant is not None and count.constant <= _WRITTEN_OUT
-        steps = [Affine.of(k) for k in range(count.constant or 0)] if written_out else [Affine.of(index)]
+        steps = (
+            [Affine.of(k) for k in range(count.constant or 0)]
+            if written_out
+            else [Affine.of(index)]
+        )
         with self.block() as body:
             for step in steps if target.buffer.type != UNIT else ():
                 element = replace(source, extents=())
@@ -282,5 +294,7 @@ class Memory:
         """The array whose rows are the handles in a buffer."""
         reg = Reg(rows.buffer.name, leaf)
         assert len(extents) == rank_of(leaf) < depth(leaf)
-        self.let(reg, "rows", f"ks::of_rows({{0}}, {holes(len(extents), 1)})", rows.buffer, *extents)
+        self.let(
+            reg, "rows", f"ks::of_rows({{0}}, {holes(len(extents), 1)})", rows.buffer, *extents
+        )
         return Handle(reg, tuple(extents), forced=True)

@@ -49,7 +49,9 @@ def pack_rows(loop: For, sizes: Mapping[Reg, Affine]) -> For:
                 case Load() | Store(accumulate=True) if statement.buffer in sizes:
                     if row := _row_of(statement, loop.index, around, variable):
                         copy = packed.setdefault(row, Reg("packed", FLOAT, pointer=True))
-                        statement = replace(statement, buffer=copy, index=statement.index - row.start)
+                        statement = replace(
+                            statement, buffer=copy, index=statement.index - row.start
+                        )
                 case _:
                     statement = with_nested(statement, lambda inner: visit(inner, around))
             done.append(statement)
@@ -62,7 +64,10 @@ def pack_rows(loop: For, sizes: Mapping[Reg, Affine]) -> For:
         inside = Reg("inside", BOOL)
         # The row's length is only a bound on what is read, so it may overhang the buffer.
         test = Let(inside, "inside", "ks::inside({0}, {1})", (there, sizes[row.buffer]), simd=True)
-        fill: Statements = (test, If(inside, (Load(x, row.buffer, there), Store(copy, here, x, False))))
+        fill: Statements = (
+            test,
+            If(inside, (Load(x, row.buffer, there), Store(copy, here, x, False))),
+        )
         if row.is_sum:
             fill = (Store(copy, here, ZERO_OF[FLOAT], False),)
             flush = test, If(inside, (Load(x, copy, here), Store(row.buffer, there, x, True)))
@@ -72,7 +77,9 @@ def pack_rows(loop: For, sizes: Mapping[Reg, Affine]) -> For:
     return replace(loop, body=tuple(body)) if packed else loop
 
 
-def _row_of(access: Load | Store, index: Reg, around: tuple[For, ...], variable: set[Reg]) -> _Row | None:
+def _row_of(
+    access: Load | Store, index: Reg, around: tuple[For, ...], variable: set[Reg]
+) -> _Row | None:
     position = access.index
     if access.buffer.type is not FLOAT or access.buffer in variable:
         return None
@@ -88,7 +95,11 @@ def _row_of(access: Load | Store, index: Reg, around: tuple[For, ...], variable:
             grows = length.stride(outer.index).constant == 1
             last = outer.stop - 1 if isinstance(outer.stop, Affine) and grows else None
             length = last and length.substitute({outer.index: last})
-    if not isinstance(length, Affine) or length.mentions(variable) or start.mentions(variable - {index}):
+    if (
+        not isinstance(length, Affine)
+        or length.mentions(variable)
+        or start.mentions(variable - {index})
+    ):
         return None
     if not all(c > 0 and all(reg.is_size for reg in regs) for regs, c in length.terms):
         return None

@@ -118,7 +118,9 @@ class Placement:
     def _deserves_buffer(self, var: Var) -> bool:
         made, _ = self.uses.made_by(var)
         if isinstance(made, If):  # its arms may be aliases, which a buffer would have to copy
-            return is_flat(var.type) and (self._is_tiny(var) or self.uses.is_new(var, self.uses.home[var]))
+            return is_flat(var.type) and (
+                self._is_tiny(var) or self.uses.is_new(var, self.uses.home[var])
+            )
         if var in self.uses.dense or self._is_tiny(var) or self._sums_as_many_as_it_holds(var):
             return True
         return is_flat(var.type) and self.uses.is_new(var, self.uses.home[var])
@@ -130,8 +132,13 @@ class Placement:
     def _sums_as_many_as_it_holds(self, var: Var, reach: int = 4) -> bool:
         match self.uses.made_by(var)[0], self.uses.definition.get(var):
             case Call("$plus", args), _ if reach:
-                return any(isinstance(a, Var) and self._sums_as_many_as_it_holds(a, reach - 1) for a in args)
-            case Sum(), binding if binding and isinstance(binding.op, Loop) and depth(var.type) == 1:
+                return any(
+                    isinstance(a, Var) and self._sums_as_many_as_it_holds(a, reach - 1)
+                    for a in args
+                )
+            case Sum(), binding if (
+                binding and isinstance(binding.op, Loop) and depth(var.type) == 1
+            ):
                 count, extents = binding.op.count, self._shape(var, set())
                 if count and self._is_ready(count) and isinstance(extents, tuple):
                     return (extents[0] - self.integer(count)).constant is not None

@@ -32,7 +32,26 @@ def promote(statements: Statements) -> Statements:
     for statement in statements:
         statement = with_nested(statement, promote)
         done += _promoted(statement) if isinstance(statement, For) else [statement]
-    return tuple(done)
+    return _merge_sums(done)
+
+
+def _merge_sums(statements: list[Statement]) -> Statements:
+    """b[k] += x; ...; b[k] += y    =>    ...; b[k] += x + y, since nothing reads an unfinished sum"""
+    merged: list[Statement | None] = []
+    latest: dict[tuple[Reg, Affine], tuple[int, Store]] = {}
+    for statement in statements:
+        if isinstance(statement, Store) and statement.accumulate and statement.buffer.type is FLOAT:
+            if found := latest.get((statement.buffer, statement.index)):
+                position, earlier = found
+                total = Reg("total", FLOAT)
+                merged[position] = None
+                merged.append(
+                    Let(total, "add", "{0} + {1}", (earlier.value, statement.value), simd=True)
+                )
+                statement = replace(statement, value=total)
+            latest[statement.buffer, statement.index] = len(merged), statement
+        merged.append(statement)
+    return tuple(statement for statement in merged if statement)
 
 
 def _promoted(loop: For) -> list[Statement]:

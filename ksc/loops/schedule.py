@@ -54,7 +54,9 @@ def schedule(procedure: Procedure, passes: Collection[str], target: Target, fact
         apply("bounds", remove_checks(procedure.body))
         apply("registers", promote(drop_unread(procedure.body)))
     scheduler = _Scheduler(procedure, passes, target, facts)
-    apply("scheduling", drop_unread(scheduler.block(procedure.body, 1.0, threads=True, nested=False)))
+    apply(
+        "scheduling", drop_unread(scheduler.block(procedure.body, 1.0, threads=True, nested=False))
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +67,9 @@ class _Lanes:
 
 
 class _Scheduler:
-    def __init__(self, procedure: Procedure, passes: Collection[str], target: Target, facts: Facts) -> None:
+    def __init__(
+        self, procedure: Procedure, passes: Collection[str], target: Target, facts: Facts
+    ) -> None:
         self.procedure, self.passes, self.target, self.facts = procedure, passes, target, facts
         self.lanes, self.looped = cache(self._lanes), cache(self._looped)
         self.total = cost.scalar_cost(procedure.body)
@@ -77,7 +81,11 @@ class _Scheduler:
         if isinstance(found := variation(loop), str):
             return found
         for inner in walk(loop.body):
-            if isinstance(inner, For) and inner.directive("vectorize") and not loop.directive("vectorize"):
+            if (
+                isinstance(inner, For)
+                and inner.directive("vectorize")
+                and not loop.directive("vectorize")
+            ):
                 return "an inner loop is marked vectorize"
         packed = pack_rows(loop, self.procedure.sizes)
         found = found if packed is loop else variation(packed)
@@ -99,19 +107,27 @@ class _Scheduler:
             match statement:
                 case For():
                     lanes = self.lanes(statement)
-                    total += min(self.looped(statement), lanes.cost if isinstance(lanes, _Lanes) else 1e300)
+                    total += min(
+                        self.looped(statement), lanes.cost if isinstance(lanes, _Lanes) else 1e300
+                    )
                 case If(_, then, otherwise):
                     total += max(self._best(then), self._best(otherwise))
         return total
 
-    def block(self, statements: Statements, runs: float, *, threads: bool, nested: bool) -> Statements:
+    def block(
+        self, statements: Statements, runs: float, *, threads: bool, nested: bool
+    ) -> Statements:
         """`runs` is how often the block is expected to run; `threads`, whether any are to spare."""
         done: list[Statement] = []
         for statement in statements:
             if isinstance(statement, For):
                 done += self._loop(statement, runs, threads=threads, nested=nested)
             else:
-                done.append(with_nested(statement, lambda s: self.block(s, runs, threads=threads, nested=nested)))
+                done.append(
+                    with_nested(
+                        statement, lambda s: self.block(s, runs, threads=threads, nested=nested)
+                    )
+                )
         return tuple(done)
 
     def _loop(self, loop: For, runs: float, *, threads: bool, nested: bool) -> list[Statement]:
@@ -120,24 +136,38 @@ class _Scheduler:
         lanes = self._choose_lanes(loop)
         jam = self._jam(lanes, is_minor=is_minor) if lanes else 0
         if lanes:
-            self._remark(loop, f"vectorised: {width} lanes" + (f", {jam} vectors jammed" if jam > 1 else ""))
+            self._remark(
+                loop, f"vectorised: {width} lanes" + (f", {jam} vectors jammed" if jam > 1 else "")
+            )
 
         plan = plan_threads(loop, self.procedure, width * max(jam, 1) if lanes else 1)
         demanded = loop.directive("parallel")
         if loop.directive("sequential"):
             plan = "it is marked sequential"
         if demanded and isinstance(plan, str):
-            raise CompileError(f"cannot run this loop on threads: {plan}; move the directive to a loop whose iterations are independent", demanded.span)
+            raise CompileError(
+                f"cannot run this loop on threads: {plan}; move the directive to a loop whose iterations are independent",
+                demanded.span,
+            )
         if not (self.target.threaded and (demanded or "parallel" in self.passes)):
             plan = "threads are switched off"
         elif not threads:
             plan = "a loop around it has the threads"
-        elif not demanded and not isinstance(plan, str) and (is_minor or (nested and is_innermost(loop))):
+        elif (
+            not demanded
+            and not isinstance(plan, str)
+            and (is_minor or (nested and is_innermost(loop)))
+        ):
             plan = "it is too little of the work"
 
         def body(ranged: For) -> list[Statement]:
             if lanes:
-                return vectorise(replace(lanes.loop, start=ranged.start, stop=ranged.stop), lanes.variation, width, jam)
+                return vectorise(
+                    replace(lanes.loop, start=ranged.start, stop=ranged.stop),
+                    lanes.variation,
+                    width,
+                    jam,
+                )
             spare = threads and isinstance(plan, str)
             inner = self.block(loop.body, runs * cost.trips(loop), threads=spare, nested=True)
             return [replace(ranged, body=inner)]
@@ -145,7 +175,10 @@ class _Scheduler:
         if isinstance(plan, str):
             self._remark(loop, f"not threaded: {plan}")
             return body(loop)
-        self._remark(loop, "threaded" + (" (each thread sums into its own copy)" if plan.private_buffers else ""))
+        self._remark(
+            loop,
+            "threaded" + (" (each thread sums into its own copy)" if plan.private_buffers else ""),
+        )
         assert isinstance(loop.stop, Affine)
         if demanded:
             plan = replace(plan, work=(Affine.of(2**60),))
@@ -156,14 +189,21 @@ class _Scheduler:
         lanes, demanded = self.lanes(loop), loop.directive("vectorize")
         if isinstance(lanes, str):
             if demanded:
-                raise CompileError(f"cannot vectorise this loop: {lanes}; try the directive on an inner loop", demanded.span)
+                raise CompileError(
+                    f"cannot vectorise this loop: {lanes}; try the directive on an inner loop",
+                    demanded.span,
+                )
             self._remark(loop, f"not vectorised: {lanes}")
         elif demanded or ("vectorize" in self.passes and lanes.cost < self.looped(loop)):
             return lanes
         elif "vectorize" not in self.passes:
             self._remark(loop, "not vectorised: the pipeline has no vectorize")
         else:
-            why = "it would mostly gather and scatter" if is_innermost(loop) else "its inner loops make better use of the lanes"
+            why = (
+                "it would mostly gather and scatter"
+                if is_innermost(loop)
+                else "its inner loops make better use of the lanes"
+            )
             self._remark(loop, f"not vectorised: {why}")
         return None
 
@@ -177,7 +217,9 @@ class _Scheduler:
             return 0
         if is_innermost(loop):
             return 4 if size <= 12 else 2 if size <= 40 else 1 if size <= 200 else 0
-        return next((jam for jam in (int(os.environ.get("JAM", 4)), 2) if jam * size <= _JAMMED_SIZE), 0)
+        return next(
+            (jam for jam in (int(os.environ.get("JAM", 4)), 2) if jam * size <= _JAMMED_SIZE), 0
+        )
 
     def _remark(self, loop: For, decision: str) -> None:
         if loop.obstacle != EDGE:

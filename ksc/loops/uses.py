@@ -66,7 +66,9 @@ class Uses:
                         self.indexed[atom].append(use)
             for inner in blocks(op):
                 self.parent[inner] = binding, block
-                self.home.update(dict.fromkeys(loop_params(op) if isinstance(op, Loop) else (), inner))
+                self.home.update(
+                    dict.fromkeys(loop_params(op) if isinstance(op, Loop) else (), inner)
+                )
                 self._visit(inner)
             self.definition.update(dict.fromkeys(binding.outs, binding))
             self.home.update(dict.fromkeys(binding.outs, block))
@@ -139,8 +141,8 @@ class Uses:
             match self.made_by(atom):
                 case If() | Stack(), parts:
                     pending += parts
-                case Call("$vec" | "$stack", rows), _:
-                    pending += rows
+                case Call("$vec" | "$stack" | "$plus", parts_of), _:
+                    pending += parts_of
                 case Call("$at", (index, whole)), _ if self._covers(index, whole, atom):
                     pending.append(whole)
         return dense

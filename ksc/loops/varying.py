@@ -110,7 +110,9 @@ class _Analysis:
                     self._mark(reg)
                 case For(body=body):
                     if varies:
-                        raise _Obstacle("an inner loop's number of steps differs between iterations")
+                        raise _Obstacle(
+                            "an inner loop's number of steps differs between iterations"
+                        )
                     self.block(body, masks)
                 case If(_, then, otherwise):
                     self.block(then, masks + varies)

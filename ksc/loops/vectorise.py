@@ -37,6 +37,7 @@ from ksc.loops.ir import (
     walk,
 )
 from ksc.loops.memory import constant, scalar_type
+from ksc.loops.shift import align_sums
 from ksc.loops.varying import Variation
 from ksc.opt.facts import COSTLY
 
@@ -50,7 +51,9 @@ def vectorise(loop: For, variation: Variation, width: int, jam: int) -> list[Sta
     if not jam:
         return _Widener(variation, width, 1).loop(loop, masked=True)
     whole = Reg("whole", INTEGER)
-    split = Let(whole, "round down", f"ks::max({{0}}, 0l) / {jam * width} * {jam * width}", (count,))
+    split = Let(
+        whole, "round down", f"ks::max({{0}}, 0l) / {jam * width} * {jam * width}", (count,)
+    )
     middle = loop.start + Affine.of(whole)
     return [
         split,
@@ -71,13 +74,16 @@ class _Widener:
     def loop(self, loop: For, *, masked: bool) -> list[Statement]:
         masks: list[Reg | None] = [None] * self.jam
         if masked and isinstance(loop.stop, Affine):
-            masks = [self._let(BOOL, "first", "ks::first_lanes({0})", loop.stop - Affine.of(loop.index))]
+            masks = [
+                self._let(BOOL, "first", "ks::first_lanes({0})", loop.stop - Affine.of(loop.index))
+            ]
         self._statements(loop.body, masks)
         body, self.out = tuple(self.out), []
         for reg, reduction in self.reduced.items():
             start = constant(ZERO_OF[reg.type]) if reduction == "add" else operand_of(reg)
             self.out += [Declare(each, self._splat(start)) for each in self._of(reg)]
-        self.out.append(replace(loop, body=body, step=self.jam * self.width))
+        widened = replace(loop, body=body, step=self.jam * self.width)
+        self.out += [widened] if masked else align_sums(widened, self.width)
         for reg, reduction in self.reduced.items():
             across = self._across([operand_of(each) for each in self._of(reg)], reg.type, reduction)
             self.out.append(Assign(reg, across, reduction))
@@ -93,7 +99,9 @@ class _Widener:
     def _of(self, reg: Reg) -> list[Reg]:
         if reg not in self.vectors:
             count = 1 if reg.pointer else self.jam
-            self.vectors[reg] = [Reg(reg.name, reg.type, reg.pointer, lanes=True) for _ in range(count)]
+            self.vectors[reg] = [
+                Reg(reg.name, reg.type, reg.pointer, lanes=True) for _ in range(count)
+            ]
         return self.vectors[reg]
 
     def _splat(self, scalar: Operand) -> Operand:
@@ -113,9 +121,13 @@ class _Widener:
         assert isinstance(operand, Affine)
         found: list[Operand] = []
         for copy in self.copies:
-            mapping = {r: Affine.of(self._of(r)[copy]) for r in operand.regs() if r in self.variation.regs}
+            mapping = {
+                r: Affine.of(self._of(r)[copy]) for r in operand.regs() if r in self.variation.regs
+            }
             if operand.mentions((i := self.variation.index,)):
-                ramp = self._let(INTEGER, "ramp", "ks::ramp({0})", self._shifted(Affine.of(i), copy))
+                ramp = self._let(
+                    INTEGER, "ramp", "ks::ramp({0})", self._shifted(Affine.of(i), copy)
+                )
                 mapping[i] = Affine.of(ramp)
             found.append(operand.substitute(mapping))
         return found
@@ -128,7 +140,9 @@ class _Widener:
     def _terms(self, value: Operand, masks: Masks, leaf: Type) -> list[Operand]:
         """Vectors to be added, with zeros in the inactive lanes."""
         zero = self._splat(constant(ZERO_OF[leaf])) if any(masks) else value
-        return [self._select(m, v, zero, leaf) for m, v in zip(masks, self._vectors(value), strict=True)]
+        return [
+            self._select(m, v, zero, leaf) for m, v in zip(masks, self._vectors(value), strict=True)
+        ]
 
     def _across(self, vectors: Sequence[Operand], leaf: Type, reduction: str) -> Operand:
         code = "{0} + {1}" if reduction == "add" else f"ks::{reduction}({{0}}, {{1}})"
@@ -163,7 +177,9 @@ class _Widener:
                     self.out.append(replace(statement, buffer=self._of(buffer)[0], extents=wide))
                 case Load(reg, buffer, index) if varies:
                     for copy, mask in zip(self.copies, masks, strict=True):
-                        self.out.append(Load(self._of(reg)[copy], *self._address(buffer, index, copy, mask)))
+                        self.out.append(
+                            Load(self._of(reg)[copy], *self._address(buffer, index, copy, mask))
+                        )
                 case Store(buffer) if buffer in variation.regs or buffer not in variation.local:
                     self._store(statement, masks)
                 case Check() if varies:
@@ -173,7 +189,9 @@ class _Widener:
                 case If(condition) if varies:
                     self._masked_branch(statement, masks)
                 case If(condition, then, otherwise):
-                    self.out.append(If(condition, self._nested(then, masks), self._nested(otherwise, masks)))
+                    self.out.append(
+                        If(condition, self._nested(then, masks), self._nested(otherwise, masks))
+                    )
                 case _:
                     self.out.append(statement)
 
@@ -188,12 +206,18 @@ class _Widener:
         for vector, args in zip(self._of(reg), operands_by_copy, strict=True):
             self.out.append(replace(let, reg=vector, code=each, args=args))
 
-    def _by_lane(self, code: str, args: Sequence[Operand], masks: Masks) -> tuple[str, list[tuple[Operand, ...]]]:
+    def _by_lane(
+        self, code: str, args: Sequence[Operand], masks: Masks
+    ) -> tuple[str, list[tuple[Operand, ...]]]:
         """Scalar code that reads one lane of its varying operands. The mask is one more operand."""
         varying = [self.variation.varies(arg) for arg in args]
-        columns = [self._vectors(a) if v else [a] * self.jam for a, v in zip(args, varying, strict=True)]
+        columns = [
+            self._vectors(a) if v else [a] * self.jam for a, v in zip(args, varying, strict=True)
+        ]
         columns.append([mask or self._splat(Const(True, BOOL)) for mask in masks])
-        code = re.sub(r"\{(\d+)\}", lambda m: f"ks::at({m[0]}, lane)" if varying[int(m[1])] else m[0], code)
+        code = re.sub(
+            r"\{(\d+)\}", lambda m: f"ks::at({m[0]}, lane)" if varying[int(m[1])] else m[0], code
+        )
         return code, list(zip(*columns, strict=True))
 
     def _assign(self, assign: Assign, masks: Masks) -> None:
@@ -208,9 +232,13 @@ class _Widener:
         else:
             pairs = zip(masks, self._vectors(assign.value), self._of(reg), strict=True)
             values = [self._select(m, new, operand_of(old), reg.type) for m, new, old in pairs]
-        self.out += [Assign(each, v, reduction) for each, v in zip(self._of(reg), values, strict=True)]
+        self.out += [
+            Assign(each, v, reduction) for each, v in zip(self._of(reg), values, strict=True)
+        ]
 
-    def _address(self, buffer: Reg, index: Affine, copy: int, mask: Reg | None) -> tuple[Reg, Affine, Lanes | None]:
+    def _address(
+        self, buffer: Reg, index: Affine, copy: int, mask: Reg | None
+    ) -> tuple[Reg, Affine, Lanes | None]:
         variation = self.variation
         stride = variation.stride(index)
         if buffer in variation.regs:
@@ -247,7 +275,10 @@ class _Widener:
         parts = inputs(check)
         columns = [self._vectors(p) if self.variation.varies(p) else [p] * self.jam for p in parts]
         for mask, row in zip(masks, zip(*columns, strict=True), strict=True):
-            args, rest = row[: len(check.args)], [p for p in row[len(check.args) :] if isinstance(p, Affine)]
+            args, rest = (
+                row[: len(check.args)],
+                [p for p in row[len(check.args) :] if isinstance(p, Affine)],
+            )
             sweeps = tuple(zip(rest[::2], rest[1::2], strict=True))
             self.out.append(replace(check, args=args, sweeps=sweeps, mask=mask))
 
@@ -268,12 +299,16 @@ class _Widener:
                 self.out += body
             else:
                 some = " | ".join(f"{{{k}}}" for k in self.copies)
-                self.out.append(If(self._let(BOOL, "some", f"ks::any({some})", *active, lanes=False), body))
+                self.out.append(
+                    If(self._let(BOOL, "some", f"ks::any({some})", *active, lanes=False), body)
+                )
         self.branches -= 1
 
 
 def _is_harmless(statements: Statements) -> bool:
     """Whether an arm is so cheap and safe that it may run when no lane takes it."""
     every = list(walk(statements))
-    safe = all(isinstance(s, Declare | Assign | If) or (isinstance(s, Let) and s.simd) for s in every)
+    safe = all(
+        isinstance(s, Declare | Assign | If) or (isinstance(s, Let) and s.simd) for s in every
+    )
     return safe and sum(s.cost for s in every if isinstance(s, Let)) < COSTLY

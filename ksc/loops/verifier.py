@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from ksc.lang.errors import CompilerBug
 from ksc.loops.affine import Affine, Reg
-from ksc.loops.ir import Assign, For, Parallel, Procedure, Statements, defined, inputs, nested, regs_of
+from ksc.loops.ir import (
+    Assign,
+    For,
+    Parallel,
+    Procedure,
+    Statements,
+    defined,
+    inputs,
+    nested,
+    regs_of,
+)
 
 
 def verify(procedure: Procedure, stage: str) -> None:
@@ -17,7 +27,9 @@ def verify(procedure: Procedure, stage: str) -> None:
             operands = inputs(statement)
             for operand in operands:
                 if isinstance(operand, Affine) and not operand.is_canonical():
-                    raise fault(f"{operand.text(lambda reg: reg.name)} is not a canonical affine map")
+                    raise fault(
+                        f"{operand.text(lambda reg: reg.name)} is not a canonical affine map"
+                    )
             used = regs_of(operands) | ({statement.reg} if isinstance(statement, Assign) else set())
             for reg in used - scope:
                 raise fault(f"{reg.name} is not in scope at a {type(statement).__name__}")

@@ -40,7 +40,11 @@ def _invariants(loop: Loop, facts: Facts) -> list[Binding]:
     needed: set[Atom] = set()
     chosen = []
     for binding in reversed(invariant):
-        if facts.cost(binding) >= COSTLY or facts.checks(binding) or needed.intersection(binding.outs):
+        if (
+            facts.cost(binding) >= COSTLY
+            or facts.checks(binding)
+            or needed.intersection(binding.outs)
+        ):
             chosen.append(binding)
             needed.update(reads(binding.op))
     return chosen[::-1]

@@ -16,45 +16,15 @@ from ksc.lang.ir import (
     Slot,
     Stack,
     Sum,
-    Var,
     integer,
     reads,
 )
-from ksc.lang.types import STRING, Tensor, depth, is_flat, rank_of, widest
+from ksc.lang.types import STRING, depth, is_flat, rank_of
 from ksc.opt.array_rules import is_fresh
 from ksc.opt.builder import Atoms, Builder
-from ksc.opt.shapes import known_extent, known_extents, known_zero
+from ksc.opt.shapes import known_extents, known_zero
 
 EMPTY_SUM = Const("a sum of no tensors has no size: the loop is empty", STRING)
-
-
-def improved_carry(b: Builder, carry: Carry, result: Atom) -> Carry:
-    """A carried array's narrowest type, and whether it keeps its extents, by induction."""
-    param, init = carry.param, carry.init
-    if not isinstance(param.type, Tensor):
-        return carry
-    narrower = widest(init.type, result.type)
-    if narrower != param.type:
-        return Carry(Var(param.name, narrower), init)
-
-    def keeps(axis: int) -> bool:
-        if known_extent(b, result, axis) == b.size(init, axis):
-            return True
-        return _extent_of_param(b, result, axis) == (param, axis)
-
-    if carry.steady or not all(map(keeps, range(rank_of(param.type)))):
-        return carry
-    return replace(carry, steady=True)
-
-
-def _extent_of_param(b: Builder, array: Atom, axis: int) -> tuple[Atom, object] | None:
-    """The array and axis from which a stacked array takes an extent."""
-    match b.slot_of(array):
-        case (Loop(count), Stack(extents), _) if count:
-            match b.op_of(extents[axis - 1] if axis else count):
-                case Call("$size", (Const(source_axis), source)):
-                    return source, source_axis
-    return None
 
 
 def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
@@ -128,7 +98,9 @@ def extrema(loop: Loop) -> dict[int, Binding] | None:
     for position, (slot, result) in enumerate(zip(loop.slots, loop.body.results, strict=True)):
         if isinstance(slot, Sum | Stack):
             continue
-        if not (isinstance(slot, Carry) and result in made and uses[slot.param] == uses[result] == 1):
+        if not (
+            isinstance(slot, Carry) and result in made and uses[slot.param] == uses[result] == 1
+        ):
             return None
         match made[result].op:
             case Call("max" | "min", (left, right)) if slot.param in (left, right):

@@ -9,6 +9,7 @@ from ksc.opt.hoist import hoist
 from ksc.opt.optimiser import Job
 from ksc.opt.pipeline import PASSES, Named, Pass, parse
 from ksc.opt.simplify import simplify
+from ksc.opt.steady import find_steady_states
 
 
 def _simplify(body: Body, job: Job, _: str) -> Body:
@@ -28,6 +29,11 @@ def _census(body: Body) -> list[object]:
 for _pass in (
     Pass("inline", lambda body, job, _: job.inline(body), "put functions in place of their calls"),
     Pass("simplify", _simplify, "fold constants, share equal work and drop unused work"),
+    Pass(
+        "steady",
+        lambda body, job, _: find_steady_states(body, job.facts),
+        "find the states of loops that keep their shape",
+    ),
     Pass("hoist", lambda body, job, _: hoist(body, job.facts), "move work out of loops"),
     Pass("fuse", lambda body, job, _: fuse(body, job.facts), "join loops, to save temporaries"),
     Pass(
@@ -49,7 +55,7 @@ for _pass in (
     PASSES.add(_pass.name, _pass)
 
 for _name, _text in {
-    "loops": "inline,fix(fix(hoist,fuse),contract,simplify),bounds,vectorize,parallel",
+    "loops": "inline,fix(steady,fix(hoist,fuse),contract,simplify),bounds,vectorize,parallel",
     "default": "loops,replace:blas",
 }.items():
     PASSES.add(_name, Named(_name, parse(_text)))

@@ -8,7 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ksc.lang.ir import Atom, Body, Call, Function, If, Loop, Op, Var, blocks, loop_params, operands, walk
+from ksc.lang.ir import (
+    Atom,
+    Body,
+    Call,
+    Function,
+    If,
+    Loop,
+    Op,
+    Var,
+    blocks,
+    loop_params,
+    operands,
+    walk,
+)
 from ksc.lang.symbols import Rewrite
 from ksc.opt.builder import Atoms
 from ksc.opt.facts import Facts
@@ -57,12 +70,18 @@ class _Rewriter(Simplifier):
             self._allowance = _REWRITES_PER_CALL
         for pattern in self._patterns:
             found: Env = {}
-            if not (self._allowance and pattern.root and self._matches(pattern, pattern.root.op, op, found)):
+            if not (
+                self._allowance
+                and pattern.root
+                and self._matches(pattern, pattern.root.op, op, found)
+            ):
                 continue
             if all(param in found and self.in_scope(found[param]) for param in _used(pattern)):
                 self._allowance -= 1
                 self._is_rewriting = True
-                args = [found.get(param) or self.placeholder(param.type) for param in pattern.params]
+                args = [
+                    found.get(param) or self.placeholder(param.type) for param in pattern.params
+                ]
                 results = self.inline(pattern.rhs, args)
                 self._is_rewriting = not is_outermost
                 return results

@@ -153,7 +153,9 @@ def float_identities(b: Builder, call: Call) -> Atom | None:
 
 def _is_moderate(atom: Atom) -> bool:
     """Whether this is a constant that is neither zero nor infinite in any precision."""
-    return isinstance(atom, Const) and isinstance(atom.value, float) and 1e-30 < abs(atom.value) < 1e30
+    return (
+        isinstance(atom, Const) and isinstance(atom.value, float) and 1e-30 < abs(atom.value) < 1e30
+    )
 
 
 @rule("$scale", "$over", "$both")

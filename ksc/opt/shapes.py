@@ -56,7 +56,9 @@ def known_extent(b: Builder, array: Atom, axis: int) -> Atom | None:
     """An atom in scope for an extent of an array, which may itself be out of scope."""
     if b.in_scope(array):
         return b.size(array, axis)
-    extent = _derived_extent(b, array, axis) if array in b.definition or array in b.carries else None
+    extent = (
+        _derived_extent(b, array, axis) if array in b.definition or array in b.carries else None
+    )
     return extent if extent and b.in_scope(extent) else None
 
 

@@ -32,7 +32,7 @@ from ksc.opt.array_rules import SMALL
 from ksc.opt.builder import Atoms, Builder, rule
 from ksc.opt.dead import prune
 from ksc.opt.facts import Facts
-from ksc.opt.loop_rules import finish_loop, improved_carry
+from ksc.opt.loop_rules import finish_loop
 from ksc.opt.shapes import known_extents
 
 Env: TypeAlias = dict[Var, Atom]
@@ -78,16 +78,20 @@ class Simplifier(Builder):
                 if out in self.views and isinstance(new, Var):
                     self.views.add(new)
         self.span = caller
-        return _mapped(block.results, env)
+        return self.mapped(block.results, env)
+
+    @staticmethod
+    def mapped(atoms: Sequence[Atom], env: Env) -> Atoms:
+        return tuple([env.get(atom, atom) if isinstance(atom, Var) else atom for atom in atoms])
 
     def _copy_binding(self, binding: Binding, env: Env) -> Atoms:
         hints = [out.name for out in binding.outs]
         match binding.op:
             case Call(_, args) as call:
-                return self.apply(call.function, _mapped(args, env), hints)
+                return self.apply(call.function, self.mapped(args, env), hints)
             case If(condition, then, otherwise):
                 return self.branch(
-                    _mapped((condition,), env)[0],
+                    self.mapped((condition,), env)[0],
                     lambda: self.copy(then, env),
                     lambda: self.copy(otherwise, env),
                     hints,
@@ -166,14 +170,16 @@ class Simplifier(Builder):
         count, index = self.prim("$extent", count), Var("i", INTEGER)
         with self.loop_scope(count, index, ()) as scope:
             block = scope.block(rows(index))
-        slots = [Stack(is_flat(row.type) and known_extents(self, row) or ()) for row in block.results]
+        slots = [
+            Stack(is_flat(row.type) and known_extents(self, row) or ()) for row in block.results
+        ]
         return finish_loop(self, Loop(count, index, tuple(slots), block), ["t"] * len(slots))
 
     def copy_loop(self, old: Loop, env: Env, hints: list[str]) -> Atoms:
         directives = tuple(dict.fromkeys(old.directives + self._region))
         self._directed.update(self._region)
         region, self._region = self._region, ()
-        count = old.count and self.prim("$extent", *_mapped((old.count,), env))
+        count = old.count and self.prim("$extent", *self.mapped((old.count,), env))
         slots = [self.copy_slot(slot, env) for slot in old.slots]
         index = env[old.index] = Var(old.index.name, INTEGER)
         with self.loop_scope(count, index, slots) as scope:
@@ -186,11 +192,11 @@ class Simplifier(Builder):
         match slot:
             case Carry(param, init, steady):
                 fresh = env[param] = Var(param.name, param.type)
-                return Carry(fresh, *_mapped((init,), env), steady=steady)
+                return Carry(fresh, *self.mapped((init,), env), steady=steady)
             case Sum(Var() as init):
                 return Sum(env.get(init, init))
             case Stack(extents):
-                return Stack(tuple(self.prim("$extent", n) for n in _mapped(extents, env)))
+                return Stack(tuple(self.prim("$extent", n) for n in self.mapped(extents, env)))
         return slot
 
     def _improve(self, loop: Loop, hints: list[str]) -> Atoms:
@@ -207,17 +213,7 @@ class Simplifier(Builder):
             small = 0 < trips <= SMALL and trips * loop.body.size <= _UNROLLED_SIZE
             if small and not loop.directives and all(_can_unroll(*pair) for pair in pairs):
                 return self._unrolled(loop, trips)
-        better = [improved_carry(self, s, r) if isinstance(s, Carry) else s for s, r in pairs]
-        if better == list(loop.slots):
-            return finish_loop(self, loop, hints)
-        retyped: Env = {
-            old.param: new.param
-            for old, new in zip(loop.slots, better, strict=True)
-            if isinstance(old, Carry) and isinstance(new, Carry)
-        }
-        with self.loop_scope(loop.count, loop.index, better) as scope:
-            block = scope.block(self.copy(loop.body, retyped))
-        return self._improve(replace(loop, slots=tuple(better), body=block), hints)
+        return finish_loop(self, loop, hints)
 
     def _without_carries(self, loop: Loop, constant: dict[int, Carry], hints: list[str]) -> Atoms:
         """What a loop passes on unchanged is a free variable."""
@@ -262,10 +258,6 @@ class Simplifier(Builder):
 def _can_unroll(slot: Slot, row: Atom) -> bool:
     """`$stack` needs rows that agree in every extent."""
     return not isinstance(slot, Stack) or len(slot.extents) in (0, depth(row.type))
-
-
-def _mapped(atoms: Sequence[Atom], env: Env) -> Atoms:
-    return tuple([env.get(atom, atom) if isinstance(atom, Var) else atom for atom in atoms])
 
 
 _INDEX_ARITHMETIC = frozenset({"add", "sub", "mul", "$bound", "$extent", "$size"})

@@ -1,8 +1,8 @@
 """Tail recursion as a loop.
 
-    f x = if p x then r x else f (g x)
-      =>  f x0 = the last y of: loop, carrying x and y:
-                     if p x then (stop, x, r x) else (go on, g x, _)
+f x = if p x then r x else f (g x)
+  =>  f x0 = the last y of: loop, carrying x and y:
+                 if p x then (stop, x, r x) else (go on, g x, _)
 """
 
 from __future__ import annotations
