@@ -142,7 +142,8 @@ def _cheap_producers(block: Block, facts: Facts) -> set[Var]:
                     for out, slot, row in zip(binding.outs, slots, body.results, strict=True):
                         if isinstance(slot, Stack) and depth(out.type) == 1:
                             stacked[out] = nesting, op, row
-            needed_whole.update(operands(op))
+            is_output = isinstance(op, Loop) and facts.prints(binding)
+            needed_whole.update(reads(op) if is_output else operands(op))
             for nested in blocks(op):
                 visit(nested, nesting + isinstance(op, Loop))
         needed_whole.update(inner.results)

@@ -58,6 +58,7 @@ class Simplifier(Builder):
         super().__init__(facts, params)
         self.expand = expand
         self.views = set(views)
+        self.is_printing = False  # output must wait until the arrays before it have been made
         self._slices: dict[Atom, Block] = {}
         self._region: tuple[Directive, ...] = ()
         self._directed: set[Directive] = set()
@@ -96,7 +97,11 @@ class Simplifier(Builder):
                     lambda: self.copy(otherwise, env),
                     hints,
                 )
-        return self.copy_loop(binding.op, env, hints)
+        outer = self.is_printing
+        self.is_printing = outer or self.facts.prints(binding)
+        results = self.copy_loop(binding.op, env, hints)
+        self.is_printing = outer
+        return results
 
     def apply(self, function: Function, args: Sequence[Atom], hints: Sequence[str] = ()) -> Atoms:
         """Call a function or inline it."""
@@ -290,7 +295,7 @@ def element_of_view(b: Builder, call: Call) -> Atom | None:
     while isinstance(op := b.op_of(array), Call) and op.primitive == "$at":
         indices.insert(0, op.args[0])
         array = op.args[1]
-    found = b.row_code(array)
+    found = None if b.is_printing else b.row_code(array)
     if not found or not (array in b.views or _only_moves_data(found[1])):
         return None
     loop, code = found
