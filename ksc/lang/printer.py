@@ -76,6 +76,7 @@ class _Printer:
             self.associations.setdefault(subject, []).append((kind, value))
 
         self.bodies: dict[Function, Body | None] = {}  # of all that is declared, in order
+        self.directives: dict[Function, ir.Directive | None] = {}
         self.reached: dict[Function, None] = {}
         self.gather()
 
@@ -118,7 +119,10 @@ class _Printer:
             is_rule = bool(function.name.derivations) and function.define is not None
             if function.origin is Origin.PRELUDE and (not is_rule or function in self.given):
                 continue
-            body = self.bodies[function] = self.given.get(function) or function.body
+            body = self.given.get(function) or function.body
+            if body is function.body and (region := _sole_region(function)):
+                body, self.directives[function] = region.body, region.directive
+            self.bodies[function] = body
             pending += _callees(body) if body else []
             if function.name.derivations and self.is_public(function):
                 pending += self.base_of(function)
@@ -150,7 +154,7 @@ class _Printer:
             return _edef(name, function)
         unparser = Unparser(self, body)
         params, expression = unparser.definition(
-            function.params, function.result, function.directive
+            function.params, function.result, self.directives.get(function, function.directive)
         )
         heading = len(f"(def {name} {result} ") + width(params) < WIDTH
         parts = ["def", str(name), result, params, expression]
@@ -170,6 +174,17 @@ class _Printer:
 
     def is_free(self, name: str) -> bool:
         return name not in self.hidden_words
+
+
+def _sole_region(function: Function) -> Function | None:
+    """A printed region reads back as a function around a region. The two print as one again."""
+    if function.directive or not (body := function.body):
+        return None
+    match body.block.bindings:
+        case [ir.Binding(outs, Call() as call)] if call.function.directive:
+            if (call.args, outs) == (body.params, body.block.results):
+                return call.function
+    return None
 
 
 def _callees(body: Body) -> list[Function]:
