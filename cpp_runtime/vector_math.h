@@ -134,7 +134,9 @@ KS_INLINE T small_power(T x, Integer n) {
 constexpr Integer largest_small_power = 64;
 
 inline Float power(Float x, Integer n) {
-    return Address(n) <= largest_small_power ? small_power(x, n) : Float(__builtin_pow(x, double(n)));
+    if (Address(n) <= largest_small_power) return small_power(x, n);
+    double result = __builtin_pow(x, double(n));  // a huge n loses its parity as a double
+    return Float(n & 1 ? __builtin_copysign(result, x) : result);
 }
 
 KS_INLINE Floats power(Floats x, Integers n) {
