@@ -88,6 +88,7 @@ class Overload:
                 form = with_parts(self.form, lambda part: replace(part, like=Nesting.ARRAYS))
                 batched = tuple(i for i in range(len(params)) if mapped[i])
                 return replace(new, form=form, directions=directions, batched=batched)
+        return new
 
     @cached_property
     def parameters(self) -> list[Parameter]:

@@ -10,7 +10,20 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from ksc.lang.ir import Param
-from ksc.lang.types import BOG, FLOAT, UNIT, Tensor, Tuple, Type, packed, tangent
+from ksc.lang.types import (
+    BOG,
+    FLOAT,
+    UNIT,
+    Tensor,
+    Tuple,
+    Type,
+    has_derivative,
+    leaves,
+    packed,
+    scalar_of,
+    shape_type,
+    tangent,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +133,58 @@ class Vmap:
         return Signature(params, _batched(inner.result))
 
 
-Transform: TypeAlias = Grad | Jvp | ForwardPass | ReversePass | Jacobian | Hvp | Vmap
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """f(x) -> the shape of f(x), as `[shape f]` gives it."""
+
+    def signature(self, inner: Signature) -> Signature:
+        return Signature(inner.params, shape_type(inner.result))
+
+
+@dataclass(frozen=True, slots=True)
+class Leafwise:
+    """f with a parameter for each leaf. Its result is a tuple of leaves, less the units."""
+
+    def signature(self, inner: Signature) -> Signature:
+        params = tuple(Param(p.name, leaf) for p in inner.params for leaf in leaves(p.type))
+        kept = tuple(leaf for leaf in leaves(inner.result) if scalar_of(leaf) != UNIT)
+        return Signature(params, Tuple(kept))
+
+
+@dataclass(frozen=True, slots=True)
+class Pushforward:
+    """f(x..., dx...) -> (dy...), with a dy for each leaf of the result that has a derivative."""
+
+    wrt: tuple[int, ...]
+
+    def signature(self, inner: Signature) -> Signature:
+        return Signature(Jvp(self.wrt).signature(inner).params, Tuple(_result_tangents(inner)))
+
+
+@dataclass(frozen=True, slots=True)
+class Pullback:
+    """f(x..., dy...) -> (dx...), the transpose of `Pushforward`. It needs no BOG."""
+
+    wrt: tuple[int, ...]
+
+    def signature(self, inner: Signature) -> Signature:
+        cotangents = tuple(Param("cotangent", t) for t in _result_tangents(inner))
+        return Signature(inner.params + cotangents, Wrt(self.wrt, as_tuple=True).tangents(inner))
+
+
+Transform: TypeAlias = (
+    Grad
+    | Jvp
+    | ForwardPass
+    | ReversePass
+    | Jacobian
+    | Hvp
+    | Vmap
+    | Shape
+    | Leafwise
+    | Pushforward
+    | Pullback
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +201,10 @@ def argument_type(signature: Signature) -> Type:
 
 def _direction(param: Param) -> Param:
     return Param(f"d_{param.name}", tangent(param.type))
+
+
+def _result_tangents(signature: Signature) -> tuple[Type, ...]:
+    return tuple(filter(has_derivative, leaves(signature.result)))
 
 
 def _replace_floats(t: Type, gradient: Type) -> Type:

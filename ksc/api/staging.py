@@ -20,15 +20,21 @@ from ksc.api.recipes import (
     Hvp,
     Jacobian,
     Jvp,
+    Leafwise,
+    Pullback,
+    Pushforward,
     ReversePass,
+    Shape,
     Signature,
     Transform,
     Vmap,
     Wrt,
 )
 from ksc.lang.ir import Atom, Body, Const, Function, Var
-from ksc.lang.types import STRING, Type, has_derivative, leaves
+from ksc.lang.names import Derivation
+from ksc.lang.types import STRING, UNIT, Type, has_derivative, leaves, scalar_of
 from ksc.opt.builder import Atoms
+from ksc.opt.dead import prune
 from ksc.opt.scalar_rules import ONE
 from ksc.opt.simplify import Simplifier
 
@@ -39,6 +45,7 @@ _UNEQUAL_BATCHES = Const("vmap needs arguments of one size, but sizes {} and {} 
 class Staged:
     signature: Signature
     code: Trace
+    shape_rule: Function | None = None  # a `[shape f]` that was written by hand
 
     def leaves_of(self, *positions: int) -> list[int]:
         """The positions, among all argument leaves, of the leaves of some parameters."""
@@ -56,7 +63,8 @@ def stage(function: Function, transforms: Sequence[Transform], derivatives: Deri
         b.span = function.span
         return b.call(function, args)
 
-    staged = Staged(Signature(function.params, function.result), call)
+    shape_rule = derivatives.facts.rule(Derivation.SHAPE, function)
+    staged = Staged(Signature(function.params, function.result), call, shape_rule)
     for transform in transforms:
         code = _Stager(staged, derivatives).code_for(transform)
         staged = Staged(transform.signature(staged.signature), code)
@@ -84,6 +92,16 @@ class _Stager:
                 return lambda b, args: self._hvp(b, args, wrt)
             case Vmap(mapped):
                 return lambda b, args: self._vmap(b, args, mapped)
+            case Shape():
+                return self._shape
+            case Leafwise():
+                return lambda b, args: [
+                    leaf for leaf in self.inner.code(b, args) if scalar_of(leaf.type) != UNIT
+                ]
+            case Pushforward(wrt):
+                return lambda b, args: self._pushforward(b, args, wrt)
+            case Pullback(wrt):
+                return lambda b, args: self._vjp(b, args, wrt, args[self.arity :])[1]
 
     def _body(self, types: Sequence[Type]) -> Body:
         return self.derivatives.trace(types, self.inner.code, self.inner.names)
@@ -93,19 +111,25 @@ class _Stager:
         return tuple(k in chosen and has_derivative(t) for k, t in enumerate(types[: self.arity]))
 
     def _grad(self, b: Simplifier, args: Sequence[Atom], wrt: Wrt, *, with_value: bool) -> Atoms:
+        value, gradient = self._vjp(b, args, wrt.positions, [ONE])
+        return (*value, *gradient) if with_value else gradient
+
+    def _vjp(
+        self, b: Simplifier, args: Sequence[Atom], wrt: Sequence[int], seeds: Sequence[Atom]
+    ) -> tuple[Atoms, Atoms]:
         args = args[: self.arity]
-        mask = self._mask(_types(args), wrt.positions)
+        mask = self._mask(_types(args), wrt)
         value, pull_back = run_forward(
             b, self.derivatives.reverse(self._body(_types(args)), mask), args
         )
         found = dict(
-            zip([k for k, active in enumerate(mask) if active], pull_back([ONE]), strict=True)
+            zip([k for k, active in enumerate(mask) if active], pull_back(seeds), strict=True)
         )
-        chosen = self.inner.leaves_of(*wrt.positions)
+        chosen = self.inner.leaves_of(*wrt)
         gradient = with_units(
             b, [found[k] for k in chosen if k in found], [args[k] for k in chosen]
         )
-        return (*value, *gradient) if with_value else gradient
+        return value, gradient
 
     def _jvp(
         self, b: Simplifier, args: Sequence[Atom], wrt: Sequence[int], directions: Sequence[Atom]
@@ -121,6 +145,23 @@ class _Stager:
         )
         count = len(leaves(self.inner.signature.result))
         return *both[:count], *with_units(b, both[count:], both[:count])
+
+    def _pushforward(self, b: Simplifier, args: Sequence[Atom], wrt: Sequence[int]) -> Atoms:
+        both = self._jvp(b, args[: self.arity], wrt, args[self.arity :])
+        return tuple(leaf for leaf in both[len(both) // 2 :] if has_derivative(leaf.type))
+
+    def _shape(self, b: Simplifier, args: Sequence[Atom]) -> Atoms:
+        """Checks are dropped with all else that the shape does not need, since they read values."""
+        optimiser, facts = self.derivatives.optimiser, self.derivatives.facts
+
+        def shape(b: Simplifier, args: Sequence[Atom]) -> Atoms:
+            if self.inner.shape_rule:
+                return b.call(self.inner.shape_rule, args)
+            of_value = facts.symbols.builtin("shape", (self.inner.signature.result,))
+            return b.call(of_value, self.inner.code(b, args))
+
+        body = optimiser.optimise(optimiser.silenced(self.derivatives.trace(_types(args), shape)))
+        return b.inline(Body(body.params, prune(body.block, facts, keep_effects=False)), args)
 
     def _passes(self, types: Sequence[Type], wrt: Sequence[int]) -> tuple[Body, Body]:
         chosen = self.inner.leaves_of(*wrt)
