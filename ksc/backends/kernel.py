@@ -74,7 +74,7 @@ class Kernel:
         self.arguments, self.results, self.floats = arguments, results, floats
         keeps_tape = any(scalar_of(leaf) is BOG for leaf in results)
         self.request = resources.threads, keeps_tape, resources.work_budget, resources.memory_budget
-        self.layouts = [_layout(leaf) for leaf in results if isinstance(leaf, Tensor)]
+        self.layouts = [layout(leaf) for leaf in results if isinstance(leaf, Tensor)]
         self.reply = struct.Struct("=" + REPORT + "".join(map(_result_codes, results)))
         self.reply_type = self.ffi.typeof(f"void*[{self.reply.size // 8}]")
 
@@ -214,8 +214,8 @@ def _flat_shapes(t: Tensor, extents: Iterator[int]) -> Iterator[list[int]]:
         yield shape
 
 
-def _layout(t: Type) -> int:
-    return (1 + 2 * _layout(t.element)) << (t.rank - 1) if isinstance(t, Tensor) else 0
+def layout(t: Type) -> int:
+    return (1 + 2 * layout(t.element)) << (t.rank - 1) if isinstance(t, Tensor) else 0
 
 
 def _result_codes(t: Type) -> str:

@@ -4,11 +4,14 @@
   suf     the functions in single use form
   kso     the optimised program, which loads and runs again
   loops   the loops that become C++
-  cpp     self-contained C++
+  cpp     self-contained C++, and its C header
+  lib     a shared library, and its C header
+  module  a Python extension module that needs neither ksc nor a compiler
 
 With no FUNCTION, it takes every function of the program, and each gdef.
 
   ksc build model.ks '[rev loss]' --emit loops
+  ksc build model.ks loss --wrt w --emit lib -o libmodel.so
 """
 
 from __future__ import annotations
@@ -17,9 +20,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from ksc.api.compiler import Compiler
-from ksc.api.listing import chosen, cpp_listing, listing
+from ksc.api.listing import chosen, listing
 from ksc.api.recipes import Recipe
-from ksc.cli import common
+from ksc.cli import common, export
 from ksc.lang.ir import Function
 from ksc.lang.printer import print_edef, print_program
 
@@ -29,6 +32,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("functions", metavar="FUNCTION", nargs="*", default=[])
     parser.add_argument("--emit", choices=list(EMITTERS), required=True)
     common.add_output_option(parser)
+    export.configure(parser)
 
 
 def run(options: Namespace) -> int:
@@ -38,6 +42,9 @@ def run(options: Namespace) -> int:
 
 def _text(write: Callable[[Compiler, list[Function]], str]) -> Callable[[Namespace], None]:
     def emit(options: Namespace) -> None:
+        if options.grad or options.wrt or options.cpu:
+            options.usage_error("--grad, --wrt and --cpu need --emit cpp, lib or module")
+
         def work(compiler: Compiler) -> str:
             return write(compiler, chosen(compiler, options.functions))
 
@@ -62,15 +69,12 @@ def _loops(compiler: Compiler, functions: list[Function]) -> str:
     return "\n".join(map(compiler.loops, staged))
 
 
-def _cpp(options: Namespace) -> None:
-    user = common.user_code(common.program(options))
-    _text(lambda compiler, functions: cpp_listing(compiler, functions, user))(options)
-
-
 EMITTERS: dict[str, Callable[[Namespace], None]] = {
     "edefs": _text(_edefs),
     "suf": _text(_suf),
     "kso": _text(listing),
     "loops": _text(_loops),
-    "cpp": _cpp,
+    "cpp": export.cpp,
+    "lib": export.lib,
+    "module": export.module,
 }
