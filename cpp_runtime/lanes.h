@@ -167,14 +167,24 @@ KS_INLINE Integers abs(Integers x) { return max(x, -x); }
 KS_INLINE Float to_float(Integer x) { return Float(x); }
 KS_INLINE Floats to_float(Integers x) { return __builtin_convertvector(x, Floats); }
 
-// Products with a strong zero: a zero (co)tangent d gives zero, whatever x is. On vectors it is x
-// that is masked, so that the product can still be fused into a sum.
+// Products with a strong zero: a zero (co)tangent d gives zero, whatever x is.
 KS_INLINE Float scale(Float d, Float x) { return d == 0 ? d : d * x; }
+#ifdef KS_AVX512  // where an instruction can be masked for nothing
+KS_INLINE Floats scale(Floats d, Floats x) { return d != 0 ? d * x : Floats(); }
+KS_INLINE Floats add_scaled(Floats sum, Floats d, Floats x) { return d != 0 ? sum + d * x : sum; }
+#else
 KS_INLINE Floats scale(Floats d, Floats x) { return d * (d != 0 ? x : Floats()); }
+KS_INLINE Floats add_scaled(Floats sum, Floats d, Floats x) { return sum + scale(d, x); }
+#endif
 KS_INLINE Float scale_both(Float a, Float b) { return b == 0 ? b : scale(a, b); }
 KS_INLINE Floats scale_both(Floats a, Floats b) { return scale(b != 0 ? a : Floats(), b); }
 KS_INLINE Float over(Float d, Float x) { return d == 0 ? d : d / x; }
 KS_INLINE Floats over(Floats d, Floats x) { return d != 0 ? d / x : Floats(); }
+
+// Zero in place of a subnormal number.
+KS_INLINE Floats flush(Floats d) {
+    return abs(d) < Float(is_double ? __DBL_MIN__ : __FLT_MIN__) ? Floats() : d;
+}
 
 // Combines the lanes of a vector, by halves.
 template <class S, int count, class F>

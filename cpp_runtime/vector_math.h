@@ -52,7 +52,6 @@ KS_FUNCTION(sin)
 KS_FUNCTION(cos)
 KS_FUNCTION(erf)
 KS_SCALAR_FUNCTION(exp)
-KS_SCALAR_FUNCTION(tanh)
 KS_SCALAR_FUNCTION(sqrt)
 KS_SCALAR_FUNCTION(floor)
 
@@ -90,13 +89,14 @@ KS_INLINE Floats times_two_to(Floats x, Floats k) {
 }
 
 // Writes x as k log 2 + r, with |r| <= (log 2) / 2, and gives e^r - 1 by its Taylor series.
-KS_INLINE Floats reduced_expm1(Floats x, Floats& k) {
+template <class T>
+KS_INLINE T reduced_expm1(T x, T& k) {
     constexpr Float log2_high = is_double ? 0x1.62e42feep-1 : 0x1.62e4p-1;
     constexpr Float log2_low = is_double ? 0x1.a39ef35793c76p-33 : 0x1.7f7d1cf79abcap-20;
     k = x * Float(1.4426950408889634) + rounder - rounder;
-    Floats r = x - k * log2_high - k * log2_low, r2 = r * r;
+    T r = x - k * log2_high - k * log2_low, r2 = r * r;
     // The even and the odd terms are two chains, which halves the latency.
-    Floats even = splat(Float(1.0 / 720)), odd = splat(Float(1.0 / 5040));
+    T even = Float(1.0 / 720) - T(), odd = Float(1.0 / 5040) - T();
     if constexpr (is_double) {
         even += r2 * (Float(1.0 / 40320) + r2 * (Float(1.0 / 3628800) + r2 * Float(1.0 / 479001600)));
         odd += r2 * (Float(1.0 / 362880) + r2 * (Float(1.0 / 39916800) + r2 * Float(1.0 / 6227020800)));
@@ -120,6 +120,14 @@ KS_INLINE Floats tanh(Floats x) {
     Floats k, fraction = reduced_expm1(2 * (size > limit ? limit : size), k);
     Floats power = times_two_to(splat(Float(1)), k), t = power * fraction + (power - 1);
     return Floats(Mask(t / (t + 2)) | (Mask(x) ^ Mask(size)));
+}
+
+KS_INLINE Float tanh(Float x) {
+    const Float size = abs(x);
+    if (!(size < 20)) return size != size ? x : x < 0 ? -1 : 1;
+    Float k, fraction = reduced_expm1(2 * size, k);
+    Float power = Float(1l << int(k)), t = power * fraction + (power - 1);
+    return is_double ? __builtin_copysign(t / (t + 2), x) : __builtin_copysignf(t / (t + 2), x);
 }
 
 // x^n by repeated squaring, for the small n at which that is as accurate as the library.

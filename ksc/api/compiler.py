@@ -56,6 +56,10 @@ class Compiler:
         """Functions with hand-written rules are still called, so this can be differentiated."""
         return self.optimiser.optimised(function)
 
+    def result_leaves(self, function: Function) -> tuple[Type, ...]:
+        """Narrower than was declared wherever a result turns out to be rectangular."""
+        return tuple(y.type for y in self.optimiser.optimised(function, final=True).block.results)
+
     def suf(self, function: Function) -> Body:
         body = single_use_form(self.optimised(function), self.table)
         verify_single_use(body)
@@ -75,4 +79,5 @@ class Compiler:
         return print_procedures(self.procedures(function))
 
     def cpp(self, function: Function) -> CppUnit:
-        return emit_unit(self.procedures(function), self.options.dtype, self.options.vector_bytes)
+        options, procedures = self.options, self.procedures(function)
+        return emit_unit(procedures, options.dtype, options.vector_bytes, threaded=options.threaded)

@@ -172,7 +172,7 @@ def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compi
 
     def emit(compiler: Compiler) -> tuple[Any, tuple[Type, ...]]:
         staged = compiler.stage(recipe, leaves)
-        return compiler.cpp(staged), staged.result_leaves
+        return compiler.cpp(staged), compiler.result_leaves(staged)
 
     module = None
     if stored := disk.read(name):

@@ -24,7 +24,9 @@ class CppUnit:
     foreign: tuple[Function, ...]
 
 
-def emit_unit(procedures: Sequence[Procedure], dtype: str, vector_bytes: int) -> CppUnit:
+def emit_unit(
+    procedures: Sequence[Procedure], dtype: str, vector_bytes: int, *, threaded: bool
+) -> CppUnit:
     """The first procedure is the entry."""
     statements = [statement for procedure in procedures for statement in walk(procedure.body)]
     calls = [statement.callee for statement in statements if isinstance(statement, Invoke)]
@@ -56,8 +58,8 @@ def emit_unit(procedures: Sequence[Procedure], dtype: str, vector_bytes: int) ->
         f"KS_ENTRY(ks_main, {'true' if recursive else 'false'})",
         "",
     ]
-    threads = any(isinstance(statement, Parallel) for statement in statements)
-    return CppUnit("\n".join(lines), threads, "ks::contract_by_blas" in code, external)
+    splits = "ks::contract" in code or any(isinstance(each, Parallel) for each in statements)
+    return CppUnit("\n".join(lines), threaded and splits, "ks::by_blas" in code, external)
 
 
 def _heading(procedure: Procedure, names: Names) -> str:

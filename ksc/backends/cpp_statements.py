@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from ksc.backends.cpp_text import Names, element_type, reg_type, site
 from ksc.lang.ir import Function
 from ksc.lang.types import BOG, UNIT
-from ksc.loops.affine import ONE, Affine, Reg
+from ksc.loops.affine import ONE, Reg
 from ksc.loops.ir import (
     Alloc,
     Assign,
@@ -196,16 +196,16 @@ class Emitter:
         if heap and loop.keeps_heap:
             self.line(f"ks::Collector {heap}_collector{{{heap}}};")
         # A loop that walks through memory ends soon, so it can report its work beforehand.
-        is_short = count is not None and is_innermost(loop) and _is_bounded(loop, count)
+        is_short = _is_short(loop)
         if is_short and count is not None and count.constant is None:
-            self.line(f"ctx.spend({self.text(count)});")
+            self.line(f"ctx.spend({self.text(count + 1)});")
         test = f"{index} < {self.text(loop.stop)}" if count is not None else self.text(loop.stop)
         if (unroll := loop.directive("unroll")) and loop.step == 1:
             self.line(f"#pragma GCC unroll {unroll.amount}")
         with self.braces(
             f"for (ks::Integer {index} = {self.text(loop.start)}; {test}; {index} += {loop.step})"
         ):
-            if not is_short:
+            if not is_short and not any(map(_always_spends, loop.body)):
                 self.line(f"ctx.spend({loop.step});")
             self.block(loop.body)
             if stack:
@@ -307,7 +307,16 @@ def _uses_heap(statements: Statements) -> bool:
     )
 
 
-def _is_bounded(loop: For, count: Affine) -> bool:
+def _always_spends(statement: Statement) -> bool:
+    if not isinstance(statement, For) or statement.count is None:
+        return False
+    never_negative = all(c > 0 for _, c in statement.count.terms)
+    return never_negative and statement.count.constant is None and _is_short(statement)
+
+
+def _is_short(loop: For) -> bool:
+    if (count := loop.count) is None or not is_innermost(loop):
+        return False
     if count.constant is not None:
         return count.constant <= 1024
     accesses = (each for each in loop.body if isinstance(each, Load | Store))

@@ -144,6 +144,17 @@ def onehot(function: Function, floats: str, like: Array, i: Integer, v: Leaf) ->
     return result
 
 
+def contract(n: Integer, m: Integer, *operands: Leaf) -> Array:
+    (a, a_transposed, a_strong), (b, b_transposed, b_strong) = operands[:3], operands[3:]
+    check_room((n, m))
+    rows, columns = (a.T if a_transposed else a)[:n], (b.T if b_transposed else b)[:m]
+    result = np.zeros((n, m), a.dtype)
+    for x, y in zip(rows.T[:, :, None], columns.T[:, None, :], strict=False):
+        is_left_out = (a_strong & (x == 0)) | (b_strong & (y == 0))
+        result[: len(rows), : len(columns)] += np.where(is_left_out, 0, x * y)
+    return result
+
+
 @Typed
 def gather(function: Function, floats: str, *rows: Leaf) -> Array:
     t = function.result

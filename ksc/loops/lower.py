@@ -50,7 +50,7 @@ class _Program:
     def indexes(self, function: Function) -> Collection[int]:
         """The arguments that a function indexes. Its callers force those, once and for all."""
         if function.define is None:
-            if function.primitive is None or function.primitive == "$contract":
+            if function.primitive is None or function.primitive.startswith("$contract"):
                 return range(len(function.arg_leaves))
             return (1,) if function.primitive == "$at" else ()
         if function not in self._indexed:

@@ -58,6 +58,9 @@ def lower_primitive(low: Lowering, binding: Binding, call: Call) -> None:
             value = _sum(low, out, call)
         case Call("$vec" | "$stack", rows):
             value = _literal(low, out, rows)
+        case Call("$contract" | "$contract_by_blas"):
+            _contract(low, out, call)
+            value = None
         case Call("$box", leaves):
             operands = _operands(low, leaves)
             value = memory.computed(
@@ -176,6 +179,28 @@ def _literal(low: Lowering, out: Var, rows: Sequence[Atom]) -> Value | None:
         place = memory.destination_row(Destination(handles, empty=True), Affine.of(position))
         memory.put(memory.operand(low.value(row)), place)
     return memory.handle_over_rows(handles, out.type, (count, *inner))
+
+
+def _contract(low: Lowering, out: Var, call: Call) -> None:
+    memory, by_blas = low.memory, call.primitive == "$contract_by_blas"
+    extents = [low.extent(n) for n in call.args[:2]]
+    destination = low.destination(out)
+    if not (destination and isinstance(destination.target, Flat)):
+        destination = low.buffer_for(out, extents)
+    target = destination.target
+    assert isinstance(target, Flat)
+    memory.same_extents(target.extents, extents)
+    memory.clear(destination)
+    factors = [
+        memory.operand(low.open(a) if depth(a.type) else low.value(a)) for a in call.args[2:]
+    ]
+    operands = f"{{0}} + {holes(3, 1)}, {{{{{holes(3, 4)}}}}}, {{{{{holes(3, 7)}}}}}"
+    code = f"ks::contract<ks::by_{'blas' if by_blas else 'loops'}>({{ctx}}, {operands}, {{site}})"
+    args = target.buffer, target.offset, *extents, *factors
+    memory.let(None, call.function.name.base.name, code, *args, pure=False)
+    how = "sent to BLAS" if by_blas else "tiled, in ksc's own loops"
+    low.facts.remark(memory.span, f"a matrix product: {how}")
+    low.arrived(out, destination)
 
 
 def _unbox(low: Lowering, outs: Sequence[Var], box: Atom, defaults: Sequence[Atom]) -> None:

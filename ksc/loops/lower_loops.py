@@ -333,7 +333,11 @@ def _carry_slots(
 
 
 def _is_remade(low: Lowering, loop: Loop, result: Atom) -> bool:
-    return low.uses.is_new(result, loop.body)
+    """Whether each step makes a whole new state, or a sum that would get a buffer of its own."""
+    made, _ = low.uses.made_by(result)
+    is_sum = isinstance(made, Sum) or (isinstance(made, Call) and made.primitive == "$plus")
+    is_local = low.uses.home.get(result) is loop.body
+    return low.uses.is_new(result, loop.body) or (is_sum and is_local and result in low.uses.dense)
 
 
 def _outlives_step(low: Lowering, loop: Loop, param: Var) -> bool:

@@ -158,6 +158,8 @@ class Placement:
         match self.uses.made_by(atom):
             case Call("$zeros", (_, *sizes)), _:
                 pass
+            case Call("$contract" | "$contract_by_blas", args), _:
+                sizes = args[:2]
             case Call("$vec", rows), _ if depth(atom.type) == 1:
                 return (Affine.of(len(rows)),)
             case Call("$stack", rows), _:
@@ -168,8 +170,9 @@ class Placement:
                 sizes = (loop.count if isinstance(loop, Loop) else None, *extents)
             case (Call("$onehot", (like, _, _)) | Call("$zero", (_, like)) | Sum(Var() as like), _):
                 return self._shape(like, seen)
-            case Call("$plus", (left, right)), _:
-                return self._shape(right, seen) or self._shape(left, seen)
+            case Call("$plus", terms), _:  # a less regular term does not show all the extents
+                shapes = (self._shape(t, seen) for t in reversed(terms) if t.type == atom.type)
+                return next(filter(None, shapes), None)
             case If(), [left, right]:
                 one, other = self._shape(left, set(seen)), self._shape(right, set(seen))
                 return one if one == other else None

@@ -103,7 +103,7 @@ class Uses:
         if self.home.get(atom) is not block:
             return False
         match self.made_by(atom):
-            case Call("$vec" | "$stack") | Stack(), _:
+            case Call("$vec" | "$stack" | "$contract" | "$contract_by_blas") | Stack(), _:
                 return True
             case Call("$plus", args), _:
                 return any(self.is_new(arg, block) for arg in args)

@@ -16,7 +16,7 @@ from dataclasses import replace
 
 from ksc.lang.ir import ZERO as ZERO_OF
 from ksc.lang.ir import Const
-from ksc.lang.types import BOOL, INTEGER, Type
+from ksc.lang.types import BOOL, FLOAT, INTEGER, Type
 from ksc.loops.affine import ZERO, Affine, Reg
 from ksc.loops.ir import (
     Alloc,
@@ -32,11 +32,14 @@ from ksc.loops.ir import (
     Statement,
     Statements,
     Store,
+    defined,
     inputs,
+    is_innermost,
     operand_of,
     walk,
 )
 from ksc.loops.memory import constant, scalar_type
+from ksc.loops.products import reused_derivatives, strong_products
 from ksc.loops.shift import align_sums
 from ksc.loops.varying import Variation
 from ksc.opt.facts import COSTLY
@@ -48,46 +51,63 @@ def vectorise(loop: For, variation: Variation, width: int, jam: int) -> list[Sta
     """With a `jam` of 0 there is only the masked loop, which is half the code."""
     count, stop = loop.count, loop.stop
     assert count is not None and isinstance(stop, Affine)
-    if not jam:
-        return _Widener(variation, width, 1).loop(loop, masked=True)
-    whole = Reg("whole", INTEGER)
-    split = Let(
-        whole, "round down", f"ks::max({{0}}, 0l) / {jam * width} * {jam * width}", (count,)
-    )
-    middle = loop.start + Affine.of(whole)
-    return [
-        split,
-        *_Widener(variation, width, jam).loop(replace(loop, stop=middle), masked=False),
-        *_Widener(variation, width, 1).loop(replace(loop, start=middle), masked=True),
-    ]
+    rest = _Widener(loop, variation, width, 1)
+    if jam:
+        # A nest waits on its inner loops, so several vectors take little longer than one. Masks
+        # cost it little, too, if the machine has them.
+        masked = not is_innermost(loop) and jam > 2 and width >= 4
+        slack, step = ((jam - 2) * width - 1) * masked, jam * width
+        code = f"ks::min({{0}}, (ks::max({{0}}, 0l) + {slack}) / {step} * {step})"
+        whole = Reg("whole", INTEGER)
+        middle = loop.start + Affine.of(whole)
+        main = _Widener(loop, variation, width, jam)
+        main.run(loop.start, middle, masked=masked)
+        rest.out = [Let(whole, "round", code, (count,)), *main.out]
+        rest.resume(main)
+    rest.run(middle if jam else loop.start, stop, masked=True)
+    for reg, reduction in rest.reduced.items():
+        across = rest.across(operand_of(rest.vectors[reg][0]), reg.type, reduction)
+        rest.out.append(Assign(reg, across, reduction))
+    return rest.out
 
 
 class _Widener:
-    def __init__(self, variation: Variation, width: int, jam: int) -> None:
-        self.variation, self.width, self.jam = variation, width, jam
+    def __init__(self, loop: For, variation: Variation, width: int, jam: int) -> None:
+        self.loop, self.variation, self.width, self.jam = loop, variation, width, jam
         self.copies = range(jam)
         self.out: list[Statement] = []
         self.vectors: dict[Reg, list[Reg]] = {}
         self.reduced: dict[Reg, str] = {}
+        self.starts: dict[Reg, Operand] = {}  # of the reductions that another loop has begun
         self.branches = 0  # how many masked branches enclose the current statement
+        self.products = strong_products(loop.body)
+        self.reused = reused_derivatives(loop.body) if jam > 1 else set()
 
-    def loop(self, loop: For, *, masked: bool) -> list[Statement]:
-        masks: list[Reg | None] = [None] * self.jam
-        if masked and isinstance(loop.stop, Affine):
-            masks = [
-                self._let(BOOL, "first", "ks::first_lanes({0})", loop.stop - Affine.of(loop.index))
-            ]
-        self._statements(loop.body, masks)
-        body, self.out = tuple(self.out), []
+    def run(self, start: Affine, stop: Affine, *, masked: bool) -> None:
+        before, self.out = self.out, []
+        left = stop - Affine.of(self.loop.index)
+        self.in_range: Masks = [
+            self._let(BOOL, "first", "ks::first_lanes({0})", left - copy * self.width)
+            if masked
+            else None
+            for copy in self.copies
+        ]
+        self._statements(self.loop.body, self.in_range)
+        body, self.out = tuple(self.out), before
         for reg, reduction in self.reduced.items():
-            start = constant(ZERO_OF[reg.type]) if reduction == "add" else operand_of(reg)
-            self.out += [Declare(each, self._splat(start)) for each in self._of(reg)]
-        widened = replace(loop, body=body, step=self.jam * self.width)
+            neutral = constant(ZERO_OF[reg.type]) if reduction == "add" else operand_of(reg)
+            initial = self.starts.get(reg) or self._splat(neutral)
+            self.out += [Declare(each, initial) for each in self._of(reg)]
+        widened = replace(self.loop, start=start, stop=stop, body=body, step=self.jam * self.width)
         self.out += [widened] if masked else align_sums(widened, self.width)
-        for reg, reduction in self.reduced.items():
-            across = self._across([operand_of(each) for each in self._of(reg)], reg.type, reduction)
-            self.out.append(Assign(reg, across, reduction))
-        return self.out
+
+    def resume(self, earlier: _Widener) -> None:
+        for reg, reduction in earlier.reduced.items():
+            code = "{0} + {1}" if reduction == "add" else f"ks::{reduction}({{0}}, {{1}})"
+            total, *others = map(operand_of, earlier.vectors[reg])
+            for other in others:
+                total = operand_of(self._let(reg.type, reduction, code, total, other))
+            self.starts[reg] = total
 
     # Values
 
@@ -137,20 +157,35 @@ class _Widener:
             return new
         return operand_of(self._let(leaf, "select", "ks::select({0}, {1}, {2})", mask, new, old))
 
-    def _terms(self, value: Operand, masks: Masks, leaf: Type) -> list[Operand]:
-        """Vectors to be added, with zeros in the inactive lanes."""
-        zero = self._splat(constant(ZERO_OF[leaf])) if any(masks) else value
-        return [
-            self._select(m, v, zero, leaf) for m, v in zip(masks, self._vectors(value), strict=True)
-        ]
+    def _added(self, total: Operand | None, term: Operand, copy: int, mask: Reg | None) -> Operand:
+        """A vector plus the active lanes of a term. A strong zero is itself a mask."""
+        leaf = INTEGER if isinstance(term, Affine) else term.type
+        zero = self._splat(constant(ZERO_OF[leaf]))
+        if (product := self.products.get(term)) and self.variation.varies(term):
+            d, x = (self._vectors(arg)[copy] for arg in product.args)
+            is_masked = product.args[0] in self.reused and mask is self.in_range[copy]
+            if not (is_masked and self.variation.varies(product.args[0])):
+                d = self._select(mask, d, zero, leaf)
+            if total is None:
+                return self._let(leaf, product.name, product.code, d, x)
+            return self._let(leaf, "add scaled", "ks::add_scaled({0}, {1}, {2})", total, d, x)
+        vector = self._select(mask, self._vectors(term)[copy], zero, leaf)
+        return operand_of(self._let(leaf, "add", "{0} + {1}", total, vector)) if total else vector
 
-    def _across(self, vectors: Sequence[Operand], leaf: Type, reduction: str) -> Operand:
-        code = "{0} + {1}" if reduction == "add" else f"ks::{reduction}({{0}}, {{1}})"
-        total = vectors[0]
-        for vector in vectors[1:]:
-            total = operand_of(self._let(leaf, reduction, code, total, vector))
-        across = f"ks::{reduction}_across({{0}})"
-        return operand_of(self._let(leaf, f"{reduction} across", across, total, lanes=False))
+    def across(self, vector: Operand, leaf: Type, reduction: str) -> Operand:
+        code = f"ks::{reduction}_across({{0}})"
+        return operand_of(self._let(leaf, f"{reduction} across", code, vector, lanes=False))
+
+    def _flush(self, reg: Reg) -> None:
+        """See Note [Subnormal derivatives]."""
+        zero = self._splat(ZERO_OF[FLOAT])
+        kept = [self._let(FLOAT, reg.name, "ks::flush({0})", each) for each in self._of(reg)]
+        self.vectors[reg] = [
+            self._let(FLOAT, reg.name, "ks::select({0}, {1}, {2})", mask, each, zero)
+            if mask
+            else each
+            for mask, each in zip(self.in_range, kept, strict=True)
+        ]
 
     # Statements
 
@@ -194,8 +229,16 @@ class _Widener:
                     )
                 case _:
                     self.out.append(statement)
+            for reg in self.reused.intersection(defined(statement)) if varies else ():
+                self._flush(reg)
 
     def _compute(self, let: Let, reg: Reg, masks: Masks) -> None:
+        if let.name == "$plus" and not self.products.keys().isdisjoint(let.args):
+            other, product = let.args if let.args[1] in self.products else let.args[::-1]
+            for copy, total in enumerate(self._vectors(other)):
+                added = self._added(total, product, copy, None)
+                self.out.append(Let(self._of(reg)[copy], "copy", "{0}", (added,)))
+            return
         if let.simd:
             operands = zip(*map(self._vectors, let.args), strict=True)
             for vector, args in zip(self._of(reg), operands, strict=True):
@@ -227,14 +270,13 @@ class _Widener:
             self.reduced[reg] = reduction
         elif not self.branches:
             masks = [None] * self.jam  # the lanes past the end of the loop are never read
-        if reduction == "add":
-            values = self._terms(assign.value, masks, reg.type)
-        else:
-            pairs = zip(masks, self._vectors(assign.value), self._of(reg), strict=True)
-            values = [self._select(m, new, operand_of(old), reg.type) for m, new, old in pairs]
-        self.out += [
-            Assign(each, v, reduction) for each, v in zip(self._of(reg), values, strict=True)
-        ]
+        for copy, (mask, vector) in enumerate(zip(masks, self._of(reg), strict=True)):
+            old = operand_of(vector)
+            if reduction == "add":
+                self.out.append(Assign(vector, self._added(old, assign.value, copy, mask)))
+            else:
+                new = self._select(mask, self._vectors(assign.value)[copy], old, reg.type)
+                self.out.append(Assign(vector, new, reduction))
 
     def _address(
         self, buffer: Reg, index: Affine, copy: int, mask: Reg | None
@@ -256,19 +298,23 @@ class _Widener:
         buffer, leaf = store.buffer, store.buffer.type
         is_wide = buffer in self.variation.regs
         if not is_wide and not self.variation.varies(store.index):
-            total = self._across(self._terms(store.value, masks, leaf), leaf, "add")
-            self.out.append(replace(store, value=total))
+            total = None
+            for copy, mask in enumerate(masks):
+                total = self._added(total, store.value, copy, mask)
+            assert total
+            self.out.append(replace(store, value=self.across(total, leaf, "add")))
             return
         for copy, mask, value in zip(self.copies, masks, self._vectors(store.value), strict=True):
             target, index, lanes = self._address(buffer, store.index, copy, mask)
-            if lanes is None and self.branches:
+            if lanes is None and (self.branches or store.accumulate):
+                self.out.append(Load(previous := Reg("old", leaf, lanes=True), target, index))
+                old, mask = operand_of(previous), mask if self.branches else None
                 if store.accumulate:
-                    old = self._splat(constant(ZERO_OF[leaf]))
+                    value = self._added(old, store.value, copy, mask)
                 else:
-                    self.out.append(Load(previous := Reg("old", leaf, lanes=True), target, index))
-                    old = operand_of(previous)
-                value = self._select(mask, value, old, leaf)
-            self.out.append(Store(target, index, value, store.accumulate, store.path, lanes))
+                    value = self._select(mask, value, old, leaf)
+            accumulate = store.accumulate and lanes is not None
+            self.out.append(Store(target, index, value, accumulate, store.path, lanes))
 
     def _check(self, check: Check, masks: Masks) -> None:
         """Check each active lane. The emitter tests all lanes at once where it can."""

@@ -18,7 +18,7 @@ def is_fresh(b: Builder, array: Atom, level: int) -> bool:
     if not isinstance(array, Var) or b.level(array) < level:
         return False
     match b.op_of(array):
-        case Call("$vec" | "$stack"):
+        case Call("$vec" | "$stack" | "$contract" | "$contract_by_blas"):
             return True
         case Call("$plus", args):
             return any(is_fresh(b, arg, level) for arg in args)

@@ -53,6 +53,7 @@ Atoms: TypeAlias = tuple[Atom, ...]
 Rule: TypeAlias = Callable[["Builder", Call], "Atom | Atoms | None"]
 
 RULES: dict[str, list[Rule]] = defaultdict(list)
+_MADE_ON_DEMAND = ("$vec", "$box", "$at")  # like arithmetic, these stay in their branches
 
 
 def rule(*primitives: str) -> Callable[[Rule], Rule]:
@@ -196,7 +197,8 @@ class Builder:
     def call(self, function: Function, args: Sequence[Atom], hints: Sequence[str] = ()) -> Atoms:
         call = Call(function, tuple(args))
         key = function, call.args
-        if (made := self._made.get(key)) and made[1].is_open:
+        # A one-hot array that is shared has no single destination, and would be made in full.
+        if (made := self._made.get(key)) and made[1].is_open and call.primitive != "$onehot":
             return made[0]
         for rewrite in RULES.get(function.primitive or "", ()):
             if (rewritten := rewrite(self, call)) is not None:
@@ -217,12 +219,18 @@ class Builder:
         Sizes and shapes leave branches too, so that they are known wherever they could be.
         """
         level = len(self.scopes) - 1
-        if level and self.facts.is_total(call):
+        if level and (self.facts.is_total(call) or self._is_safe_row(call)):
             earliest = max([self.level(arg) for arg in call.args])
-            is_arithmetic = call.function.result is FLOAT or call.primitive in ("$vec", "$box")
+            is_arithmetic = call.function.result is FLOAT or call.primitive in _MADE_ON_DEMAND
             while level > earliest and (self.scopes[level].is_loop or not is_arithmetic):
                 level -= 1
         return self.scopes[level]
+
+    def _is_safe_row(self, call: Call) -> bool:
+        match call:
+            case Call("$at", (Var() as index, array)) if depth(array.type) > 1:
+                return index in self.index_below and self.index_below[index] == self.size(array)
+        return False
 
     def _is_non_negative(self, op: Op) -> bool:
         match op:

@@ -55,7 +55,7 @@ for _pass in (
     PASSES.add(_pass.name, _pass)
 
 for _name, _text in {
-    "loops": "inline,fix(steady,fix(hoist,fuse),contract,simplify),bounds,vectorize,parallel",
+    "loops": "inline,fix(steady,fix(hoist,contract,fuse),simplify),bounds,vectorize,parallel",
     "default": "loops,replace:blas",
 }.items():
     PASSES.add(_name, Named(_name, parse(_text)))

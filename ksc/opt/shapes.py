@@ -36,6 +36,8 @@ def _derived_extent(b: Builder, array: Atom, axis: int) -> Atom | None:
     match b.op_of(array):
         case Call("$zeros", (_, *extents)):
             return extents[axis]
+        case Call("$contract" | "$contract_by_blas", extents):
+            return extents[axis]
         case Call("$vec" | "$stack", rows):
             return known_extent(b, rows[0], axis - 1) if axis else integer(len(rows))
         case Call("$at", (_, whole)) if rank_of(whole.type) > 1:
