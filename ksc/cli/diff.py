@@ -8,6 +8,8 @@ no FUNCTION, every function that takes and returns a Float is differentiated.
 
 from __future__ import annotations
 
+import os
+import sys
 from argparse import ArgumentParser, Namespace
 
 from ksc.api.compiler import Compiler
@@ -35,8 +37,19 @@ def run(options: Namespace) -> int:
         derived = [compiler.table.derived(Derivation(options.mode), f) for f in functions]
         return listing(compiler, [*functions, *derived])
 
-    common.write_text(common.compile_with(common.program(options), derive), options.output)
+    text = common.compile_with(common.program(options), derive)
+    is_seen = options.output is None and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    common.write_text(_coloured(text) if is_seen else text, options.output)
     return 0
+
+
+def _coloured(text: str) -> str:
+    from pygments import highlight
+    from pygments.formatters import TerminalFormatter
+
+    from ksc.interop._lexer import KsLexer
+
+    return highlight(text, KsLexer(), TerminalFormatter())
 
 
 def _is_worth_deriving(function: Function) -> bool:

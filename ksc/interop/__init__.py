@@ -1,0 +1,1 @@
+"""ksc inside other libraries. Each module needs its own extra; this package imports none."""
