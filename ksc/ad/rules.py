@@ -69,9 +69,13 @@ class Rules:
         return self._differentiable[function]
 
 
+class MissingRule(CompileError):
+    """An edef has no rule for one mode. The other mode may yet work."""
+
+
 def missing_rule(derivation: Derivation, function: Function, span: Span | None) -> CompileError:
     wanted = function.name.derived(derivation)
-    return CompileError(
+    return MissingRule(
         f"cannot differentiate this call of {function.name.base.name}: it is an edef, and has no "
         f"rule {wanted}; define one, or apply stop_gradient to its arguments",
         span or function.span,

@@ -39,7 +39,8 @@ from ksc.lang.symbols import Symbols
 from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor, Type, is_flat, row_type
 
 Leaves: TypeAlias = tuple[Leaf, ...]
-Observer: TypeAlias = Callable[[Function, Leaves, Leaves, Span | None], None]
+Observer: TypeAlias = Callable[[Function, Leaves, Leaves, Span | None], Leaves | None]
+Entry: TypeAlias = Callable[[Function, Leaves], None]
 
 MAX_DEPTH = 500_000  # of calls, branches and loops that are under way at once
 
@@ -56,12 +57,15 @@ def interpret(
     dtype: str = "float64",
     max_steps: int | None = None,
     observe: Observer | None = None,
+    enter: Entry | None = None,
 ) -> Leaves:
     """Run a function on the leaves of its argument, held as `ksc.backends.leaves` describes.
 
     `observe` is given each primitive that runs, with its operands, its results and its place.
+    It may give other results in their stead. `enter` is given every call, with its operands.
     """
     machine = _Machine(symbols, dtype, max_steps, observe)
+    machine.enter = enter
     if isinstance(code, Function):
         params = tuple(Var("x", t) for t in code.arg_leaves)
         outs = tuple(Var("y", t) for t in code.result_leaves)
@@ -81,6 +85,7 @@ class _Machine:
         self, symbols: Symbols, floats: str, max_steps: int | None, observe: Observer | None
     ) -> None:
         self.symbols, self.floats, self.observe = symbols, floats, observe
+        self.enter: Entry | None = None
         self.steps_left = float("inf") if max_steps is None else max_steps
         self.scalars: dict[Type, Callable[[Any], Leaf]] = {
             FLOAT: np.dtype(floats).type,
@@ -147,6 +152,8 @@ class _Machine:
             self.step(span)
             if isinstance(op, Call):
                 args, body = self.read(op.args, frame), op.function.body
+                if self.enter:
+                    self.enter(op.function, args)
                 if body is None:
                     frame.update(zip(binding.outs, self.edef(op.function, args), strict=True))
                     continue
@@ -215,7 +222,7 @@ class _Machine:
             self.implementations[function] = self.implementation(function)
         results = self.implementations[function](*args)
         if self.observe:
-            self.observe(function, args, results, self.place)
+            return self.observe(function, args, results, self.place) or results
         return results
 
     def implementation(self, function: Function) -> Callable[..., Leaves]:
