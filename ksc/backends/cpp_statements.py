@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from ksc.backends.cpp_pieces import Piece, in_order, pieces
 from ksc.backends.cpp_text import Names, element_type, reg_type, site
 from ksc.lang.ir import Function
 from ksc.lang.types import BOG, UNIT
@@ -75,6 +76,43 @@ class Emitter:
             self.line(f"ctx.stack.release({mark});")
 
     def block(self, statements: Statements) -> None:
+        if cut := pieces(statements):
+            self._pieces(cut)
+        else:
+            self._statements(statements)
+
+    def _pieces(self, cut: Sequence[Piece]) -> None:
+        """Each piece is a lambda, in which the registers keep their names."""
+        text, homes = self.text, dict[Reg, str]()
+
+        def struct(regs: Sequence[Reg], arrays: Sequence[str] = ()) -> str:
+            name = self.names.fresh("saved")
+            fields = [*(f"{reg_type(reg)} {text(reg)};" for reg in regs), *arrays]
+            self.line(f"struct {{ {' '.join(fields)} }} {name};")
+            homes.update(dict.fromkeys(regs, name))
+            return name
+
+        inner = {reg for piece in cut for reg in piece.exports}
+        outer = in_order({reg for piece in cut for reg in piece.imports} - inner)
+        given = struct(outer)
+        for reg in outer:
+            self.line(f"{given}.{text(reg)} = {text(reg)};")
+        for piece in cut:
+            local = [s for s in piece.statements if isinstance(s, Alloc) and _is_local_array(s)]
+            saved = struct(piece.exports, [self._local_array(alloc) for alloc in local])
+            with self.braces("[&]() __attribute__((noinline))", "}();"):
+                for reg in piece.imports:
+                    kind = "auto" if reg in piece.changes else "const auto"
+                    self.line(f"{kind} {text(reg)} = {homes[reg]}.{text(reg)};")
+                for alloc in local:  # these must outlive the piece
+                    self.line(f"auto* const {text(alloc.buffer)} = {saved}.{self._array(alloc)};")
+                self._statements([s for s in piece.statements if s not in local])
+                for reg in (*piece.changes, *piece.exports):
+                    self.line(f"{homes[reg]}.{text(reg)} = {text(reg)};")
+        for reg in in_order({reg for piece in cut for reg in piece.changes} - inner):
+            self.line(f"{text(reg)} = {given}.{text(reg)};")
+
+    def _statements(self, statements: Sequence[Statement]) -> None:
         text = self.text
         for statement in statements:
             match statement:
@@ -117,13 +155,19 @@ class Emitter:
                     passed = ", ".join([*leading, *map(self.names.operand, (*outs, *args))])
                     self.line(f"{self.names.of(callee, function.name.base.name)}({passed});")
 
+    def _array(self, alloc: Alloc) -> str:
+        return f"{self.text(alloc.buffer)}_array"
+
+    def _local_array(self, alloc: Alloc) -> str:
+        return f"{element_type(alloc.buffer)} {self._array(alloc)}[{_local_size(alloc)}];"
+
     def _allocate(self, alloc: Alloc) -> None:
         buffer, element = self.text(alloc.buffer), element_type(alloc.buffer)
         if alloc.buffer.type == UNIT:
             self.line(f"{element}* const {buffer} = nullptr;")
-        elif size := _local_size(alloc):
-            self.line(f"{element} {buffer}_array[{size}];")
-            self.line(f"{element}* const {buffer} = {buffer}_array;")
+        elif _is_local_array(alloc):
+            self.line(self._local_array(alloc))
+            self.line(f"{element}* const {buffer} = {self._array(alloc)};")
         else:
             source = {Lifetime.HEAP: "ctx.heap.alloc", Lifetime.RESULT: "ctx.alloc_result"}
             allocator, where = source.get(alloc.lifetime, "ctx.stack.alloc"), site(alloc.span)
@@ -277,7 +321,7 @@ def _free(parallel: Parallel) -> list[Reg]:
     every = list(walk(parallel.body))
     bound = {reg for statement in (parallel, *every) for reg in defined(statement)}
     read = regs_of([operand for statement in every for operand in inputs(statement)])
-    return sorted(read - bound, key=lambda reg: reg.number)
+    return in_order(read - bound)
 
 
 def _local_size(alloc: Alloc) -> int | None:
@@ -285,6 +329,10 @@ def _local_size(alloc: Alloc) -> int | None:
     size = math.prod(extent or 0 for extent in extents)
     fits = alloc.lifetime is Lifetime.BLOCK and 0 < size <= _LOCAL_ARRAY
     return size if fits and all(extent and extent > 0 for extent in extents) else None
+
+
+def _is_local_array(alloc: Alloc) -> bool:
+    return alloc.buffer.type != UNIT and _local_size(alloc) is not None
 
 
 def _uses_stack(statements: Sequence[Statement]) -> bool:

@@ -1,0 +1,68 @@
+"""Cuts a long block into pieces, each of which becomes a C++ function of its own.
+
+The time that a C++ compiler takes grows with the square of a function's length, or faster. Pieces
+keep it linear. A register that is used outside the piece that defines it lives in a struct, from
+which each piece that needs it takes a local copy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ksc.loops.affine import Reg
+from ksc.loops.ir import Assign, For, Let, Statement, Statements, defined, inputs, regs_of, walk
+
+LONGEST_BLOCK = 1000  # statements, with the nested ones
+LONGEST_PIECE = 250
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    statements: Statements
+    imports: list[Reg]  # used here, but defined earlier
+    changes: list[Reg]  # those of the imports that are assigned here
+    exports: list[Reg]  # defined here, and used by a later piece
+
+
+def pieces(block: Statements) -> list[Piece]:
+    """No pieces, if the block may stay as it is."""
+    lengths = [sum(1 for _ in walk((statement,))) for statement in block]
+    # A statement that is too long by itself has its own blocks cut.
+    if sum(length for length in lengths if length <= LONGEST_BLOCK) <= LONGEST_BLOCK:
+        return []
+    found: list[Piece] = []
+    needed_later: set[Reg] = set()
+    for run in reversed(list(_runs(block, lengths))):
+        every = list(walk(run))
+        own = {reg for statement in every for reg in defined(statement)}
+        changed = {reg for statement in every for reg in _assigned(statement)} - own
+        imports = (regs_of([x for statement in every for x in inputs(statement)]) - own) | changed
+        exports = own & needed_later
+        found.append(Piece(run, in_order(imports), in_order(changed), in_order(exports)))
+        needed_later -= own
+        needed_later |= imports
+    return found[::-1]
+
+
+def in_order(regs: Iterable[Reg]) -> list[Reg]:
+    return sorted(regs, key=lambda reg: reg.number)
+
+
+def _runs(block: Statements, lengths: list[int]) -> Iterator[Statements]:
+    start = total = 0
+    for end, length in enumerate(lengths):
+        if total and total + length > LONGEST_PIECE:
+            yield block[start:end]
+            start, total = end, 0
+        total += length
+    yield block[start:]
+
+
+def _assigned(statement: Statement) -> Iterable[Reg]:
+    match statement:
+        case Assign(reg) | Let(name="push", args=(Reg() as reg, *_)):
+            return (reg,)
+        case For():
+            return statement.carried
+    return ()
