@@ -10,9 +10,11 @@ from ksc.api.options import Options
 from ksc.api.recipes import Recipe
 from ksc.api.staging import stage
 from ksc.backends.cpp import CppUnit, emit_unit
+from ksc.backends.headers import with_includes
+from ksc.front.library import library
 from ksc.front.table import SymbolTable
 from ksc.lang.errors import Source
-from ksc.lang.ir import Body, Function, helper
+from ksc.lang.ir import Body, Call, Function, helper, walk
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import Type
 from ksc.lang.verifier import verify_single_use
@@ -31,7 +33,7 @@ class Compiler:
         self.options = options
         self.pipeline = pipeline.parse(options.passes)
         self._derivatives: Derivatives | None = None
-        self.table = SymbolTable(sources, self._deriver)
+        self.table = SymbolTable(sources, self._deriver, library())
 
     def _deriver(self, symbols: Symbols) -> Derivatives:
         self._derivatives = self._derivatives or Derivatives(Optimiser(symbols, self.pipeline))
@@ -80,4 +82,7 @@ class Compiler:
 
     def cpp(self, function: Function) -> CppUnit:
         options, procedures = self.options, self.procedures(function)
-        return emit_unit(procedures, options.dtype, options.vector_bytes, threaded=options.threaded)
+        unit = emit_unit(procedures, options.dtype, options.vector_bytes, threaded=options.threaded)
+        bodies = [self.optimiser.optimised(each.function, final=True) for each in procedures]
+        calls = [b.op for body in bodies for b in walk(body.block) if isinstance(b.op, Call)]
+        return with_includes(unit, [call.function for call in calls], self.table)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +12,7 @@ from ksc.api.workroom import deeply
 from ksc.backends.interpreter import OutOfSteps, interpret
 from ksc.backends.kernel import Outcome, OverBudget, Resources
 from ksc.backends.leaves import Leaf, objects
-from ksc.lang.ir import Function
+from ksc.lang.ir import Body, Function
 from ksc.lang.symbols import Symbols
 
 
@@ -22,9 +22,11 @@ class Interpreted:
     function: Function
     floats: str
     resources: Resources
+    optimised: Callable[[Function], Body] | None = None
 
     def run(self, arguments: Sequence[Leaf]) -> Outcome:
         work = partial(interpret, self.symbols, self.function, arguments, dtype=self.floats)
+        work = partial(work, optimised=self.optimised)
         try:  # it derives bodies as it meets them, so it runs as the compiler does
             results = deeply(partial(work, max_steps=self.resources.work_budget or None))
         except OutOfSteps as error:

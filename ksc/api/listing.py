@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ksc.api.compiler import Compiler
 from ksc.api.program import functions_named
@@ -11,7 +11,11 @@ from ksc.backends.foreign import UserCode, is_plain_data
 from ksc.lang.ir import Body, Call, Function, Origin, walk
 from ksc.lang.names import Derivation, DerivedFun
 from ksc.lang.printer import print_program
+from ksc.lang.registry import Point
 from ksc.lang.types import Tuple
+
+# What `ksc build --emit` can write as text.
+OUTPUTS: Point[Callable[[Compiler, list[Function]], str]] = Point("output")
 
 _PASSES = Derivation.SUFFWDPASS, Derivation.SUFREVPASS
 
@@ -62,7 +66,7 @@ def cpp_listing(compiler: Compiler, roots: Iterable[Function], user: UserCode) -
         if function.body is not None and is_plain_data(Tuple((function.arg_type, function.result))):
             unit = compiler.cpp(function)
             if function.name == standalone.MAIN:
-                user.require(unit.foreign)
+                user.require(unit.foreign, compiler.table)
             if all(map(user.implements, unit.foreign)):
                 units.append((function, unit))
     return standalone.source(units, user)

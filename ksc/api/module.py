@@ -110,6 +110,12 @@ def loads(
     return Module(Program((sources.from_text("<string>", text),), settings))
 
 
+def program_of(module: Module) -> Program:
+    """Not a method, since a module's attributes are its functions."""
+    program: Program = object.__getattribute__(module, "_Module__program")
+    return program
+
+
 def _dtype_name(dtype: Any) -> str:
     try:
         name: str = np.dtype(dtype).name

@@ -6,21 +6,24 @@ import os
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
+from ksc.api import plugins
 from ksc.api.options import Options
 from ksc.api.recipes import Recipe, Signature
 from ksc.api.workroom import deeply, progress
 from ksc.backends import cache as disk
 from ksc.backends import extension
 from ksc.backends.foreign import UserCode, blame
+from ksc.backends.headers import blame_headers, library_flags
 from ksc.backends.kernel import Kernel, Resources, Runner
 from ksc.backends.toolchain import Rejected, Toolchain, files_digest
 from ksc.lang import ir
 from ksc.lang.errors import ArgumentError, CompileError, KscError, Source
+from ksc.lang.registry import Point
 from ksc.lang.resources import PRELUDE
 from ksc.lang.types import Type
 
@@ -56,6 +59,8 @@ class Compiled:
 class Program:
     def __init__(self, sources: tuple[Source, ...], settings: Settings) -> None:
         if settings.backend not in BACKENDS:
+            plugins.load()
+        if settings.backend not in BACKENDS:
             raise ArgumentError(
                 f"backend must be one of {list(BACKENDS)}, not {settings.backend!r}"
             )
@@ -64,7 +69,7 @@ class Program:
         self.resources = Resources(threads, settings.work_budget, settings.memory_budget)
         self.options = Options(settings.dtype, threads > 1, settings.passes)
         texts = [(source.name, source.text) for source in sources]
-        self.key = disk.digest(_own_version(), texts, self.options)
+        self.key = disk.digest(_own_version(), plugins.fingerprint(), texts, self.options)
         self._compilers: dict[tuple[Options, int], Compiler] = {}
         self._user_code: dict[Toolchain, UserCode] = {}
         self._compiled: dict[tuple[Recipe, tuple[Type, ...]], Compiled] = {}
@@ -115,6 +120,7 @@ class Program:
             self._compilers[key] = compiler  # only now: a failure may leave its tables half made
             return result
 
+        plugins.load()
         return deeply(run)
 
     def _remembered(self, question: tuple[str, ...], answer: Callable[[Compiler], T]) -> T:
@@ -172,7 +178,9 @@ def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compi
 
     def emit(compiler: Compiler) -> tuple[Any, tuple[Type, ...]]:
         staged = compiler.stage(recipe, leaves)
-        return compiler.cpp(staged), compiler.result_leaves(staged)
+        unit = compiler.cpp(staged)
+        user.require(unit.foreign, compiler.table)
+        return unit, compiler.result_leaves(staged)
 
     module = None
     if stored := disk.read(name):
@@ -191,30 +199,33 @@ def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compi
 
 
 def _build(toolchain: Toolchain, unit: Any, user: UserCode) -> str:
-    if not unit.foreign:
-        return extension.build(toolchain, unit.text, threads=unit.threads, blas=unit.blas)
-    user.require(unit.foreign)
-    text = f"// {user.digest}\n{user.spliced(unit.text)}"
+    text, flags = unit.text, library_flags(unit.headers)
+    if unit.foreign:
+        text, flags = f"// {user.digest}\n{user.spliced(text)}", [*user.flags, *flags]
+    if unit.headers:  # which may have changed, although their names have not
+        text = f"// {plugins.fingerprint()}\n{text}"
     try:
-        return extension.build(
-            toolchain, text, threads=unit.threads, blas=unit.blas, flags=user.flags
-        )
+        return extension.build(toolchain, text, threads=unit.threads, blas=unit.blas, flags=flags)
     except Rejected as error:
-        raise blame(error, unit.foreign) from None
+        if unit.foreign:
+            raise blame(error, unit.foreign) from None
+        raise (blame_headers(error, unit.headers) if unit.headers else error) from None
 
 
 def _interpreted(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compiled:
+    """It runs a function as it was written, unless the user has chosen a pipeline."""
     from ksc.api.interpreted import Interpreted
 
-    table, staged = program.compile(lambda c: (c.table, c.stage(recipe, leaves)))
-    runner = Interpreted(table, staged, program.settings.dtype, program.resources)
+    compiler, staged = program.compile(lambda c: (c, c.stage(recipe, leaves)))
+    settings, final = program.settings, partial(compiler.optimiser.optimised, final=True)
+    optimised = None if settings.passes == "default" else final
+    runner = Interpreted(compiler.table, staged, settings.dtype, program.resources, optimised)
     return Compiled(runner, staged.result_leaves)
 
 
-BACKENDS: dict[str, Callable[[Program, Recipe, tuple[Type, ...]], Compiled]] = {
-    "cpp": _native,
-    "interpreter": _interpreted,
-}
+BACKENDS: Point[Callable[[Program, Recipe, tuple[Type, ...]], Compiled]] = Point("backend")
+BACKENDS.add("cpp", _native)
+BACKENDS.add("interpreter", _interpreted)
 
 
 def _threads(asked: int | None) -> int:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ksc.backends import foreign
 from ksc.backends.cpp_statements import Emitter
 from ksc.backends.cpp_text import Names, reg_type, site
+from ksc.backends.headers import Header
 from ksc.lang.ir import Function
 from ksc.lang.types import Tensor
 from ksc.loops.affine import Reg
@@ -22,6 +23,7 @@ class CppUnit:
     threads: bool
     blas: bool
     foreign: tuple[Function, ...]
+    headers: tuple[Header, ...] = ()  # of plugins
 
 
 def emit_unit(

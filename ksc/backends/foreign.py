@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ksc.backends import cache
+from ksc.backends.advice import name_the_pass
 from ksc.backends.toolchain import Rejected, Toolchain
 from ksc.lang.errors import CompileError, Source
 from ksc.lang.ir import Function
 from ksc.lang.names import DerivedFun
 from ksc.lang.resources import CPP_RUNTIME
+from ksc.lang.symbols import Symbols
 from ksc.lang.types import (
     BOG,
     STRING,
@@ -170,9 +172,10 @@ class UserCode:
     def implements(self, edef: Function) -> bool:
         return cpp_name(edef.name) in self.words
 
-    def require(self, edefs: Sequence[Function]) -> None:
+    def require(self, edefs: Sequence[Function], symbols: Symbols) -> None:
         for edef in edefs:
             if not self.implements(edef):
+                name_the_pass("cpp", edef, symbols, edef.span)
                 raise CompileError(
                     f"the edef {edef.name} has no implementation: define `{declaration(edef)}`"
                     " in namespace ks, in a C++ file given with cpp= or --cpp",

@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ksc.backends import interpreter_arrays as arrays
+from ksc.backends.advice import name_the_pass
 from ksc.backends.leaves import Leaf, dtype_of
 from ksc.lang.errors import CompileError, ExecutionError, Span
 from ksc.lang.ir import (
@@ -58,14 +59,16 @@ def interpret(
     max_steps: int | None = None,
     observe: Observer | None = None,
     enter: Entry | None = None,
+    optimised: Callable[[Function], Body] | None = None,
 ) -> Leaves:
     """Run a function on the leaves of its argument, held as `ksc.backends.leaves` describes.
 
     `observe` is given each primitive that runs, with its operands, its results and its place.
     It may give other results in their stead. `enter` is given every call, with its operands.
+    `optimised` gives the bodies to run in place of those that were written.
     """
     machine = _Machine(symbols, dtype, max_steps, observe)
-    machine.enter = enter
+    machine.enter, machine.optimised = enter, optimised
     if isinstance(code, Function):
         params = tuple(Var("x", t) for t in code.arg_leaves)
         outs = tuple(Var("y", t) for t in code.result_leaves)
@@ -86,6 +89,7 @@ class _Machine:
     ) -> None:
         self.symbols, self.floats, self.observe = symbols, floats, observe
         self.enter: Entry | None = None
+        self.optimised: Callable[[Function], Body] | None = None
         self.steps_left = float("inf") if max_steps is None else max_steps
         self.scalars: dict[Type, Callable[[Any], Leaf]] = {
             FLOAT: np.dtype(floats).type,
@@ -157,6 +161,8 @@ class _Machine:
                 if body is None:
                     frame.update(zip(binding.outs, self.edef(op.function, args), strict=True))
                     continue
+                if self.optimised:
+                    body = self.optimised(op.function)
                 if op.function.origin is not Origin.PRELUDE:
                     self.call_site = span
                 task = self.block(body.block, dict(zip(body.params, args, strict=True)), span)
@@ -229,6 +235,7 @@ class _Machine:
         """An edef's Python, which gives one leaf bare and any other number as a tuple."""
         path = self.symbols.associate("python", function)
         if not isinstance(path, str):
+            name_the_pass("interpreter", function, self.symbols, self.place)
             cause = (
                 f"the interpreter has no implementation of the edef `{function.name}`\n"
                 f'Give it one: (assoc python {function.name} "MODULE:FUNCTION")'

@@ -17,10 +17,10 @@ With no FUNCTION, it takes every function of the program, and each gdef.
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
 
+from ksc.api import plugins
 from ksc.api.compiler import Compiler
-from ksc.api.listing import chosen, listing
+from ksc.api.listing import OUTPUTS, chosen, listing
 from ksc.api.recipes import Recipe
 from ksc.cli import common, export
 from ksc.lang.ir import Function
@@ -30,27 +30,26 @@ from ksc.lang.printer import print_edef, print_program
 def configure(parser: ArgumentParser) -> None:
     common.add_program_options(parser)
     parser.add_argument("functions", metavar="FUNCTION", nargs="*", default=[])
-    parser.add_argument("--emit", choices=list(EMITTERS), required=True)
+    parser.add_argument("--emit", required=True, metavar="STAGE", help="or a plugin's output")
     common.add_output_option(parser)
     export.configure(parser)
 
 
 def run(options: Namespace) -> int:
-    EMITTERS[options.emit](options)
+    if options.emit in _EXPORTS:
+        _EXPORTS[options.emit](options)
+        return 0
+    plugins.load()
+    if options.emit not in OUTPUTS:
+        options.usage_error(f"--emit must be one of {', '.join([*_EXPORTS, *OUTPUTS])}")
+    if options.grad or options.wrt or options.cpu:
+        options.usage_error("--grad, --wrt and --cpu need --emit cpp, lib or module")
+
+    def work(compiler: Compiler) -> str:
+        return OUTPUTS[options.emit](compiler, chosen(compiler, options.functions))
+
+    common.write_text(common.compile_with(common.program(options), work), options.output)
     return 0
-
-
-def _text(write: Callable[[Compiler, list[Function]], str]) -> Callable[[Namespace], None]:
-    def emit(options: Namespace) -> None:
-        if options.grad or options.wrt or options.cpu:
-            options.usage_error("--grad, --wrt and --cpu need --emit cpp, lib or module")
-
-        def work(compiler: Compiler) -> str:
-            return write(compiler, chosen(compiler, options.functions))
-
-        common.write_text(common.compile_with(common.program(options), work), options.output)
-
-    return emit
 
 
 def _edefs(compiler: Compiler, functions: list[Function]) -> str:
@@ -69,12 +68,8 @@ def _loops(compiler: Compiler, functions: list[Function]) -> str:
     return "\n".join(map(compiler.loops, staged))
 
 
-EMITTERS: dict[str, Callable[[Namespace], None]] = {
-    "edefs": _text(_edefs),
-    "suf": _text(_suf),
-    "kso": _text(listing),
-    "loops": _text(_loops),
-    "cpp": export.cpp,
-    "lib": export.lib,
-    "module": export.module,
-}
+OUTPUTS.add("edefs", _edefs)
+OUTPUTS.add("suf", _suf)
+OUTPUTS.add("kso", listing)
+OUTPUTS.add("loops", _loops)
+_EXPORTS = {"cpp": export.cpp, "lib": export.lib, "module": export.module}

@@ -133,7 +133,7 @@ def _exports(compiler: Compiler, options: Namespace, user: UserCode) -> Iterator
         raise CompileError(f"there is no gradient: no function returns a Float and has {takes}")
     for function, wrt in wanted:
         export = _compiled(compiler, function, tuple(wrt))
-        user.require(export.unit.foreign)
+        user.require(export.unit.foreign, compiler.table)
         yield export
 
 

@@ -243,6 +243,15 @@ class Catalogue:
                 self._associates[key] = self.derived(derivation, function) if is_rule else None
         return self._associates[key]
 
+    def associates(self, function: Function) -> dict[str, Associate]:
+        instance = self._instances.get(function)
+        declared = [*instance.definition.associations] if instance else []
+        for scope in (self._prelude, self._program):
+            declared += [assoc for assoc, _ in scope.associations(function.name)]
+        kinds = [*(assoc.kind for assoc in declared), *RULE_CLASSES]
+        found = {kind: self.associate(kind, function) for kind in kinds}
+        return {kind: value for kind, value in found.items() if value is not None}
+
     def _assocs(self, kind: str, function: Function) -> Iterator[tuple[Scope, Assoc, Bindings]]:
         """Every declaration that gives `function` an associate in the class `kind`."""
         home = self._scopes.get(function)

@@ -14,11 +14,12 @@ from typing import TypeAlias
 from ksc.front.signatures import is_data
 from ksc.lang import types
 from ksc.lang.limits import MAX_LEAVES, MAX_RANK
+from ksc.lang.registry import Point
 from ksc.lang.types import BOG, INTEGER, UNIT, Lam, Tensor, Tuple, Type, leaves, packed, tangent
 
 _Writer: TypeAlias = Callable[[Type], str | None]
-_WRITERS: dict[str, tuple[_Writer, str]] = {}
-NAMES = _WRITERS.keys()
+WRITERS: Point[tuple[_Writer, str]] = Point("primitive")  # each with what it takes
+NAMES = WRITERS.keys()
 
 _GET = re.compile(r"get\$([1-9][0-9]{0,5})\$([1-9][0-9]{0,5})")
 _DUP = re.compile(r"dup\$([1-9][0-9]{0,5})")
@@ -27,8 +28,8 @@ _ARRAYS = "ksc.backends.interpreter_arrays"
 
 @lru_cache(maxsize=4096)
 def generate(name: str, argument: Type) -> str | None:
-    if name in _WRITERS:
-        return _WRITERS[name][0](argument)
+    if name in WRITERS:
+        return WRITERS[name][0](argument)
     if numbers := _GET.fullmatch(name):
         return _get(int(numbers[1]), int(numbers[2]), argument)
     if (numbers := _DUP.fullmatch(name)) and int(numbers[1]) <= MAX_LEAVES:
@@ -40,12 +41,12 @@ def usage(name: str) -> str:
     """What a generated function takes, for error messages. Empty for any other name."""
     if (numbers := _GET.fullmatch(name)) and int(numbers[1]) <= int(numbers[2]):
         return f"a tuple of {numbers[2]}"
-    return _WRITERS[name][1] if name in _WRITERS else ""
+    return WRITERS[name][1] if name in WRITERS else ""
 
 
 def _writes(name: str, takes: str) -> Callable[[_Writer], _Writer]:
     def register(writer: _Writer) -> _Writer:
-        _WRITERS[name] = writer, takes
+        WRITERS.add(name, (writer, takes))
         return writer
 
     return register

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
-from ksc.lang.errors import KscError
+from ksc.lang.errors import CompileError, KscError
 
 T = TypeVar("T")
 
@@ -37,16 +37,51 @@ class Point(Mapping[str, T], Generic[T]):
 
     def add(self, name: str, value: T, owner: str = BUILT_IN) -> None:
         if name in self:
-            raise KscError(f"`{self.owner(name)}` already has a {self.what} called `{name}`")
+            raise KscError(f"the {self.what} `{name}` belongs to `{self.owner(name)}` already")
         self._entries[name] = owner, value
 
     def missing(self, name: str) -> str:
         """What to say of a name that is not here."""
-        nearest = difflib.get_close_matches(name, self, 1)
-        advice = f"did you mean `{nearest[0]}`?" if nearest else f"try {', '.join(self)}"
+        from difflib import get_close_matches
+
+        if nearest := get_close_matches(name, self, 1):
+            return f"there is no {self.what} `{name}`; did you mean `{nearest[0]}`?"
+        advice = f"try {', '.join(self)}" if self else "is its plugin installed?"
         return f"there is no {self.what} `{name}`; {advice}"
+
+    def describe(self, name: str) -> str:
+        return f"the {self.what} `{name}` of the plugin `{self.owner(name)}`"
+
+
+class Offer:
+    """Entries that wait to be added to their points, all under one owner."""
+
+    def __init__(self) -> None:
+        self._entries: list[tuple[Point[Any], str, object]] = []
+
+
+def accept(offer: Offer, owner: str) -> None:
+    for point, name, value in offer._entries:
+        point.add(name, value, owner)
 
 
 def withdraw(owner: str) -> None:
     for point in _POINTS:
         point._entries = {k: entry for k, entry in point._entries.items() if entry[0] != owner}
+
+
+class Obstacle(CompileError):
+    """A fault of the program, which a plugin's code met and is not to be blamed for."""
+
+
+@contextmanager
+def blaming(culprit: str, kind: type[KscError] = CompileError) -> Iterator[None]:
+    """Runs a plugin's code. Whatever goes wrong there is reported under the plugin's name."""
+    try:
+        yield
+    except (Obstacle, MemoryError):
+        raise
+    except KscError as error:
+        raise kind(f"{culprit} failed: {error}") from error
+    except (Exception, SystemExit) as error:
+        raise kind(f"{culprit} failed: {type(error).__name__}: {error}") from error

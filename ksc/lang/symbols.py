@@ -46,6 +46,9 @@ class Symbols(Protocol):
         A derivation's name is a class too, which holds the hand-written rules and no others.
         """
 
+    def associates(self, function: Function) -> dict[str, Associate]:
+        """What stands for `function` in each class in which anything does."""
+
 
 class Deriver(Protocol):
     """Generates derived functions. The table knows their signatures, and asks only for bodies."""

@@ -12,7 +12,7 @@ from ksc.opt.simplify import LOOP_DIRECTIVES
 
 # For those that take an amount: a usual one, and the largest. Unrolling multiplies the code.
 _AMOUNTS = {"unroll": (4, 64), "tile": (64, 2**20)}
-_KINDS = LOOP_DIRECTIVES | {"inline"}
+KINDS = LOOP_DIRECTIVES | {"inline"}
 
 
 def check(directive: Directive) -> Pipeline | None:
@@ -25,13 +25,13 @@ def check(directive: Directive) -> Pipeline | None:
             obstacle = f"it needs an amount from 1 to {most:,}"
             raise refused(directive, obstacle, f'write "{word}:{usual}", for example')
         return None
-    if text in _KINDS:
+    if text in KINDS:
         return None
-    if word in _KINDS and rest[:1] == [":"]:
+    if word in KINDS and rest[:1] == [":"]:
         raise refused(directive, "it takes no amount", f'write "{word}"')
     if not rest[:1] or rest[0] == ":":
         if word not in PASSES:
-            known = [*sorted(_KINDS), *(name for name in PASSES if name not in _KINDS)]
+            known = [*sorted(KINDS), *(name for name in PASSES if name not in KINDS)]
             nearest = difflib.get_close_matches(word, known, 1)
             advice = f'did you mean "{nearest[0]}"?' if nearest else f"try {', '.join(known)}"
             raise refused(directive, "there is no such directive or pass", advice)

@@ -37,7 +37,7 @@ class Replacer:
                 is not call.function
             }
             if calls:
-                body = Body(body.params, _with_calls(body.block, calls))
+                body = Body(body.params, with_calls(body.block, calls))
         return body
 
     def _target(
@@ -76,14 +76,18 @@ def _calls(body: Body) -> Iterator[tuple[Binding, Call]]:
     return ((each, each.op) for each in walk(body.block) if isinstance(each.op, Call))
 
 
-def _with_calls(block: Block, calls: dict[Binding, Call]) -> Block:
+def with_calls(block: Block, calls: dict[Binding, Call]) -> Block:
+    """The block, with a call in place of the operation of some bindings."""
+
     def changed(binding: Binding) -> Binding:
+        if binding in calls:
+            return replace(binding, op=calls[binding])
         match op := binding.op:
             case Call():
-                return replace(binding, op=calls[binding]) if binding in calls else binding
+                return binding
             case If(condition, then, otherwise):
-                arms = _with_calls(then, calls), _with_calls(otherwise, calls)
+                arms = with_calls(then, calls), with_calls(otherwise, calls)
                 return replace(binding, op=If(condition, *arms))
-        return replace(binding, op=replace(op, body=_with_calls(op.body, calls)))
+        return replace(binding, op=replace(op, body=with_calls(op.body, calls)))
 
     return Block(tuple(map(changed, block.bindings)), block.results)

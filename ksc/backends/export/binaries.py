@@ -14,6 +14,7 @@ from cffi import FFI
 from ksc.backends import cache
 from ksc.backends.export.header import Interface
 from ksc.backends.foreign import UserCode, blame
+from ksc.backends.headers import library_flags
 from ksc.backends.toolchain import Rejected, Toolchain
 from ksc.lang.types import UNIT, Tensor, Tuple, Type, packed
 
@@ -79,6 +80,7 @@ def _link(
     (folder / "program.cpp").write_text(source, encoding="utf-8")
     linking = toolchain.link_flags(threads=any(unit.threads for unit in units), blas=False)
     flags = [*toolchain.flags, *user.flags, "-shared"]
+    linking += library_flags(header for unit in units for header in unit.headers)
     try:
         toolchain.run([*flags, "program.cpp", *more, *linking, "-oout"], folder)
     except Rejected as error:
