@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import struct
 import sys
@@ -77,6 +78,13 @@ class Kernel:
         self.layouts = [layout(leaf) for leaf in results if isinstance(leaf, Tensor)]
         self.reply = struct.Struct("=" + REPORT + "".join(map(_result_codes, results)))
         self.reply_type = self.ffi.typeof(f"void*[{self.reply.size // 8}]")
+
+    def within(self, resources: Resources) -> Kernel:
+        """The same code, with other limits."""
+        other = copy.copy(self)
+        budgets = resources.work_budget, resources.memory_budget
+        other.request = resources.threads, self.request[1], *budgets
+        return other
 
     def run(self, arguments: Sequence[Leaf]) -> Outcome:
         sent = _Arguments(self.ffi, self.request)

@@ -1,0 +1,154 @@
+"""test derivatives against finite differences
+
+Checks each FUNCTION, or all that FILE defines, on random inputs that it finds by itself. It also
+tests that associates agree. The exit status is 1 if a check fails or has too few valid inputs.
+
+  ksc check model.ks
+  ksc check model.ks loss --range p=0:1 --shape w=3,_ --order 2
+"""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.table import Table
+from rich.text import Text
+
+from ksc.api import listing, sources
+from ksc.api.program import Program
+from ksc.cli import common, values
+from ksc.lang.errors import ArgumentError
+from ksc.lang.ir import Function, Origin
+from ksc.lang.names import DerivedFun
+from ksc.testing import modes
+from ksc.testing.checker import Plan, Report, check, require_parameters
+from ksc.testing.inputs import Limits
+from ksc.testing.reports import complaint
+
+
+def configure(parser: ArgumentParser) -> None:
+    usual = Plan()
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a .ks or .kso program")
+    add("functions", metavar="FUNCTION", nargs="*", default=[], help="by default, all of FILE's")
+    add("--examples", type=int, default=usual.examples, metavar="N", help="valid inputs to try")
+    add("--seed", type=int, default=usual.seed, metavar="N")
+    add("--order", type=int, choices=(1, 2), default=1, help="2 checks second derivatives too")
+    add("--tolerance", type=float, default=usual.tolerance, metavar="T", help="relative")
+    add("--wrt", metavar="x,y", help="parameters' names; by default, all")
+    several = partial(add, action="append", default=[])
+    several("--range", type=_range, metavar="x=LOW:HIGH", help="the numbers of a parameter")
+    several("--shape", type=_shape, metavar="x=3,_", help="the sizes of a parameter; _ is any")
+    add("--like", metavar="ARGS", help="start from these arguments: a JSON list, or @FILE.json")
+    add("--at", metavar="ARGS", help="check at these arguments alone")
+    several("--with", dest="others", metavar="FILE", help="another file of the program")
+    several("--cpp", metavar="FILE", help="C++ that implements edefs")
+    add("--passes", default="default", help="the optimiser's pipeline")
+    add("--backend", choices=("interpreter", "cpp"), default=usual.backend, help="what runs it")
+    parser.set_defaults(dtype="float64", threads=1)
+
+
+def _range(text: str) -> tuple[str, tuple[float, float]]:
+    name, _, bounds = text.rpartition("=")
+    try:
+        low, high = map(float, bounds.split(":"))
+    except ValueError:
+        raise ArgumentTypeError(f"write NAME=LOW:HIGH, not {text!r}") from None
+    return name, (low, high)
+
+
+def _shape(text: str) -> tuple[str, list[int | None]]:
+    name, _, sizes = text.rpartition("=")
+    try:
+        return name, [None if size == "_" else int(size) for size in sizes.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"write NAME=SIZE,SIZE..., not {text!r}") from None
+
+
+def _arguments(word: str | None) -> list[object] | None:
+    if word is None:
+        return None
+    [given] = values.parse([word])
+    if not isinstance(given, list):
+        raise ArgumentError(f"--like and --at take a list of all the arguments, not {word}")
+    return given
+
+
+def run(options: Namespace) -> int:
+    wrt = options.wrt and tuple(name.strip() for name in options.wrt.split(","))
+    limits = Limits(dict(options.range), dict(options.shape))
+    like, at = _arguments(options.like), _arguments(options.at)
+    try:
+        numbers = options.examples, options.seed, options.order, options.tolerance
+        plan = Plan(*numbers, wrt, limits, like, at, options.backend)
+    except ArgumentError as error:
+        options.usage_error(str(error))
+    alone = common.program(options)
+    others = tuple(map(sources.from_file, options.others))
+    program = Program((*others, *alone.sources), replace(alone.settings, backend="cpp"))
+    functions = program.compile(partial(_chosen, options.functions, alone.sources[0].name))
+    require_parameters(functions, plan)
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    console, reports = Console(stderr=True), []
+    with Progress(
+        *columns,
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty(),
+    ) as progress:
+        for number, function in enumerate(functions, 1):
+            title = f"{function.name.base.name} ({number} of {len(functions)})"
+            task = progress.add_task(title, total=plan.examples)
+            reports.append(
+                check(program, str(function.name), plan, partial(progress.advance, task))
+            )
+            progress.remove_task(task)
+    for report in reports:
+        if not report.passed:
+            print(complaint(report, program, plan), end="\n\n")
+    Console(width=None if sys.stdout.isatty() else 10_000).print(_table(reports))
+    return 0 if all(report.passed for report in reports) else 1
+
+
+def _chosen(names: list[str], file: str, compiler: Any) -> list[Function]:
+    """A rule or an associate is checked with its subject, which may be the prelude's."""
+    if names:
+        return listing.named(compiler, names)
+    table = compiler.table
+    found = [f for f in table.functions if f.origin is Origin.USER and not f.name.derivations]
+    found = [f for f in found if f.span and f.span.source.name == file]
+    found += [
+        table.lookup(DerivedFun((), subject.name.base))
+        for _, subject, other in table.associations
+        if isinstance(other, Function) and other.span and other.span.source.name == file
+    ]
+    return [function for function in dict.fromkeys(found) if not modes.has_bog(function)]
+
+
+def _table(reports: list[Report]) -> Table:
+    table = Table("function", "checked", box=None, pad_edge=False)
+    table.add_column("inputs", justify="right")
+    table.add_column("set aside", justify="right")
+    table.add_column("result")
+    words = [report.function.name.base.name for report in reports]
+    for report, word in zip(reports, words, strict=True):
+        name = report.function.name
+        label = word if words.count(word) == 1 and not name.derivations else str(name)
+        checked = ", ".join(report.modes) + " in C++" * (report.backend == "cpp")
+        counts = str(report.valid), str(report.set_aside.total())
+        table.add_row(Text(label), Text(checked), *counts, _result(report))
+    return table
+
+
+def _result(report: Report) -> Text:
+    if report.passed:
+        return Text("ok", "green") if report.modes else Text("no derivative", "dim")
+    return Text("FAILED" if report.failure or report.error else "TOO FEW INPUTS", "bold red")

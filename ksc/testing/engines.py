@@ -1,0 +1,162 @@
+"""Two ways to run a function under test.
+
+Note [Engines]
+The interpreter starts at once and shows every operation, which is how inputs are repaired, rounding
+is measured and rules are blamed. C++ shows nothing and takes seconds to build. It serves for edefs
+that have no Python, for functions that are too slow to interpret, and when the user asks for it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from ksc.api.program import Program
+from ksc.api.recipes import Recipe
+from ksc.backends.interpreter import Observer, OutOfSteps, interpret
+from ksc.backends.interpreter_arrays import laid_out
+from ksc.backends.kernel import Kernel, OverBudget
+from ksc.backends.leaves import Leaf, objects
+from ksc.lang.errors import Span
+from ksc.lang.ir import Function
+from ksc.lang.symbols import Symbols
+from ksc.lang.types import Tensor, Type, is_flat
+from ksc.testing.vectors import Leaves
+
+EPSILON = 2.0**-52
+
+_COMPARISONS = {"eq", "ne", "lt", "lte", "gt", "gte"}
+_PIECEWISE = {"abs", "max", "min", "floor", "to_integer", *_COMPARISONS}
+_STEEP_AT_ZERO = {"sqrt", "cbrt", "hypot", "pow", "atan2"}
+_EXACT = {"$at", "$select", "$unbox", "neg", "to_float", "stop_gradient", *_PIECEWISE}
+_MEMORY_BUDGET = 1 << 30
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    left: Any
+    right: Any
+    holds: bool
+
+
+@dataclass(slots=True)
+class Trace:
+    """What is known of one run, up to the first Float that is not finite."""
+
+    operations: int = 0
+    places: set[tuple[Function, int]] = field(default_factory=set)
+    comparisons: deque[Comparison] = field(default_factory=lambda: deque(maxlen=12))
+    overflowed: bool = False  # or left a primitive's domain
+    smooth: bool = False  # as every operation on a Float was, at its operands
+
+    def note(self, function: Function, args: Leaves, results: Leaves, place: Span | None) -> None:
+        self.operations += 1
+        if self.overflowed:
+            return
+        name, result = function.primitive, results[0]
+        self.places.add((function, id(place)))
+        if name in _COMPARISONS:
+            self.comparisons.append(Comparison(args[0], args[1], bool(result)))
+        elif name == "$require":
+            self.comparisons.clear()
+        if isinstance(args[0], float) and (
+            name is None or name in _PIECEWISE or (name in _STEEP_AT_ZERO and args[0] == 0)
+        ):
+            self.smooth = False
+        if isinstance(result, float) and not math.isfinite(result) and name not in _EXACT:
+            self.overflowed = True
+
+
+class Engine(Protocol):
+    """A run raises ExecutionError if it fails, and OverBudget if it outlasts `budget`."""
+
+    budget: int  # for a function; a derivative is allowed more
+    allowance: int  # of work, for all that is done with one function
+    work: int  # so far
+    rounding: float  # of a result, beyond what `shaken` shows
+
+    def run(
+        self, function: Function, x: Leaves, budget: int, trace: Trace | None = None
+    ) -> Leaves: ...
+
+    def shaken(
+        self, function: Function, x: Leaves, budget: int, rng: np.random.Generator
+    ) -> Leaves:
+        """The results, had each operation been rounded some other way."""
+
+
+class Interpreter:
+    budget, allowance, rounding = 40_000, 150_000, 0.0
+
+    def __init__(self, symbols: Symbols) -> None:
+        self.symbols, self.work = symbols, 0
+
+    def run(self, function: Function, x: Leaves, budget: int, trace: Trace | None = None) -> Leaves:
+        if trace is None:
+            return self._run(function, x, budget, self._count)
+        trace.smooth = True
+        try:
+            return self._run(function, x, budget, trace.note)
+        finally:
+            self.work += trace.operations
+
+    def shaken(
+        self, function: Function, x: Leaves, budget: int, rng: np.random.Generator
+    ) -> Leaves:
+        def shake(called: Function, args: Leaves, results: Leaves, _: Span | None) -> Leaves | None:
+            self.work += 1
+            if called.primitive in _EXACT or not isinstance(results[0], float):
+                return None
+            return results[0] * (1 + EPSILON * rng.uniform(-2, 2)), *results[1:]
+
+        return self._run(function, x, budget, shake)
+
+    def _count(self, *_: object) -> None:
+        self.work += 1
+
+    def _run(self, function: Function, x: Leaves, budget: int, observe: Observer) -> Leaves:
+        try:
+            return interpret(self.symbols, function, x, max_steps=budget, observe=observe)
+        except OutOfSteps as error:
+            raise OverBudget(str(error)) from None
+
+
+class Native:
+    budget, allowance, rounding = 30_000_000, 1_000_000_000, EPSILON
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.work = program, 0
+
+    def run(self, function: Function, x: Leaves, budget: int, trace: Trace | None = None) -> Leaves:
+        kernel = self.program.compiled(Recipe(str(function.name)), function.arg_leaves).runner
+        assert isinstance(kernel, Kernel)
+        limits = replace(self.program.resources, work_budget=budget, memory_budget=_MEMORY_BUDGET)
+        self.work += self.allowance // 20_000  # for the call itself
+        try:
+            outcome = kernel.within(limits).run(list(map(_as_declared, x, function.arg_leaves)))
+        except OverBudget:
+            self.work += budget
+            raise
+        self.work += outcome.work
+        if trace:
+            trace.operations = outcome.work
+        return tuple(outcome.leaves)
+
+    def shaken(
+        self, function: Function, x: Leaves, budget: int, rng: np.random.Generator
+    ) -> Leaves:
+        return self.run(function, x, budget)
+
+
+def _as_declared(leaf: Leaf, t: Type) -> Leaf:
+    """A result may be flat although its type allows ragged rows; an argument may not."""
+    if not isinstance(t, Tensor):
+        return leaf
+    leaf = laid_out(leaf, t, "float64")
+    if is_flat(t):
+        return np.ascontiguousarray(leaf)
+    return objects([_as_declared(row, t.element) for row in leaf.flat], leaf.shape)

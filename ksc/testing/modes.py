@@ -1,0 +1,125 @@
+"""What there is to check about a function, as far as the program's text tells."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ksc.ad.rules import MissingRule
+from ksc.front.table import SymbolTable
+from ksc.lang.ir import Call, Const, Function, Origin, blocks, operands, walk
+from ksc.lang.names import Derivation
+from ksc.lang.types import BOG, FLOAT, scalar_of
+
+_RULE_CLASSES = {derivation.value for derivation in Derivation}
+
+
+@dataclass(frozen=True, slots=True)
+class Mode:
+    """One way to get a derivative. A reverse pass has the forward pass that it `follows`."""
+
+    derivation: Derivation
+    function: Function
+    follows: Function | None = None
+
+    @property
+    def name(self) -> str:
+        return self.derivation.value
+
+    @property
+    def is_forward(self) -> bool:
+        return self.derivation is Derivation.FWD
+
+    @property
+    def functions(self) -> list[Function]:
+        return [self.follows, self.function] if self.follows else [self.function]
+
+
+def has_floats(function: Function) -> bool:
+    """Whether it has a derivative to speak of."""
+    sides = function.arg_leaves, function.result_leaves
+    return all(FLOAT in map(scalar_of, side) for side in sides)
+
+
+def has_bog(function: Function) -> bool:
+    return BOG in map(scalar_of, (*function.arg_leaves, *function.result_leaves))
+
+
+def written(table: SymbolTable, derivation: Derivation, function: Function) -> Function | None:
+    found = table.associate(derivation.value, function)
+    return found if isinstance(found, Function) else None
+
+
+def has_rules(table: SymbolTable, function: Function) -> bool:
+    return any(written(table, derivation, function) for derivation in Derivation)
+
+
+def modes_of(table: SymbolTable, function: Function) -> list[Mode]:
+    """Both modes, and any other that is written by hand. An edef may have a rule for only one."""
+    if not has_floats(function):
+        return []
+    modes = [Mode(each, table.derived(each, function)) for each in (Derivation.FWD, Derivation.REV)]
+    if alias := written(table, Derivation.SUFREV, function):
+        modes.append(Mode(Derivation.SUFREV, alias))
+    if first := written(table, Derivation.SUFFWDPASS, function):
+        modes.append(
+            Mode(Derivation.SUFREVPASS, table.derived(Derivation.SUFREVPASS, function), first)
+        )
+    possible, missing = [], []
+    for mode in modes:
+        try:
+            reached(mode.functions)
+            possible.append(mode)
+        except MissingRule as error:
+            missing.append(error)
+    if not possible:
+        raise missing[-1]
+    return possible
+
+
+def equals_of(table: SymbolTable, function: Function) -> dict[str, Function]:
+    """By class, the functions that the program says give the same value."""
+    return {
+        kind: other
+        for kind, subject, other in table.associations
+        if subject is function and isinstance(other, Function)
+        if kind not in _RULE_CLASSES or kind == Derivation.CL.value
+    }
+
+
+def reached(roots: Iterable[Function]) -> list[Function]:
+    """The roots and all that they call, callees first. It derives whatever is not yet derived."""
+    found: dict[Function, bool] = {}
+    order: list[Function] = []
+
+    def visit(function: Function) -> None:
+        if function not in found:
+            found[function] = True
+            for binding in walk(function.body.block) if function.body else ():
+                if isinstance(binding.op, Call):
+                    visit(binding.op.function)
+            order.append(function)
+
+    for root in roots:
+        visit(root)
+    return order
+
+
+def is_interpretable(table: SymbolTable, roots: Iterable[Function]) -> bool:
+    return all(f.body or table.associate("python", f) for f in reached(roots))
+
+
+def literals(table: SymbolTable, function: Function) -> list[Any]:
+    """Those in the user's code for a function, and in its rules; twice if they are compared."""
+    own = reached([function])
+    rules = [rule for f in own for d in Derivation if (rule := written(table, d, f))]
+    found: list[Any] = []
+    for each in reached([function, *rules, *equals_of(table, function).values()]):
+        if each.origin in (Origin.USER, Origin.HELPER) and each.body:
+            for binding in walk(each.body.block):
+                name = None if blocks(binding.op) else getattr(binding.op, "primitive", None)
+                weight = 4 if name in ("lt", "lte", "gt", "gte", "eq", "max", "min") else 1
+                atoms = [] if name == "$require" else operands(binding.op)
+                found += [atom.value for atom in atoms if isinstance(atom, Const)] * weight
+    return found
