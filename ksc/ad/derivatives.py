@@ -9,6 +9,7 @@ from ksc.ad.checkpoint import segment_checkpoints
 from ksc.ad.forward import Mask, forward_mode
 from ksc.ad.reverse import Sweeps, reverse_mode
 from ksc.ad.rules import Rules, materialised
+from ksc.ad.shape import with_shape_rules
 from ksc.ad.tape import plan_tape
 from ksc.lang.errors import CompileError
 from ksc.lang.ir import ZERO, Atom, Block, Body, Function, Var, helper
@@ -211,7 +212,8 @@ class Derivatives:
         def shape(b: Simplifier, args: Sequence[Atom]) -> Atoms:
             of_value = self.facts.symbols.builtin("shape", (function.result,))
             assert of_value.result == shape_type(function.result)
-            return b.call(of_value, b.inline(primal, args))
+            ruled = with_shape_rules(self.optimiser.optimise(primal), self.facts)
+            return b.call(of_value, b.inline(ruled, args))
 
         body = self._ready(self.trace(function.arg_leaves, shape))
         return Body(body.params, prune(body.block, self.facts, keep_effects=False))

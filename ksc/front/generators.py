@@ -140,6 +140,26 @@ def _shape(t: Type) -> str | None:
     return f"(def shape {shape} (x : {t}) {body})" if is_data(t) else None
 
 
+@_writes("$shaped", "a value's shape, and the value")
+def _shaped(argument: Type) -> str | None:
+    """The value again, with every size taken from the shape."""
+    match argument:
+        case Tuple((shape, t)) if is_data(t) and shape == types.shape_type(t):
+            body = "x"
+        case _:
+            return None
+    match t:
+        case Tensor(rank, element):
+            size, entry = "(size s)", "($shaped (index i s) (index i x))"
+            if types.shape_type(element) == UNIT:
+                size, entry = "s", "(index i x)"
+            body = f"(build {size} (lam (i : {types.index_type(rank)}) {entry}))"
+        case Tuple(members) if shape != UNIT:
+            parts = _each("($shaped s{0} x{0})", len(members))
+            body = f"(let ({_unpacked('s', shape)} {_unpacked('x', t)}) (tuple {parts}))"
+    return f"(def $shaped {t} ((s : {shape}) (x : {t})) {body})"
+
+
 @_writes("unzip", "a tensor of tuples")
 def _unzip(argument: Type) -> str | None:
     match argument:
