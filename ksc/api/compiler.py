@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ksc.ad.derivatives import Derivatives
 from ksc.ad.suf import single_use_form
@@ -32,6 +32,7 @@ class Compiler:
     def __init__(self, sources: Sequence[Source], options: Options) -> None:
         self.options = options
         self.pipeline = pipeline.parse(options.passes)
+        self.after_stage: Callable[[tuple[str, ...], Procedure], None] = lambda done, made: None
         self._derivatives: Derivatives | None = None
         self.table = SymbolTable(sources, self._deriver, library())
 
@@ -74,7 +75,10 @@ class Compiler:
         names = {each.name for each in pipeline.passes_of(self.pipeline)}
         width = options.vector_bytes // (4 if options.dtype == "float32" else 8)
         for procedure in found:
-            schedule(procedure, names, Target(width, options.threaded), optimiser.facts)
+            for done in schedule(
+                procedure, names, Target(width, options.threaded), optimiser.facts
+            ):
+                self.after_stage(done, procedure)
         return found
 
     def loops(self, function: Function) -> str:

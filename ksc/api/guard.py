@@ -23,7 +23,7 @@ def guarded(function: Callable[P, T]) -> Callable[P, T]:
         for name, given in signature.bind(*args, **named).arguments.items():
             many = signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
             for value in given if many else [given]:
-                if not _plainly_is(value, hints()[name]):
+                if name != "self" and not _plainly_is(value, hints()[name]):
                     _check(value, hints()[name], f"{function.__name__}: argument '{name}'")
         return function(*args, **named)
 

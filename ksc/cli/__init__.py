@@ -17,7 +17,7 @@ from types import ModuleType
 
 from ksc.lang.errors import KscError
 
-COMMANDS = ("run", "grad", "diff", "check", "build", "cache")
+COMMANDS = ("run", "grad", "diff", "check", "build", "explain", "passes", "cache")
 
 _DESCRIPTION = "Differentiate programs in the .ks language, and run them as C++."
 _EPILOG = """\

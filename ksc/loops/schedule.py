@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -42,21 +42,28 @@ class Target:
     threaded: bool
 
 
-def schedule(procedure: Procedure, passes: Collection[str], target: Target, facts: Facts) -> None:
+def schedule(
+    procedure: Procedure, passes: Collection[str], target: Target, facts: Facts
+) -> Iterator[tuple[str, ...]]:
+    """Changes the procedure in stages, and after each gives the names of the passes that it ran."""
+
     def apply(stage: str, body: Statements) -> None:
         procedure.body = body
         if os.environ.get("KSC_VERIFY"):
             verify(procedure, stage)
 
     apply("lowering", drop_unread(procedure.body))
+    yield ()
     if "bounds" in passes:
         apply("interiors", split_interiors(procedure.body))
         apply("bounds", remove_checks(procedure.body))
         apply("registers", promote(drop_unread(procedure.body)))
+        yield ("bounds",)
     scheduler = _Scheduler(procedure, passes, target, facts)
     apply(
         "scheduling", drop_unread(scheduler.block(procedure.body, 1.0, threads=True, nested=False))
     )
+    yield tuple(name for name in ("vectorize", "parallel") if name in passes)
 
 
 @dataclass(frozen=True, slots=True)
