@@ -5,13 +5,14 @@ from __future__ import annotations
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from ksc.api import sources
+from ksc.api.function import Function
 from ksc.api.module import DTYPES
 from ksc.api.program import Program, Settings
 from ksc.api.workroom import progress
@@ -32,6 +33,9 @@ def add_program_options(parser: ArgumentParser, *, runs: bool = False) -> None:
     )
     if runs:
         parser.add_argument("--backend", default="cpp", help="cpp (the default) or interpreter")
+        parser.add_argument(
+            "--find-nan", action="store_true", help="say what made the result NaN or infinite"
+        )
     else:
         parser.set_defaults(backend="cpp")
 
@@ -40,6 +44,14 @@ def program(options: Namespace) -> Program:
     cpp = sources.cpp_files(options.cpp)
     settings = Settings(options.dtype, options.threads, options.passes, options.backend, cpp)
     return Program((sources.from_file(options.file),), settings)
+
+
+def report_nan(options: Namespace, function: Function, args: Sequence[object]) -> None:
+    if options.find_nan:
+        from ksc.testing import find_nan
+
+        sys.stdout.flush()
+        print(find_nan(function, *args) or "the result is finite", file=sys.stderr)
 
 
 def compile_with(program: Program, work: Callable[[Any], T]) -> T:

@@ -30,6 +30,8 @@ def run(options: Namespace) -> int:
     names = tuple(param.name for param in overload.signature.params)
     if options.wrt is not None:
         names = tuple(name.strip() for name in options.wrt.split(","))
-    value, gradients = value_and_grad(Function(options.function, program, [overload]), names)(*args)
+    both = value_and_grad(Function(options.function, program, [overload]), names)
+    value, gradients = both(*args)
     values.show({"value": value, "grad": dict(zip(names, gradients, strict=True))})
+    common.report_nan(options, both, args)
     return 0

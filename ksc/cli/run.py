@@ -23,7 +23,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     function = named(common.program(options), options.function)
-    result = function(*values.parse(options.args))
+    args = values.parse(options.args)
+    result = function(*args)
     if options.function != "main":
         values.show(result)
+    common.report_nan(options, function, args)
     return 0

@@ -51,10 +51,8 @@ def _floats(space: Space, slot: Slot, *, wild: bool) -> Callable[[float], float]
     scale = random.choice([0.01, 0.1, 3, 3, 10, 10, 30, 100])
 
     def at_threshold(e: float) -> float:
-        factor = random.choice(
-            [random.uniform(0.9, 1.1), random.uniform(0, 2), random.uniform(1, 2)]
-        )
-        return float(random.choice([1, 1, -1]) * random.choice(space.thresholds) * factor)
+        factor = 1 + random.uniform(-1, 1) * random.choice([1, 1, 0.1, 0.005, 0.005])
+        return float(random.choice([1, 1, 1, -1]) * random.choice(space.thresholds) * factor)
 
     ways: list[Callable[[float], float]] = [
         lambda e: scale * random.gauss(0, 1),
@@ -62,7 +60,7 @@ def _floats(space: Space, slot: Slot, *, wild: bool) -> Callable[[float], float]
         lambda e: scale * abs(random.gauss(0, 1)),
         lambda e: -scale * abs(random.gauss(0, 1)),
         lambda e: random.choice([e, e, 0.0, 0.0, 1.0, -1.0]),
-        *[at_threshold] * 3 * bool(space.thresholds),
+        *[at_threshold] * 5 * bool(space.thresholds),
     ]
     return random.choice(ways)
 

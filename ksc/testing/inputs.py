@@ -13,6 +13,7 @@ import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeAlias
 
 from ksc.api.arguments import Conversion
@@ -125,10 +126,13 @@ class Space:
         for axis, length in self.lengths.items():
             x = self.resized(x, [axis], length)
         for slot in self.slots:
-            if bounds := self.ranges.get(slot.path):
-                inside = lambda e, s=slot, b=bounds: b[0] <= e <= b[1]  # noqa: E731
-                x = slot.changed(x, lambda e, s=slot: e if inside(e) else self.drawn(s, 1))
+            if slot.path in self.ranges:
+                x = slot.changed(x, partial(self._within_range, slot))
         return x
+
+    def _within_range(self, slot: Slot, number: float) -> float:
+        low, high = self.ranges[slot.path]
+        return number if low <= number <= high else self.drawn(slot, 1)
 
     # Drawing
 

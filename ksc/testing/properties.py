@@ -251,7 +251,10 @@ class Examiner:
         claims = side_by_side(terms.__getitem__) / reach
         owners = [mode for mode in modes for _ in range(count if mode.is_forward else 1)]
         sizes = side_by_side(lambda m: np.zeros(count) if m.is_forward else abs(terms[m])) / reach
-        negligible = self.tolerance / 10 * (self._usual_slope + np.nan_to_num(sizes, posinf=0))
+        weights = side_by_side(lambda _: np.ones(count), abs(probe.dy))
+        negligible = (
+            self.tolerance / 10 * (self._usual_slope * weights + np.nan_to_num(sizes, posinf=0))
+        )
         centre = side_by_side(lambda _: floats(point.y), probe.dy)
         found = judge(curve, centre, claims, self.tolerance, negligible, rounding)
 
@@ -263,7 +266,11 @@ class Examiner:
                 raise self._wrong_slope(point, probe, mode, expected, error, errors.get(mode))
         if modes[0].is_forward and not errors:
             self._check_identity(point, probe, terms, lambda: rounding()[1] * reach, reach)
-        if found.right.all() and len(self.slopes) < 9 and (steepest := abs(claims).max(initial=0)):
+        if (
+            found.right.all()
+            and len(self.slopes) < 9
+            and (steepest := abs(claims / weights).max(initial=0))
+        ):
             self.slopes.append(steepest)
         return bool(found.right.all())
 
@@ -284,7 +291,11 @@ class Examiner:
         (_, pushed), *reverse = terms.items()
         for position, (mode, pulled) in enumerate(reverse):
             left, right = pushed @ probe.dy, pulled.sum()
-            size = abs(pushed) @ abs(probe.dy) + abs(pulled).sum() + self._usual_slope * reach
+            size = (
+                abs(pushed) @ abs(probe.dy)
+                + abs(pulled).sum()
+                + self._usual_slope * reach * abs(probe.dy).sum()
+            )
             excess = abs(left - right) - 10 * self.tolerance * size
             if excess > 0 and not point.trace.overflowed:
                 noise = rounding()
@@ -331,6 +342,7 @@ def operands(point: Point, probe: Probe, mode: Mode) -> Leaves:
 def _probes(point: Point, rng: np.random.Generator) -> Sequence[Probe]:
     """One that moves everything, and one in which a small slope cannot hide behind a large."""
     dx, dy = _random(rng, point.moving.size) * point.scales, _random(rng, floats(point.y).size)
+    dx, dy = (each * rng.choice([1, 1, 1, 0.01, 100]) for each in (dx, dy))  # rules are linear
     probes = [Probe(dx * point.moving, dy, full=True)]
     if point.moving.any() and dy.size and point.moving.sum() + dy.size > 2:
         part = _part(point.x, point.moving, rng)
