@@ -24,7 +24,8 @@ from ksc.front.scope import Instance
 from ksc.front.syntax import Definition
 from ksc.front.table import SymbolTable
 from ksc.lang.errors import CompileError, ExecutionError, Source, Span
-from ksc.lang.ir import NOTHING, Body, Call, Function, Origin, helper
+from ksc.lang.ir import NOTHING, Body, Call, Function, Origin, Param
+from ksc.lang.names import BaseFunId, DerivedFun
 from ksc.lang.registry import Obstacle, blaming
 from ksc.lang.types import BOG, UNIT, Type, depth, is_flat, packed, scalar_of
 from ksc.lang.verifier import verify
@@ -66,16 +67,18 @@ def run_pass(
 
 def _call(replacement: Replacement, table: SymbolTable) -> Call:
     """A call of a new function of the prelude, whose body is the expression."""
-    args = [value._atom for value in replacement.values.values()]
-    results = [out.type for out in replacement.step._binding.outs]
-    params = " ".join(f"({name} : {value.type})" for name, value in replacement.values.items())
-    text = f"(def replacement {packed(results)} ({params})\n{replacement.expression}\n)"
+    args = {name: value._atom for name, value in replacement.values.items()}
+    params = tuple(Param(name, arg.type) for name, arg in args.items())
+    result = packed([out.type for out in replacement.step._binding.outs])
+    listed = " ".join(f"({param.name} : {param.type})" for param in params)
+    text = f"(def replacement {result} ({listed})\n{replacement.expression}\n)"
     [definition] = parser.parse([Source("<replacement>", text)])
     assert isinstance(definition, Definition)
-    function = helper("replacement", [arg.type for arg in args], results)
+    name = DerivedFun((), BaseFunId("replacement", packed([param.type for param in params])))
+    function = Function(name, params, result, Origin.PRELUDE)
     body = check_body(table, function, Instance(definition, {}, generated=True), in_prelude=True)
-    function.origin, function.define = Origin.PRELUDE, lambda: body
-    return Call(function, tuple(args) or (NOTHING,))
+    function.define = lambda: body
+    return Call(function, tuple(args.values()) or (NOTHING,))
 
 
 def write_output(
