@@ -38,6 +38,7 @@ class _Segmenter(Simplifier):
                 "write it as a fold",
                 next(each.span for each in old.directives if each not in others),
             )
+        self.facts.remark(self.span, "checkpointed: n steps run as √n segments, each of them twice")
         count = env.get(old.count, old.count) if isinstance(old.count, Var) else old.count
         root = self.prim("to_integer", self.prim("sqrt", self.prim("to_float", count)))
         length = self.prim("add", root, integer(1))

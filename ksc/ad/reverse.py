@@ -17,7 +17,7 @@ from ksc.ad.activity import active_variables
 from ksc.ad.forward import Mask
 from ksc.ad.rules import Rules, materialised, missing_rule, symbolic
 from ksc.ad.suf import single_use_form
-from ksc.ad.tape import RECOMPUTE, Tape, plan_tape
+from ksc.ad.tape import RECOMPUTE, Tape, describe_tape, plan_tape
 from ksc.lang.ir import (
     Atom,
     Binding,
@@ -257,6 +257,9 @@ class _Sweep:
             moved = [var for var, copy in captured.items() if copy in self.cotangents]
             results += [self.cotangents.pop(captured[var]) for var in moved]
         tape = plan_tape(forward, params, scope.block(results), self.facts)
+        b.span = binding.span or b.span
+        for decision in describe_tape(forward, tape):
+            self.facts.remark(b.span, decision)
 
         saved = [Var(f"{var.name}s", Tensor(1, var.type)) for var in tape.stored]
         taping = replace(

@@ -6,7 +6,7 @@ is a scalar whose recomputation would need more stored than the scalar itself.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from ksc.lang.ir import Binding, Block, Call, Directive, Loop, Stack, Var, reads, walk
@@ -69,6 +69,23 @@ def plan_tape(forward: Block, unsaved: Collection[Var], reverse: Block, facts: F
     remade = {out for binding in prologue for out in binding.outs}
     kept = tuple(var for var in reversed(stored) if var not in remade)
     return Tape(kept, Block((*prologue, *reverse.bindings), reverse.results))
+
+
+def describe_tape(forward: Block, tape: Tape) -> Iterator[str]:
+    """For `ksc explain`, of a loop's body. The compiler's own primitives go unmentioned."""
+
+    def name(binding: Binding) -> str:
+        if isinstance(op := binding.op, Call):
+            return f"`{op.function.name.base.name}`"
+        return "an inner loop" if isinstance(op, Loop) else "a branch"
+
+    makers = {out: name(binding) for binding in forward.bindings for out in binding.outs}
+    stored = dict.fromkeys(makers.get(var, "its state") for var in tape.stored)
+    remade = [makers.get(out) for binding in tape.reverse.bindings for out in binding.outs]
+    again = dict.fromkeys(each for each in remade if each and not each.startswith("`$"))
+    yield f"stored for its reverse, at each step: {', '.join(stored) or 'nothing'}"
+    if again:
+        yield f"recomputed in its reverse: {', '.join(again)}"
 
 
 def _only(binding: Binding, outs: Sequence[Var], facts: Facts) -> Block:

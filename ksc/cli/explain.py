@@ -114,6 +114,9 @@ def _explained(
 def _remarks(remarks: Collection[tuple[Span, str]]) -> list[str]:
     by_place: dict[tuple[str, int, int], list[str]] = {}
     for span, text in remarks:
+        denied = text.partition(": ")[0].removeprefix("not ")
+        if text.startswith("not ") and (span, denied) in remarks:
+            continue  # a later round did it after all
         by_place.setdefault((span.source.name, span.line, span.column), []).append(text)
     lines = []
     for place in sorted(by_place):

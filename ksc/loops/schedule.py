@@ -63,6 +63,8 @@ def schedule(
     apply(
         "scheduling", drop_unread(scheduler.block(procedure.body, 1.0, threads=True, nested=False))
     )
+    for loop, decisions in scheduler.decisions.items():
+        facts.remark(loop.span, f"a loop: {'; '.join(decisions)}")
     yield tuple(name for name in ("vectorize", "parallel") if name in passes)
 
 
@@ -79,6 +81,7 @@ class _Scheduler:
     ) -> None:
         self.procedure, self.passes, self.target, self.facts = procedure, passes, target, facts
         self.lanes, self.looped = cache(self._lanes), cache(self._looped)
+        self.decisions: dict[For, list[str]] = {}
         self.total = cost.scalar_cost(procedure.body)
 
     def _lanes(self, loop: For) -> _Lanes | str:
@@ -146,6 +149,9 @@ class _Scheduler:
             self._remark(
                 loop, f"vectorised: {width} lanes" + (f", {jam} vectors jammed" if jam > 1 else "")
             )
+            for inner in walk(loop.body):
+                if isinstance(inner, For):
+                    self._remark(inner, "it runs on the lanes of a loop around it")
 
         plan = plan_threads(loop, self.procedure, width * max(jam, 1) if lanes else 1)
         demanded = loop.directive("parallel")
@@ -230,4 +236,4 @@ class _Scheduler:
 
     def _remark(self, loop: For, decision: str) -> None:
         if loop.obstacle != EDGE:
-            self.facts.remark(loop.span, decision)
+            self.decisions.setdefault(loop, []).append(decision)

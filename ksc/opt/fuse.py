@@ -43,6 +43,9 @@ def fuse(body: Body, facts: Facts) -> Body:
     if block is not body.block:
         return simplify(Body(body.params, block), facts)
     views = _cheap_producers(block, facts)
+    for binding in walk(block) if views else ():
+        if not views.isdisjoint(binding.outs):
+            facts.remark(binding.span, "not stored: its elements are computed where they are read")
     return simplify(body, facts, views=views) if views else body
 
 
@@ -54,7 +57,9 @@ def _fuse_block(block: Block, facts: Facts) -> Block:
         if isinstance(binding.op, Loop):
             candidates = dict.fromkeys(producers[v] for v in reads(binding.op) if v in producers)
             for producer in candidates:
-                if fused := _fuse_pair(producer, binding, done, facts):
+                fused = _fuse_pair(producer, binding, done, facts)
+                _remark(producer, binding, fused if isinstance(fused, str) else None, facts)
+                if not isinstance(fused, str):
                     binding, moved = fused
                     later = moved + later
                     for out in producer.outs:
@@ -65,21 +70,35 @@ def _fuse_block(block: Block, facts: Facts) -> Block:
     return with_bindings(block, inner)
 
 
+def _remark(producer: Binding, consumer: Binding, obstacle: str | None, facts: Facts) -> None:
+    if producer.span and consumer.span:
+        same = producer.span == consumer.span
+        other = "the other loop made of this one" if same else f"the loop at {producer.span}"
+        outcome = f"not fused with {other}: {obstacle}" if obstacle else f"fused with {other}"
+        facts.remark(consumer.span, outcome)
+        if not (obstacle or same):
+            facts.remark(producer.span, f"fused into the loop at {consumer.span}")
+
+
 def _fuse_pair(
     producer: Binding, consumer: Binding, done: list[Binding], facts: Facts
-) -> tuple[Binding, list[Binding]] | None:
-    """The fused loop, and what must now follow it. Both are taken out of `done`."""
+) -> tuple[Binding, list[Binding]] | str:
+    """The fused loop and what must now follow it, both taken out of `done`; or the obstacle."""
     first, second = producer.op, consumer.op
     assert isinstance(first, Loop) and isinstance(second, Loop)
-    if first.count is None or first.count != second.count or producer not in done[-_REACH:]:
-        return None
+    if first.count is None or first.count != second.count:
+        return "they are not known to take the same number of steps"
+    if producer not in done[-_REACH:]:
+        return "too much lies between them"
     if (extrema(first) is None) != (extrema(second) is None):
-        return None  # the independent iterations would lose their lanes and threads
-    if first.directives != second.directives or facts.prints(producer) or facts.prints(consumer):
-        return None
+        return "one is sequential, and the other would lose its lanes and threads"
+    if first.directives != second.directives:
+        return "their directives differ"
+    if facts.prints(producer) or facts.prints(consumer):
+        return "one of them prints"
     rows = _rows_read(producer, second)
     if rows is None:
-        return None
+        return "a step needs more than the element that the same step of the first makes"
 
     start = done.index(producer, max(0, len(done) - _REACH))
     tainted = set(producer.outs)
@@ -92,9 +111,9 @@ def _fuse_pair(
             after.append(binding)
             tainted.update(binding.outs)
     if not tainted.difference(producer.outs).isdisjoint(reads(second)):
-        return None
+        return "the second needs a value that is known only after the first has ended"
     if any(facts.prints(binding) or facts.checks(binding) for binding in after):
-        return None
+        return "output or an assertion lies between them"
 
     done[start:] = before
     tail = substitute(second.body, {second.index: first.index, **rows})
