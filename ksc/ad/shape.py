@@ -1,4 +1,4 @@
-"""Hand-written `shape` rules, by which the shape of an edef's result is known without calling it."""
+"""Hand-written `shape` rules, which give the shape of an edef's result without calling it."""
 
 from __future__ import annotations
 
