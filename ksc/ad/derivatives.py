@@ -13,6 +13,7 @@ from ksc.ad.shape import with_shape_rules
 from ksc.ad.tape import plan_tape
 from ksc.lang.errors import CompileError
 from ksc.lang.ir import ZERO, Atom, Block, Body, Function, Var, helper
+from ksc.lang.limits import MAX_ORDER
 from ksc.lang.names import Derivation
 from ksc.lang.types import BOG, Type, has_derivative, shape_type, tangent
 from ksc.opt.builder import Atoms
@@ -22,8 +23,6 @@ from ksc.opt.optimiser import Optimiser, checked
 from ksc.opt.simplify import Env, Simplifier
 
 Trace = Callable[[Simplifier, Sequence[Atom]], Sequence[Atom]]
-
-MAX_ORDER = 8  # code grows by a factor with each order
 
 
 class Derivatives:
@@ -120,7 +119,8 @@ class Derivatives:
 
     def derive(self, derivation: Derivation, function: Function) -> Body:
         derived = self.facts.symbols.derived(derivation, function)
-        if derived in self._deriving or len(derived.name.derivations) > MAX_ORDER:
+        order = max(len(derived.name.derivations), len(self._deriving) + 1)
+        if derived in self._deriving or order > MAX_ORDER:
             raise _too_deep(derived)
         self._deriving.append(derived)
         try:

@@ -24,8 +24,9 @@ from ksc.api.recipes import (
 )
 from ksc.api.results import Form, Nesting, Part, as_tangent, with_parts
 from ksc.backends.leaves import Leaf, same_shape, units_like
-from ksc.lang.errors import ArgumentError
+from ksc.lang.errors import ArgumentError, CompileError
 from ksc.lang.ir import Param
+from ksc.lang.limits import MAX_ORDER
 from ksc.lang.types import UNIT, Tensor, Type, depth, leaves, scalar_of
 
 
@@ -56,6 +57,8 @@ class Overload:
             recipe=Recipe(self.recipe.function, (*self.recipe.transforms, transform)),
             signature=transform.signature(self.signature),
         )
+        if new.recipe.order > MAX_ORDER:
+            raise CompileError(f"a derivative's order may be at most {MAX_ORDER}")
         match transform:
             case Grad(wrt, with_value):
                 return replace(new, form=(Part(), _mirror(wrt)) if with_value else _mirror(wrt))

@@ -27,9 +27,10 @@ def plain_program(program: Program) -> dict[str, Any]:
 
 
 def program_from(plain: Mapping[str, Any]) -> Program:
-    if plain["format"] != FORMAT_VERSION:
+    if plain["format"] > FORMAT_VERSION:
         raise CompileError(
-            f"this pickle has format {plain['format']}, not {FORMAT_VERSION}: upgrade ksc"
+            f"this pickle has format {plain['format']}, but this ksc reads only up to format "
+            f"{FORMAT_VERSION}: upgrade ksc"
         )
     sources = tuple(Source(*source) for source in plain["sources"])
     return _shared_program(sources, Settings(**plain["settings"]))

@@ -194,6 +194,12 @@ class Recipe:
     function: str
     transforms: tuple[Transform, ...] = ()
 
+    @property
+    def order(self) -> int:
+        """How many times the transforms differentiate the function."""
+        plain = Vmap, Shape, Leafwise
+        return sum(1 + isinstance(t, Hvp) for t in self.transforms if not isinstance(t, plain))
+
 
 def argument_type(signature: Signature) -> Type:
     return packed([param.type for param in signature.params])

@@ -15,6 +15,7 @@ MAX_TYPE_NESTING = 64
 MAX_RANK = 32
 MAX_LEAVES = 100_000  # of one value
 MAX_DERIVATIONS = 16  # in one name
+MAX_ORDER = 8  # of a derivative; its code grows by a factor with each order
 
 _FRAMES = 40 * MAX_NESTING
 _lock = threading.Lock()
