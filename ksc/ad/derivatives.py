@@ -155,7 +155,7 @@ class Derivatives:
             case Derivation.SUFFWDPASS | Derivation.SUFREVPASS:
                 return self._whole_passes(function)[derivation is Derivation.SUFREVPASS]
             case Derivation.SHAPE:
-                return self._shape(function, primal)
+                return self.shape(function.result, primal)
             case Derivation.CL:
                 return primal
         raise CompileError(f"{derived.name} can only be given to lmApply or lmApplyR", derived.span)
@@ -206,16 +206,16 @@ class Derivatives:
             Sweeps(sweeps.params, sweeps.forward, seeds, reverse), with_arguments=False
         )
 
-    def _shape(self, function: Function, primal: Body) -> Body:
+    def shape(self, result: Type, primal: Body) -> Body:
         """shape (f x), from which the simplifier drops all that the shape does not need."""
 
         def shape(b: Simplifier, args: Sequence[Atom]) -> Atoms:
-            of_value = self.facts.symbols.builtin("shape", (function.result,))
-            assert of_value.result == shape_type(function.result)
+            of_value = self.facts.symbols.builtin("shape", (result,))
+            assert of_value.result == shape_type(result)
             ruled = with_shape_rules(self.optimiser.optimise(primal), self.facts)
             return b.call(of_value, b.inline(ruled, args))
 
-        body = self._ready(self.trace(function.arg_leaves, shape))
+        body = self._ready(self.trace([param.type for param in primal.params], shape))
         return Body(body.params, prune(body.block, self.facts, keep_effects=False))
 
 

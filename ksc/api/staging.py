@@ -34,7 +34,6 @@ from ksc.lang.ir import Atom, Body, Const, Function, Var
 from ksc.lang.names import Derivation
 from ksc.lang.types import STRING, UNIT, Type, has_derivative, leaves, scalar_of
 from ksc.opt.builder import Atoms
-from ksc.opt.dead import prune
 from ksc.opt.scalar_rules import ONE
 from ksc.opt.simplify import Simplifier
 
@@ -151,17 +150,10 @@ class _Stager:
         return tuple(leaf for leaf in both[len(both) // 2 :] if has_derivative(leaf.type))
 
     def _shape(self, b: Simplifier, args: Sequence[Atom]) -> Atoms:
-        """Checks are dropped with all else that the shape does not need, since they read values."""
-        optimiser, facts = self.derivatives.optimiser, self.derivatives.facts
-
-        def shape(b: Simplifier, args: Sequence[Atom]) -> Atoms:
-            if self.inner.shape_rule:
-                return b.call(self.inner.shape_rule, args)
-            of_value = facts.symbols.builtin("shape", (self.inner.signature.result,))
-            return b.call(of_value, self.inner.code(b, args))
-
-        body = optimiser.optimise(optimiser.silenced(self.derivatives.trace(_types(args), shape)))
-        return b.inline(Body(body.params, prune(body.block, facts, keep_effects=False)), args)
+        if self.inner.shape_rule:
+            return b.call(self.inner.shape_rule, args)
+        result = self.inner.signature.result
+        return b.inline(self.derivatives.shape(result, self._body(_types(args))), args)
 
     def _passes(self, types: Sequence[Type], wrt: Sequence[int]) -> tuple[Body, Body]:
         chosen = self.inner.leaves_of(*wrt)
