@@ -59,16 +59,20 @@ def source(units: Sequence[tuple[Function, CppUnit]], user: UserCode) -> str:
 
 
 def with_headers(text: str) -> str:
-    """The text, with each of the runtime's headers in place of its first `#include`."""
+    """The text, with each local header in place of its first `#include`."""
     seen: set[Path] = set()
 
     def expand(text: str, folder: Path) -> str:
         def contents(include: re.Match[str]) -> str:
-            path = (folder / include[1]).resolve()
+            places = [(place / include[1]).resolve() for place in (folder, CPP_RUNTIME / "foreign")]
+            path = next(filter(Path.is_file, places), None)
+            if path is None:  # a user's code may name a system header so
+                return include[0]
             if path in seen:
                 return ""
             seen.add(path)
-            return expand(path.read_text("utf-8").replace("#pragma once\n", ""), path.parent)
+            text = path.read_text("utf-8", "replace").removesuffix("\n") + "\n"
+            return expand(text.replace("#pragma once\n", ""), path.parent)
 
         return _LOCAL_INCLUDE.sub(contents, text)
 

@@ -17,6 +17,7 @@ from ksc.backends.export import binaries
 from ksc.backends.export.header import Export, Interface, identifier, obstacle
 from ksc.backends.export.source import source
 from ksc.backends.foreign import UserCode
+from ksc.backends.standalone import with_headers
 from ksc.backends.toolchain import Toolchain
 from ksc.cli import common
 from ksc.lang.errors import CompileError
@@ -43,15 +44,14 @@ def configure(parser: ArgumentParser) -> None:
 def cpp(options: Namespace) -> None:
     path = options.output
     exported = _export(options, _stem(path or Path(options.file)))
+    text = with_headers(exported.source)
     if path is None or (path.exists() and not path.is_file()):  # the source includes the header
-        common.write_text(exported.source, path)
+        common.write_text(text, path)
     elif path.suffix == ".h":
         options.usage_error("-o names the C++ file; the header is written beside it")
     else:
         header = exported.interface.header().encode()
-        _write(
-            options, {path: exported.source.encode(), path.with_name(f"{_stem(path)}.h"): header}
-        )
+        _write(options, {path: text.encode(), path.with_name(f"{_stem(path)}.h"): header})
 
 
 def lib(options: Namespace) -> None:
@@ -165,7 +165,12 @@ def _compiled(compiler: Compiler, function: Function, wrt: tuple[int, ...]) -> E
     staged = compiler.stage(recipe, tuple(map(flattened, function.arg_leaves)))
     unit = compiler.cpp(staged)
     return Export(
-        "_".join(words), tuple(comment), params, tuple(results), staged.result_leaves, unit
+        "_".join(words),
+        tuple(comment),
+        params,
+        tuple(results),
+        compiler.result_leaves(staged),
+        unit,
     )
 
 

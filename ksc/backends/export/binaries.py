@@ -79,7 +79,7 @@ def _link(
     units = [function.export.unit for function in interface.functions]
     (folder / "program.cpp").write_text(source, encoding="utf-8")
     linking = toolchain.link_flags(threads=any(unit.threads for unit in units), blas=False)
-    flags = [*toolchain.flags, *user.flags, "-shared"]
+    flags = [*toolchain.compile_flags(threads=False, blas=False), *user.flags, "-shared"]
     linking += library_flags(header for unit in units for header in unit.headers)
     try:
         toolchain.run([*flags, "program.cpp", *more, *linking, "-oout"], folder)

@@ -1,4 +1,4 @@
-"""The one C++ file behind a C header. It needs nothing of ksc's."""
+"""The one C++ file behind a C header. With its includes expanded, it needs nothing of ksc's."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from dataclasses import replace
 from ksc.backends.export.header import CFunction, Interface, is_returned
 from ksc.backends.foreign import UserCode
 from ksc.backends.kernel import layout
-from ksc.backends.standalone import with_headers
 from ksc.lang.types import FLOAT, STRING, UNIT, Tensor, Tuple, Type, leaves, packed
 
 # The macros give each export a runtime of its own, so that several link into one program.
@@ -20,6 +19,7 @@ _SOURCE = """\
 
 #pragma GCC visibility push(default)
 {header}#pragma GCC visibility pop
+#pragma GCC diagnostic ignored "-Wpsabi"  // no vector leaves this file
 
 #define ks {prefix}__ks
 #define ks_foreign {prefix}__foreign
@@ -72,7 +72,7 @@ def source(interface: Interface, threads: int, target: Sequence[str], user: User
         prefix=interface.prefix,
         flags="".join(f" {flag}" for flag in flags),
         header=interface.header(),
-        runtime=with_headers("".join([*setup, '#include "interop/c_api.h"\n'])),
+        runtime="".join([*setup, '#include "interop/c_api.h"\n']),
         user_code=_USER_CODE.format(text=user.includes) if any(u.foreign for u in units) else "",
         functions="\n".join(_function(interface, f, f"unit{k}", threads) for k, f in functions),
     )
