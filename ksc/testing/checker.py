@@ -237,7 +237,7 @@ class _Check:
         return tuple(plain(value_of(self.space.leaves(args), self.space.type)))
 
     def _obstacle(self, run: Run) -> str:
-        if self.interpreted and run.trace.overflowed:
+        if self.interpreted and run.trace.spoiled:
             with suppress(ExecutionError):
                 return f"{run.obstacle}\n{origin(self.table, self.function, run.x)}"
         return str(run.obstacle)

@@ -60,6 +60,7 @@ def _floats(space: Space, slot: Slot, *, wild: bool) -> Callable[[float], float]
         lambda e: scale * abs(random.gauss(0, 1)),
         lambda e: -scale * abs(random.gauss(0, 1)),
         lambda e: random.choice([e, e, 0.0, 0.0, 1.0, -1.0]),
+        lambda e: random.choice([e, 0.0]),
         *[at_threshold] * 5 * bool(space.thresholds),
     ]
     return random.choice(ways)

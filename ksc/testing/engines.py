@@ -33,6 +33,7 @@ _COMPARISONS = {"eq", "ne", "lt", "lte", "gt", "gte"}
 _PIECEWISE = {"abs", "max", "min", "floor", "to_integer", *_COMPARISONS}
 _STEEP_AT_ZERO = {"sqrt", "cbrt", "hypot", "pow", "atan2"}
 _EXACT = {"$at", "$select", "$unbox", "neg", "to_float", "stop_gradient", *_PIECEWISE}
+_HUGE = 1e150
 _MEMORY_BUDGET = 1 << 30
 
 
@@ -50,14 +51,20 @@ class Trace:
     operations: int = 0
     places: set[tuple[Function, int]] = field(default_factory=set)
     comparisons: deque[Comparison] = field(default_factory=lambda: deque(maxlen=12))
-    overflowed: bool = False  # or left a primitive's domain
+    spoiled: bool = False  # by such a Float
+    extreme: bool = False  # some Float's square would overflow or underflow
     smooth: bool = False  # as every operation on a Float was, at its operands
 
     def note(self, function: Function, args: Leaves, results: Leaves, place: Span | None) -> None:
         self.operations += 1
-        if self.overflowed:
-            return
         name, result = function.primitive, results[0]
+        is_made = isinstance(result, float) and name not in _EXACT
+        if is_made and (
+            abs(result) > _HUGE or (abs(result) < 1 / _HUGE and (result or name == "exp"))
+        ):
+            self.extreme = True
+        if self.spoiled:
+            return
         self.places.add((function, id(place)))
         if name in _COMPARISONS:
             self.comparisons.append(Comparison(args[0], args[1], bool(result)))
@@ -67,8 +74,7 @@ class Trace:
             name is None or name in _PIECEWISE or (name in _STEEP_AT_ZERO and args[0] == 0)
         ):
             self.smooth = False
-        if isinstance(result, float) and not math.isfinite(result) and name not in _EXACT:
-            self.overflowed = True
+        self.spoiled = is_made and not math.isfinite(result)
 
 
 class Engine(Protocol):

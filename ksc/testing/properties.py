@@ -114,7 +114,7 @@ class Examiner:
         try:
             return self._check_slopes(point, probe)
         except Fault as fault:
-            if point.trace.overflowed and fault.operands:
+            if point.trace.extreme:  # where even a right rule may overflow
                 return False
             if point.trace.smooth or fault.operands:
                 raise
@@ -159,7 +159,7 @@ class Examiner:
                 return
             noise = self._rounding(point, lambda run, x: floats(run(point.function, x)))
             noise += self._rounding(point, lambda run, x: floats(value(run, x)))
-            if point.trace.overflowed or (excess <= 10 * noise + self.tolerance**2).all():
+            if point.trace.extreme or (excess <= 10 * noise + self.tolerance**2).all():
                 return
         t = other.result if kind == "shape" else point.function.result
         details = {"expected": value_of(wanted, t), "actual": value_of(given, t)}
@@ -297,7 +297,7 @@ class Examiner:
                 + self._usual_slope * reach * abs(probe.dy).sum()
             )
             excess = abs(left - right) - 10 * self.tolerance * size
-            if excess > 0 and not point.trace.overflowed:
+            if excess > 0:
                 noise = rounding()
                 if excess > 10 * (
                     noise[: pushed.size] @ abs(probe.dy) + noise[pushed.size + position]

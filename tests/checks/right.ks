@@ -1,0 +1,77 @@
+; Functions whose derivatives are right, and which a careless checker would accuse or give up on.
+
+; Rounding, and slopes that are very large or very small
+
+(def offset Float (x : Float) (sub (add 1e8 (sin x)) 1e8))
+(def naive_softplus Float (x : Float) (log (add 1.0 (exp x))))
+(def [rev naive_softplus] Float ((x : Float) (d : Float)) (div d (add 1.0 (exp (neg x)))))
+(def fast Float (x : Float) (sin (mul 5000.0 x)))
+(def steep Float (x : Float) (exp (exp x)))
+(def tiny Float (x : Float) (mul 1e-20 (sin x)))
+(def pole Float (x : Float) (tan (div 1.0 x)))
+(def nothing Float (x : Float) (sub (add (pow (sin x) 2) (pow (cos x) 2)) 1.0))
+(def ripple Float (x : Float) (add x (mul 1e-7 (sin (mul 1e7 x)))))
+(def variance Float (v : Vec Float)
+  (let (n (to_float (size v))) (sub (div (dot v v) n) (pow (div (sum v) n) 2))))
+
+; Kinks, jumps and approximations
+
+(def staircase Float (x : Float) (add x (div (floor (mul 1000.0 x)) 1000.0)))
+(def hidden_kink Float (x : Float) (if (eq x 0.0) 0.0 (sin x)))
+(def norm Float (v : Vec Float) (sqrt (dot v v)))
+(def [rev norm] (Vec Float) ((v : Vec Float) (d : Float))
+  (map (lam (e : Float) (div (mul d e) (norm v))) v))
+(def largest Float (v : Vec Float) (max v))
+(def [rev largest] (Vec Float) ((v : Vec Float) (d : Float)) (deltaVec (size v) (imax v) d))
+(def cut_off Float (x : Float) (if (gt x 20.0) x (if (lt x -20.0) 0.0 (log1p (exp x)))))
+(def [rev cut_off] Float ((x : Float) (d : Float)) (mul d (sigmoid x)))
+(def sinc Float (x : Float) (if (lt (abs x) 1e-4) 1.0 (div (sin x) x)))
+(def [rev sinc] Float ((x : Float) (d : Float))
+  (if (eq x 0.0) 0.0 (mul d (div (sub (cos x) (sinc x)) x))))
+(def newton Float ((a : Float) (y : Float))
+  (if (lt (abs (sub (mul y y) a)) (mul 1e-12 a)) y (newton a (mul 0.5 (add y (div a y))))))
+(def root Float (a : Float) (assert (gt a 0.0) (newton a 1.0)))
+(def [rev root] Float ((a : Float) (d : Float)) (div d (mul 2.0 (root a))))
+
+; Preconditions
+
+(def narrow Float (x : Float) (assert (and (gt x 100.0) (lt x 100.5)) (log x)))
+(def entropy Float (p : Vec Float)
+  (sum (map (lam (e : Float) (add (mul e (log e)) (mul (sub 1.0 e) (log (sub 1.0 e))))) p)))
+(def disc Float ((x : Float) (y : Float)) (sqrt (sub 0.01 (add (mul x x) (mul y y)))))
+(def long Float ((v : Vec Float) (w : Vec Float) (k : Integer))
+  (assert (and (eq (size v) 17) (and (eq (size w) (add (mul 2 k) 1)) (gt k 2)))
+    (mul (sum v) (index k w))))
+(def flat_matrix Float ((a : Vec Float) (u : Vec Float) (v : Vec Float))
+  (assert (and (gt (size u) 1) (eq (size a) (mul (size u) (size v))))
+    (sumbuild (size a) (lam (i : Integer)
+      (mul (index i a) (mul (index (div i (size v)) u) (index (mod i (size v)) v)))))))
+(def sparse (Vec Float)
+  ((starts : Vec Integer) (columns : Vec Integer) (entries : Vec Float) (x : Vec Float))
+  (build (sub (size starts) 1) (lam (row : Integer)
+    (let (start (index row starts))
+      (sumbuild (sub (index (add row 1) starts) start) (lam (k : Integer)
+        (mul (index (add start k) entries) (index (index (add start k) columns) x))))))))
+(def factor Float (a : Tensor 2 Float) (assert (gt (get$1$2 (size a)) 2) (sum (cholesky a))))
+(def increasing Float (t : Vec Float)
+  (assert (gt (size t) 4)
+    (sumbuild (sub (size t) 1) (lam (i : Integer) (log (sub (index (add i 1) t) (index i t)))))))
+(def labelled Float ((z : Float) (label : Float))
+  (assert (or (eq label 0.0) (eq label 1.0)) (sub (softplus z) (mul label z))))
+(def named Float ((kind : String) (flag : Bool) (x : Float))
+  (assert (and flag (eq kind "cubic")) (pow x 3)))
+
+; Structure and effects
+
+(def ragged (Tuple Integer (Vec (Vec Float))) (rows : Vec (Tuple Bool (Vec Float)))
+  (tuple (size rows)
+         (map (lam (row : Tuple Bool (Vec Float)) (softmax (get$2$2 row))) rows)))
+(def noisy Float (x : Float) (let (_ (print "hello")) (sin x)))
+(def by_passes Float (x : Float) (exp x))
+(def [suffwdpass by_passes] (Tuple Float Float) (x : Float) (tuple (exp x) (exp x)))
+(def [sufrevpass [by_passes Float]] Float ((d : Float) (y : Float)) (mul d y))
+(edef only_reverse Float Float (python "math:atan"))
+(def [rev only_reverse] Float ((x : Float) (d : Float)) (div d (add 1.0 (mul x x))))
+
+(def careful_softplus Float (x : Float) (softplus x))
+(assoc stable naive_softplus careful_softplus)
