@@ -59,6 +59,13 @@ class Compiler:
         """Functions with hand-written rules are still called, so this can be differentiated."""
         return self.optimiser.optimised(function)
 
+    def interpreted(self, function: Function) -> Body:
+        """The body as it was written, but for the passes that the user has asked for."""
+        if self.options.passes != "default":
+            return self.optimiser.optimised(function, final=True)
+        assert function.body is not None
+        return self.optimiser.prepared(function) if function.directive else function.body
+
     def result_leaves(self, function: Function) -> tuple[Type, ...]:
         """Narrower than was declared wherever a result turns out to be rectangular."""
         return tuple(y.type for y in self.optimiser.optimised(function, final=True).block.results)

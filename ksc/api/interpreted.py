@@ -22,7 +22,7 @@ class Interpreted:
     function: Function
     floats: str
     resources: Resources
-    optimised: Callable[[Function], Body] | None = None
+    optimised: Callable[[Function], Body]
 
     def run(self, arguments: Sequence[Leaf]) -> Outcome:
         work = partial(interpret, self.symbols, self.function, arguments, dtype=self.floats)

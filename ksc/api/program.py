@@ -6,7 +6,7 @@ import os
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -213,13 +213,11 @@ def _build(toolchain: Toolchain, unit: Any, user: UserCode) -> str:
 
 
 def _interpreted(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compiled:
-    """It runs a function as it was written, unless the user has chosen a pipeline."""
     from ksc.api.interpreted import Interpreted
 
     compiler, staged = program.compile(lambda c: (c, c.stage(recipe, leaves)))
-    settings, final = program.settings, partial(compiler.optimiser.optimised, final=True)
-    optimised = None if settings.passes == "default" else final
-    runner = Interpreted(compiler.table, staged, settings.dtype, program.resources, optimised)
+    dtype = program.settings.dtype
+    runner = Interpreted(compiler.table, staged, dtype, program.resources, compiler.interpreted)
     return Compiled(runner, staged.result_leaves)
 
 
