@@ -208,7 +208,9 @@ class _Check:
                 report.failure = self._explained(self._shrunk(Failure(fault, run.input, seed)))
                 return
             spent = engine.work / allowance
-            if report.valid >= plan.examples or spent > (1 if report.valid >= report.needed else 8):
+            if report.valid >= plan.examples or spent > (
+                1 if report.valid >= report.needed else 8 + 4 * report.valid
+            ):
                 return
             if self.interpreted and self._is_slow and report.set_aside[ENDLESS] > 1 + report.valid:
                 return
@@ -223,7 +225,7 @@ class _Check:
                 if run.obstacle:
                     self.report.error = f"the given input is not valid: {self._obstacle(run)}"
                     return
-                search.valid.append(run.input)
+                search.valid.append(run)
                 yield from [run] * (min(plan.examples, FEWEST) if name == "at" else 1)
         for count in range(5 * max(plan.examples, FEWEST) if plan.at is None else 0):
             yield search.next(wild=self.report.valid >= 4 and count % 3 > 0)

@@ -96,7 +96,7 @@ class Engine(Protocol):
 
 
 class Interpreter:
-    budget, allowance, rounding = 40_000, 150_000, 0.0
+    budget, allowance, rounding = 25_000, 150_000, 0.0
 
     def __init__(self, symbols: Symbols) -> None:
         self.symbols, self.work = symbols, 0

@@ -63,7 +63,7 @@ class Run:
 class Search:
     def __init__(self, function: Function, space: Space, engine: Engine) -> None:
         self.function, self.space, self.engine = function, space, engine
-        self.valid: list[Input] = []
+        self.valid: list[Run] = []
         self.obstacles: Counter[str] = Counter()
         self.longest = 0  # of the valid runs
 
@@ -88,7 +88,9 @@ class Search:
         elif (chance := random.random()) < 0.1:
             found = self.repaired(space.fresh(), tries=12)
         else:
-            base = random.choice(self.valid)
+            is_costly = self.longest > self.engine.allowance // 50
+            bases = random.choices(self.valid, k=3 if is_costly else 1)
+            base = min(bases, key=lambda run: run.trace.operations).input
             found = self.repaired(edits.varied(space, base, wild=wild), tries=12)
             if found.obstacle and chance < 0.6:  # the domain may be narrow
                 found = self.repaired(space.nearby(base, random.choice([0.3, 0.01])), tries=0)
@@ -96,7 +98,7 @@ class Search:
             self.obstacles[found.obstacle] += 1
             return None
         if floats(found.x).size and floats(found.y).size and not (wild and self.valid):
-            self.valid.append(found.input)
+            self.valid.append(found)
         return found
 
     def repaired(self, x: Input, tries: int) -> Run:
