@@ -181,7 +181,8 @@ def test_a_primitive_generates_its_edefs_and_rules(install):
             return None
         floats, copies = " ".join(types), " ".join(["d"] * len(types))
         return f"""(edef total Float (Tuple {floats}) (python "ksc_many:total"))
-            (def [rev total] (Tuple {floats}) ((x : Tuple {floats}) (d : Float)) (tuple {copies}))"""
+            (def [rev total] (Tuple {floats}) ((x : Tuple {floats}) (d : Float))
+              (tuple {copies}))"""
 
     def total(*terms):
         return sum(terms)
