@@ -1,0 +1,57 @@
+"""Calls kernels from XLA, through the one handler in `cpp_runtime/interop/xla_handler.h`."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import jax
+from jaxlib.version import __version__ as jaxlib_version
+
+from ksc.api.workroom import progress
+from ksc.backends import cache as disk
+from ksc.backends.kernel import Kernel, layout
+from ksc.backends.toolchain import Toolchain
+from ksc.interop._operator import Operator
+
+_TARGET = "ksc_call"
+
+
+def call(operator: Operator, arrays: Sequence[Any], results: Sequence[Any]) -> Any:
+    _enlist(operator)
+    return jax.ffi.ffi_call(_TARGET, results)(*arrays, key=operator.key)
+
+
+@cache
+def _enlist(operator: Operator) -> None:
+    """A computation names its kernel by key, since JAX may store it, and an address goes stale."""
+    kernel = operator.runner
+    assert isinstance(kernel, Kernel)
+    ffi = kernel.ffi
+    functions = [ffi.addressof(kernel.lib, name) for name in ("ks_call", "ks_free")]
+    layouts = [layout(leaf) for leaf in kernel.results]
+    _handler().ks_enlist(
+        operator.key.encode(),
+        *(ctypes.c_void_p(int(ffi.cast("uintptr_t", function))) for function in functions),
+        kernel.request[0],
+        (ctypes.c_int64 * len(layouts))(*layouts),
+        len(layouts),
+    )
+
+
+@cache
+def _handler() -> ctypes.CDLL:
+    toolchain = Toolchain.find()
+    name = f"{disk.digest(toolchain.fingerprint, jaxlib_version, _TARGET)}.so"
+    if (path := disk.find(name)) is None:
+        with progress("Building the handler for XLA"), disk.workspace() as folder:
+            (folder / "handler.cpp").write_text('#include "interop/xla_handler.h"\n')
+            flags = toolchain.compile_flags(threads=False, blas=False)
+            flags += ["-O1", f"-I{jax.ffi.include_dir()}", "-shared", "-pthread"]
+            toolchain.run([*flags, "handler.cpp", "-oout"], folder)
+            path = disk.write(name, (folder / "out").read_bytes())
+    library = ctypes.CDLL(str(path))
+    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(library.ks_handler), platform="cpu")
+    return library

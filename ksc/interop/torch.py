@@ -1,0 +1,243 @@
+"""ksc functions as differentiable PyTorch operators.
+
+There are three layers, since no one of PyTorch's interfaces serves all its transforms:
+
+    _enter      one opaque call, to the bytecode tracer of `torch.compile`
+    _Apply      the derivatives and the batching rule, for autograd and `torch.func`
+    ksc::call   the operator that runs a kernel, and that stands for it in a compiled graph
+
+Note [BOGs in tensors]
+Only tensors pass from a compiled forward graph to its backward. So `ksc::call` returns a *ticket*
+with its results: a tensor that holds the number of a BOG, and whose memory keeps that BOG alive.
+A ticket may be of no use: it was copied and its original freed, the arguments that its BOG refers
+to were recomputed elsewhere, or another gradient is wanted. Then the pullback starts from scratch.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, no_type_check
+from weakref import finalize
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ksc.api.function import Function
+from ksc.api.guard import guarded
+from ksc.api.recipes import Pullback, Pushforward, Vmap
+from ksc.backends.leaves import Array, Leaf
+from ksc.interop._adapter import Adapter, Operand
+from ksc.interop._operator import Extents, Operator, Positions
+from ksc.lang.types import FLOAT, depth
+
+__all__ = ["as_torch"]
+
+# A graph holds only tensors, numbers and strings, so it refers to these by key.
+_adapters: dict[str, Adapter] = {}
+_operators: dict[str, Operator] = {}
+
+
+@guarded
+def as_torch(function: Function) -> Callable[..., Any]:
+    """The function as a differentiable operator on CPU tensors.
+
+    It computes in the dtype of its arguments, float32 or float64.
+    """
+    return _TorchFunction(function)
+
+
+class _TorchFunction:
+    def __init__(self, function: Function) -> None:
+        adapter = Adapter(function)
+        adapter.describe(self)
+        self._function, self._key = function, adapter.operator(adapter.default_dtype).key
+        _adapters.setdefault(self._key, adapter)
+
+    @no_type_check  # torch.compile reads this method, and could not read checks added to it
+    def __call__(self, /, *args: object, **named: object) -> Any:
+        return _enter(self._key, args, named)
+
+    def __repr__(self) -> str:
+        return f"as_torch({self._function!r})"
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Function]]:
+        return as_torch, (self._function,)
+
+
+@torch.compiler.allow_in_graph
+@no_type_check
+def _enter(key: str, args: Sequence[object], named: dict[str, object]) -> Any:
+    return _adapt(_adapters[key], args, named)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _adapt(adapter: Adapter, args: Sequence[object], named: dict[str, object]) -> Any:
+    """If a graph breaks at `_enter`, the tracer follows it in, but must come no further."""
+    operands = adapter.operands(args, named)
+    tensors = [_tensor(adapter, operand) for operand in operands]
+    # As in PyTorch's own operators, tensors with axes outrank those without, and those, numbers.
+    ranks = [
+        (tensor.ndim > 0, tensor.itemsize, str(tensor.dtype).removeprefix("torch."))
+        for tensor, operand in zip(tensors, operands, strict=True)
+        if operand.scalar is FLOAT and tensor.is_floating_point()
+        if hasattr(operand.value, "dtype")
+    ]
+    operator = adapter.operator(max(ranks)[-1] if ranks else adapter.default_dtype)
+    pairs = zip(tensors, operator.arguments, strict=True)
+    return adapter.result(_apply(operator, [x.to(_dtype(operator, t)) for x, t in pairs]))
+
+
+def _tensor(adapter: Adapter, operand: Operand) -> Tensor:
+    value: Any = operand.value
+    if isinstance(value, float | torch.SymFloat):
+        value = torch.scalar_tensor(operand.value, dtype=torch.float64, device="cpu")
+    elif not isinstance(value, Tensor):
+        try:
+            value = torch.tensor(value, device="cpu")
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise adapter.refusal(f"{operand.place} cannot be a tensor: {error}") from None
+    if value.device.type != "cpu":
+        cause = f"{operand.place} is on the device {value.device}, but ksc runs on the CPU"
+        raise adapter.refusal(f"{cause}: move it with .cpu()")
+    if value.layout != torch.strided or value.is_nested:
+        raise adapter.refusal(f"{operand.place} must be a dense tensor")
+    dtype = value.dtype
+    kind = "b" if dtype == torch.bool else "f" if dtype.is_floating_point else "i"
+    adapter.check_kind(operand, "c" if dtype.is_complex else kind, dtype)
+    return value
+
+
+def _dtype(operator: Operator, leaf: Any) -> Any:
+    return getattr(torch, operator.dtype(leaf).name)
+
+
+def _apply(operator: Operator, tensors: Sequence[Tensor], ticket: Tensor | None = None) -> Any:
+    """`ticket` goes with a `Pullback`. Otherwise a BOG is saved, if a backward pass may follow."""
+    saves = torch.is_grad_enabled() and ticket is None
+    wrt = tuple(k for k, tensor in enumerate(tensors) if saves and tensor.requires_grad)
+    return _Apply.apply(_Step(operator, wrt), ticket, *tensors)[:-1]  # type: ignore[no-untyped-call]
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    operator: Operator
+    wrt: Positions
+
+
+class _Apply(torch.autograd.Function):
+    """(step, ticket, tensors...) -> (results..., ticket)"""
+
+    @staticmethod
+    def forward(step: _Step, ticket: Tensor | None, *tensors: Tensor) -> tuple[Tensor, ...]:
+        _operators[step.operator.key] = step.operator
+        return tuple(_call(step.operator.key, list(step.wrt), ticket, list(tensors)))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        step, _, *tensors = inputs
+        ctx.operator = step.operator
+        ctx.mark_non_differentiable(*(y for y in output if not y.is_floating_point()))
+        ctx.save_for_backward(*tensors, output[-1])
+        ctx.save_for_forward(*tensors, output[-1])
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
+        *tensors, ticket = ctx.saved_tensors
+        wrt = tuple(k for k, needed in enumerate(ctx.needs_input_grad[2:]) if needed)
+        seeds = [cotangents[k] for k in ctx.operator.float_results]
+        found = _apply(ctx.operator.applied(Pullback(wrt)), [*tensors, *seeds], ticket)
+        # A tensor without rows does not say how long they would be.
+        gradients = {k: dx.view(tensors[k].shape) for k, dx in zip(wrt, found, strict=True)}
+        return None, None, *map(gradients.get, range(len(tensors)))
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        operator, tensors = ctx.operator, ctx.saved_tensors[:-1]
+        given = {
+            k: dx for k, dx in enumerate(tangents[2:]) if dx is not None and dx.is_floating_point()
+        }
+        found = {}
+        if operator.float_results:
+            pushed = _apply(
+                operator.applied(Pushforward(tuple(given))), [*tensors, *given.values()]
+            )
+            found = dict(zip(operator.float_results, pushed, strict=True))
+        return tuple(map(found.get, range(len(operator.results) + 1)))
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, step: _Step, ticket: Tensor | None, *tensors: Tensor) -> Any:
+        axes = in_dims[2:]
+        batched = step.operator.applied(Vmap(tuple(axis is not None for axis in axes)))
+        pairs = zip(tensors, axes, strict=True)
+        results = _apply(batched, [x if axis is None else x.movedim(axis, 0) for x, axis in pairs])
+        return (*results, _blank_ticket()), (*[0] * len(results), None)
+
+
+@dataclass(frozen=True, slots=True)
+class _Saved:
+    """See Note [BOGs in tensors]."""
+
+    bog: Leaf
+    pullback: str  # the key of the operator that it serves
+    addresses: list[int]  # of the arguments
+    shapes: list[Extents]  # of the results
+
+
+_saved: dict[int, _Saved] = {}
+_numbers = itertools.count(1)
+
+
+def _ticket(saved: _Saved) -> Tensor:
+    number = next(_numbers)
+    memory = np.array(number, np.int64)
+    _saved[number] = saved
+    finalize(memory, _saved.pop, number)
+    return torch.from_numpy(memory)
+
+
+def _blank_ticket() -> Tensor:
+    return torch.zeros((), dtype=torch.int64, device="cpu")
+
+
+@torch.library.custom_op("ksc::call", mutates_args=(), device_types="cpu")
+def _call(key: str, wrt: list[int], ticket: Tensor | None, tensors: list[Tensor]) -> list[Tensor]:
+    operator, addresses = _operators[key], [tensor.data_ptr() for tensor in tensors]
+    saved = None if ticket is None else _saved.get(int(ticket))
+    if saved and saved.pullback == key and saved.addresses == addresses[: len(saved.addresses)]:
+        assert operator.inner and isinstance(operator.transform, Pullback)
+        seeds = _arrays(tensors[len(saved.addresses) :])
+        results = operator.inner.run_reverse(operator.transform.wrt, saved.bog, saved.shapes, seeds)
+    elif wrt and operator.float_results:
+        results, bog = operator.run_forward(tuple(wrt), _arrays(tensors))
+        pullback, shapes = operator.applied(Pullback(tuple(wrt))), [y.shape for y in results]
+        ticket = _ticket(_Saved(bog, pullback.key, addresses, shapes))
+        return [*map(torch.from_numpy, results), ticket]
+    else:
+        results = operator.run(_arrays(tensors))
+    return [*map(torch.from_numpy, results), _blank_ticket()]
+
+
+def _arrays(tensors: Sequence[Tensor]) -> list[Array]:
+    return [np.require(tensor.numpy(force=True), requirements=["C", "A"]) for tensor in tensors]
+
+
+@_call.register_fake
+def _outline(
+    key: str, wrt: list[int], ticket: Tensor | None, tensors: list[Tensor]
+) -> list[Tensor]:
+    """The results' shapes and dtypes, for `torch.compile`."""
+    operator = _operators[key]
+    shapes: Sequence[Sequence[Any]]
+    if operator.shape_inputs:
+        unknown = torch.library.get_ctx().new_dynamic_size
+        shapes = [[unknown() for _ in range(depth(t))] for t in operator.results]
+    else:
+        shapes = operator.result_shapes([tensor.shape for tensor in tensors], {})
+    pairs = zip(shapes, operator.results, strict=True)
+    return [
+        *(tensors[0].new_empty(s, dtype=_dtype(operator, t)) for s, t in pairs),
+        _blank_ticket(),
+    ]

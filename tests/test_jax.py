@@ -1,0 +1,147 @@
+"""ksc functions as JAX primitives."""
+
+import inspect
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import ksc
+
+jax = pytest.importorskip("jax")
+
+import jax.numpy as jnp  # noqa: E402
+
+from ksc.interop.jax import as_jax  # noqa: E402
+
+SOURCE = """
+(def wave (Vec Float) ((x : Vec Float) (k : Float))
+  (assert (gt k 0.0) (map (lam (e : Float) (if (gt e 0.0) (sin (mul k e)) (mul e e))) x)))
+(def layer (Tuple (Vec (Vec Float)) Integer Bool (Vec Integer))
+  ((weights : Tuple (Tensor 2 Float) Float) (at : Vec Integer) (n : Integer) (flag : Bool))
+  (let ((w b) weights)
+    (tuple (map (lam (i : Integer)
+                  (build (add 1 (get$2$2 (size w)))
+                         (lam (j : Integer) (mul b (index (tuple i (div j 2)) w)))))
+                at)
+           (mul n n)
+           (not flag)
+           (map (lam (i : Integer) (add i n)) at))))
+(def powers (Vec Float) ((x : Float) (n : Integer)) (build n (lam (i : Integer) (pow x i))))
+(def halved (Vec Float) (x : Vec Float)
+  (if (lt (index 0 x) 1.0) x (halved (build (size x) (lam (i : Integer) (div (index i x) 2.0))))))
+(def shrunk (Vec Float) (x : Vec Float) (if (lt (index 0 x) 0.0) (slice x 0 1) (halved x)))
+(def [shape shrunk] Integer (x : Vec Float) (size x))
+"""
+X = np.array([-1.0, 0.5, 2.0])
+
+
+@pytest.fixture(scope="module")
+def m():
+    return ksc.loads(SOURCE, threads=1)
+
+
+@pytest.fixture
+def x64():
+    before = jax.config.jax_enable_x64
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", before)
+
+
+@pytest.fixture
+def x32(x64):
+    jax.config.update("jax_enable_x64", False)
+
+
+def wave_in_jax(x, k):
+    return jnp.where(x > 0, jnp.sin(k * x), x * x)
+
+
+def layer_in_jax(weights, at, n, flag):
+    w, b = weights
+    return b * w[at][:, jnp.arange(w.shape[1] + 1) // 2], n * n, ~flag, at + n
+
+
+def total(f):
+    return lambda x, k: (f(x, k) ** 2).sum()
+
+
+def assert_same(found, expected, rtol):
+    assert jax.tree.structure(found) == jax.tree.structure(expected)
+    for a, b in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
+        assert (a.shape, a.dtype) == (b.shape, b.dtype)
+        assert_allclose(a, b, rtol=rtol)
+
+
+def tangents(f):
+    def along(x, k, dx):
+        return jax.jvp(lambda x: f(x, k), (x,), (dx,))[1]
+
+    return lambda x, k, dxs: jax.vmap(along, (None, None, 0))(x, k, dxs)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: f(X, 3.0),
+        lambda f: jax.jit(jax.value_and_grad(total(f), (0, 1)))(X, 3.0),
+        lambda f: jax.jit(jax.vmap(f, (1, None)))(np.outer(X, X[1:]), 3.0),
+        lambda f: jax.jit(jax.vmap(jax.grad(total(f)), (0, None)))(np.outer(X[1:], X), 3.0),
+        lambda f: jax.jit(jax.hessian(total(f)))(X, 3.0),
+        lambda f: jax.jit(jax.grad(lambda dxs: tangents(f)(X, 3.0, dxs).sum()))(np.eye(3)),
+    ],
+    ids=["eager", "grad", "vmap", "vmap of grad", "hessian", "grad of vmap of jvp"],
+)
+def test_transforms_agree_with_jax(m, x64, transform):
+    assert_same(transform(as_jax(m.wave)), transform(wave_in_jax), 1e-12)
+
+
+def test_xla_calls_the_kernel_without_python(m, x64):
+    text = jax.jit(as_jax(m.wave)).lower(X, 3.0).as_text()
+    assert "custom_call @ksc_call" in text
+    assert "callback" not in text
+
+
+def test_tuples_integers_and_float32(m, x32):
+    layer, w = as_jax(m.layer), jnp.arange(6.0).reshape(3, 2)
+    args = (w, 0.5), jnp.array([2, 0, 2, 1]), jnp.array(7), jnp.array(True)
+    assert_same(jax.jit(layer)(*args), layer_in_jax(*args), 1e-6)
+    gradients = [
+        jax.jit(jax.grad(lambda weights, f=f: (f(weights, *args[1:])[0] ** 2).sum()))(args[0])
+        for f in (layer, layer_in_jax)
+    ]
+    assert_same(*gradients, 1e-6)
+    assert layer((w, 0.5), np.zeros(0, int), n=1, flag=True)[0].size == 0
+    with pytest.raises(Exception, match="4294967296 does not fit in 32 bits: set jax_enable_x64"):
+        jax.block_until_ready(layer(*args[:2], 2**16, True))
+
+
+def test_a_shape_that_depends_on_a_value_needs_that_value(m, x64):
+    powers = as_jax(m.powers)
+    assert jax.jit(powers, static_argnames="n")(2.0, n=4).tolist() == [1, 2, 4, 8]
+    with pytest.raises(ksc.ArgumentError, match="powers: .* value of n, .*static_argnums"):
+        jax.jit(powers)(2.0, 4)
+
+
+def test_a_shape_rule_is_used_and_checked(m, x64):
+    shrunk = jax.jit(as_jax(m.shrunk))
+    assert shrunk(np.array([5.0, 8.0])).tolist() == [0.625, 1]
+    with pytest.raises(Exception, match=r"size 1, but its \[shape f\] gave 3"):
+        shrunk(X).block_until_ready()
+
+
+def test_a_fault_at_run_time_says_where(m, x64):
+    with pytest.raises(Exception, match="<string>:3:.*assert"):
+        jax.jit(as_jax(m.wave))(X, -1.0).block_until_ready()
+
+
+def test_arguments_that_do_not_fit(m):
+    wave = as_jax(m.wave)
+    assert list(inspect.signature(wave).parameters) == ["x", "k"]
+    with pytest.raises(ksc.ArgumentError, match="not bfloat16"):
+        wave(jnp.ones(2, jnp.bfloat16), 1.0)
+    with pytest.raises(ksc.ArgumentError, match="n must hold Integers, not float"):
+        as_jax(m.powers)(1.0, 2.0)
+    with pytest.raises(ksc.ArgumentError, match="backend='cpp'"):
+        as_jax(ksc.loads(SOURCE, backend="interpreter").wave)
