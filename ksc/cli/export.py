@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import takewhile
@@ -123,9 +123,9 @@ def _exports(compiler: Compiler, options: Namespace, user: UserCode) -> Iterator
             functions.append(function)
     if not functions:
         raise CompileError(f"{options.file} has no function that can be exported")
-    wanted: list[tuple[Function, Sequence[int]]] = []
+    wanted: list[tuple[Function, list[int]]] = []
     for function in functions:
-        wanted.append((function, ()))
+        wanted.append((function, []))
         if (options.grad or options.wrt) and (wrt := _wrt(function, options.wrt)):
             wanted.append((function, wrt))
     if (options.grad or options.wrt) and len(wanted) == len(functions):

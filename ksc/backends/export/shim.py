@@ -72,7 +72,7 @@ class Library:
         casts = np.can_cast(array.dtype, dtype, "same_kind" if scalar == "Float" else "safe")
         if array.ndim != rank or (array.size and not casts):
             raise TypeError(f"{name} must be {wanted}, not {array.dtype} of shape {array.shape}")
-        return np.require(array, dtype, "CA")
+        return np.require(array, dtype, ["C", "A"])
 
     def value(self, form: Any, results: Iterator[Any]) -> Any:
         if isinstance(form, list):
