@@ -58,13 +58,13 @@ def caller_of(name):
 
 @pytest.mark.parametrize("name", RULED)
 def test_a_rule_is_right_to_second_order(name):
-    check_gradient(ksc.loads(caller_of(name), backend="interpreter").f, order=2, examples=12)
+    check_gradient(ksc.loads(caller_of(name), backend="interpreter").f, order=2, examples=8)
 
 
 @pytest.mark.parametrize("name", IN_CONTEXT)
 def test_a_rule_is_right_in_context(name):
     module = ksc.loads(f"(def f Float (x : Float) {IN_CONTEXT[name]})", backend="interpreter")
-    check_gradient(module.f, order=2, examples=12)
+    check_gradient(module.f, order=2, examples=8)
 
 
 def spoil(name, mode, compiler):

@@ -29,9 +29,8 @@ class Suspect:
 
     def __str__(self) -> str:
         name = self.function.name.base.name
-        where = " in the derivative of this" if name in _IN_DERIVATIVES else ""
         operands = " ".join("..." if np.ndim(arg) else str(arg) for arg in self.args)
-        call = f"({_IN_DERIVATIVES.get(name, name)} {operands}){where} gave {self.result}"
+        call = f"({_IN_DERIVATIVES.get(name, name)} {operands}) gave {self.result}"
         return f"{self.place}: {call}\n{self.place.excerpt()}" if self.place else call
 
 
