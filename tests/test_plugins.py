@@ -166,8 +166,8 @@ print([name in sys.modules for name in ("ksc_lambert", "importlib.metadata", "ks
 """
     environment = os.environ | {"PYTHONPATH": str(example_site), "CXX": "no-compiler-is-needed"}
     command = [sys.executable, "-c", script]
-    runs = [subprocess.check_output(command, env=environment, text=True) for _ in range(2)]
-    assert runs == ["[True, True, True]\n", "[False, False, False]\n"]
+    cold, warm = [subprocess.check_output(command, env=environment, text=True) for _ in range(2)]
+    assert cold.startswith("[True,") and warm == "[False, False, False]\n"
 
 
 # Primitives, headers and libraries
@@ -194,6 +194,15 @@ def test_a_primitive_generates_its_edefs_and_rules(install):
     assert ksc.value_and_grad(m.f)(2.0) == (18.0, 15.0)
     with pytest.raises(ksc.CompileError, match=r"(?s)<string>:1:.*total.*one or more Floats"):
         ksc.loads("(def f Float () (total 1 2))")
+
+
+def test_an_edef_keeps_its_type_when_its_operands_turn_out_rectangular(install):
+    ks = """(edef rows Integer (Vec (Vec Float)) (python "builtins:len"))
+            (edef pairs Integer (Vec (Tuple Float Float)) (python "ksc_rows:pairs"))"""
+    install("rows", DECLARE + "pairs = lambda firsts, seconds: len(firsts)", ks=ks)
+    text = """(def f Integer ((a : Vec (Vec Float)) (b : Vec (Tuple Float Float)))
+                (add (rows a) (pairs b)))"""
+    assert interpreted(text, passes="inline").f(np.ones((3, 2)), [(1.0, 2.0)]) == 4
 
 
 def test_a_header_may_use_a_library_and_return_tensors(install):

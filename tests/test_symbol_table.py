@@ -142,15 +142,10 @@ def test_a_schema_that_grows_for_ever_is_refused():
         load("(forall (T) (def f Float (x : T) (f (tuple x)))) (def g Float () (f 1.0))")
 
 
-def test_a_library_and_a_generator_extend_the_prelude():
-    def arity(name, argument):
-        if name == "arity" and isinstance(argument, Tuple):
-            return f"(def arity Integer (x : {argument}) (twice {len(argument.members)}))"
-        return None
-
-    library = [Source("library.ks", "(def twice Integer (n : Integer) (add n n))")]
-    text = "(def twice Integer (n : Integer) 0) (def f Integer () (arity 1.0 2 true))"
-    assert run(load(text, library=library, generators=[arity]), "f") == (6,)
+def test_a_library_extends_the_prelude():
+    declared = "(def twice Integer (n : Integer) (add n n)) (def six Integer () (twice 3))"
+    text = "(def twice Integer (n : Integer) 0) (def f Integer () (six))"
+    assert run(load(text, library=[Source("library.ks", declared)]), "f") == (6,)
 
 
 def test_core_primitives_accept_mixed_regularity():

@@ -10,7 +10,7 @@ from functools import cache
 from ksc.front import generators, parser, patterns, syntax
 from ksc.front.catalogue import RULE_CLASSES, Catalogue
 from ksc.front.checker import check_expression
-from ksc.front.scope import Generator, Scope
+from ksc.front.scope import Scope
 from ksc.front.signatures import is_data
 from ksc.front.syntax import Assoc, Declaration, Definition, Name
 from ksc.lang.errors import CompileError, Source, Span, together
@@ -29,27 +29,26 @@ def prelude_declarations() -> list[Declaration]:
 
 
 @cache
-def _prelude_scope(library: tuple[Source, ...], extra: tuple[Generator, ...]) -> Scope:
+def _prelude_scope(library: tuple[Source, ...]) -> Scope:
     declarations = [*prelude_declarations(), *parser.parse(library)]
-    return Scope(declarations, (generators.generate, *extra))
+    return Scope(declarations, [generators.generate])
 
 
 class SymbolTable(Catalogue):
-    """Loading checks every declaration. `library` and `generators` extend the prelude."""
+    """Loading checks every declaration. `library` extends the prelude."""
 
     def __init__(
         self,
         sources: Sequence[Source],
         deriver: Callable[[Symbols], Deriver],
         library: Sequence[Source] = (),
-        generators: Sequence[Generator] = (),
     ) -> None:
         self.functions: list[Function] = []  # that the program declares, in order
         self.associations: list[tuple[str, Function, Associate]] = []  # the program's
         self.rewrites: list[Rewrite] = []
         with room_to_recurse():
             declarations = parser.parse(sources)
-            prelude = _prelude_scope(tuple(library), tuple(generators))
+            prelude = _prelude_scope(tuple(library))
             super().__init__(declarations, prelude, cache(lambda: deriver(self)))
             self._load(declarations)
 

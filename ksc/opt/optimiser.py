@@ -56,7 +56,9 @@ class Job:
     def run(self, body: Body) -> Body:
         result = pipeline.run(self.passes, body, self)
         if isinstance(result, Refusal):
-            raise CompileError(result.reason, result.span or (self.owner and self.owner.span))
+            raise CompileError(
+                result.reason, result.span or (self.owner.span if self.owner else None)
+            )
         return result
 
     def attempt(self, passes: Pipeline, body: Body) -> Body | Refusal:

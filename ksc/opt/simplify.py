@@ -111,8 +111,9 @@ class Simplifier(Builder):
             if directive and directive.kind in LOOP_DIRECTIVES:
                 return self._inline_region(directive, target, args)
             return self.inline(target, args)
-        name = target.primitive
-        if name and name != "$unbox" and any(isinstance(arg.type, Tensor) for arg in args):
+        name = target.primitive or ""
+        is_generic = name.startswith(("$", "stop_gradient")) and name != "$unbox"  # no plugin's is
+        if is_generic and any(isinstance(arg.type, Tensor) for arg in args):
             target = self.primitive(name, args)  # the operands' types may have narrowed
         return self.call(target, args, hints)
 

@@ -3,7 +3,7 @@
 
 ; The w >= -1 for which w exp(w) = x. It is NaN below x = -1/e.
 (edef lambert_w Float Float
-  (cpp "ks::Float(lambert::w({0}))") (header "lambert.h")
+  (cpp "ks::Float(lambert::w({0}))") (header "lambert.h") (cost 200)
   (python "ksc_lambert.reference:lambert_w")
   (dot "W")
   (fwd [rev lambert_w]))
@@ -14,7 +14,7 @@
 
 ; lambert_w (exp x), for every x
 (edef wright_omega Float Float
-  (cpp "ks::Float(lambert::omega({0}))") (header "lambert.h")
+  (cpp "ks::Float(lambert::omega({0}))") (header "lambert.h") (cost 200)
   (python "scipy.special:wrightomega")
   (dot "ω")
   (fwd [rev wright_omega]))
