@@ -104,8 +104,12 @@ def _loading_of(plugin: Installed) -> str:
 
 def _metadata() -> Iterator[str | Path]:
     """The files in which `entry_points` looks."""
-    for place in map(Path, sys.path):
-        yield from place.glob("*-info/entry_points.txt") if place.is_dir() else [place]
+    for place in sys.path:
+        try:
+            with os.scandir(place or ".") as entries:
+                yield from (f"{e.path}/entry_points.txt" for e in entries if e.name[-5:] == "-info")
+        except OSError:  # an archive, or nothing
+            yield place
 
 
 def _files(plugin: Installed) -> Iterator[str | Path]:
@@ -122,8 +126,8 @@ def _files(plugin: Installed) -> Iterator[str | Path]:
 
 def _stamps(paths: Iterator[str | Path]) -> list[tuple[str, int, int]]:
     stamps = []
-    for path in map(Path, paths):
+    for path in paths:
         with suppress(OSError):
-            status = path.stat()
-            stamps.append((str(path.absolute()), status.st_size, status.st_mtime_ns))
+            status = os.stat(path)  # noqa: PTH116 - pathlib would double the time
+            stamps.append((str(path), status.st_size, status.st_mtime_ns))
     return sorted(stamps)
