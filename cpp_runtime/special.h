@@ -25,33 +25,8 @@ inline Integer to_integer(Float x, Site site) {
 namespace special {
 
 // The compiler's builtins need no <cmath>, which is slow to include.
-#define KS_UNARY(name)                                           \
-  inline float name(float x) { return __builtin_##name##f(x); } \
-  inline double name(double x) { return __builtin_##name(x); }
-#define KS_BINARY(name)                                                      \
-  inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
-  inline double name(double x, double y) { return __builtin_##name(x, y); }
-
-KS_UNARY(log2)
-KS_UNARY(log10)
-KS_UNARY(cbrt)
-KS_UNARY(tan)
-KS_UNARY(asin)
-KS_UNARY(acos)
-KS_UNARY(atan)
-KS_UNARY(sinh)
-KS_UNARY(cosh)
-KS_UNARY(asinh)
-KS_UNARY(acosh)
-KS_UNARY(atanh)
-KS_UNARY(erfc)
-KS_UNARY(lgamma)
-KS_BINARY(pow)
-KS_BINARY(hypot)
-KS_BINARY(atan2)
-
-#undef KS_UNARY
-#undef KS_BINARY
+inline float lgamma(float x) { return __builtin_lgammaf(x); }
+inline double lgamma(double x) { return __builtin_lgamma(x); }
 
 inline Float ranhash(Integer n) {
   unsigned long v = 3935559000370003845ul * static_cast<unsigned long>(n) + 2691343689449507681ul;

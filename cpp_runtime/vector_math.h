@@ -11,49 +11,54 @@
 #include <features.h>
 #endif
 
+// libmvec's names for double and for float. `v` has a letter for each operand.
 #if defined(__x86_64__) && defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 35)
 #if defined(KS_AVX512)
-#define KS_LIBMVEC(name) _ZGVeN8v_##name, _ZGVeN16v_##name##f
+#define KS_LIBMVEC(v, name) _ZGVeN8##v##_##name, _ZGVeN16##v##_##name##f
 #elif defined(KS_AVX2)
-#define KS_LIBMVEC(name) _ZGVdN4v_##name, _ZGVdN8v_##name##f
+#define KS_LIBMVEC(v, name) _ZGVdN4##v##_##name, _ZGVdN8##v##_##name##f
 #elif KS_VECTOR_BYTES == 16
-#define KS_LIBMVEC(name) _ZGVbN2v_##name, _ZGVbN4v_##name##f
+#define KS_LIBMVEC(v, name) _ZGVbN2##v##_##name, _ZGVbN4##v##_##name##f
 #endif
 #endif
 
 #define KS_SCALAR_FUNCTION(name)                                                  \
-    KS_INLINE Float name(Float x) {                                               \
-        return is_double ? __builtin_##name(x) : __builtin_##name##f(float(x));   \
+    template <class... Rest>                                                      \
+    KS_INLINE Float name(Float x, Rest... y) {                                    \
+        return is_double ? __builtin_##name(x, y...) : __builtin_##name##f(x, y...); \
     }
 
 #define KS_LANEWISE_FUNCTION(name)                                                \
-    KS_INLINE Floats name(Floats x) {                                             \
-        for (int lane = 0; lane < width; ++lane) x[lane] = name(Float(x[lane]));  \
+    template <class... Rest>                                                      \
+    KS_INLINE Floats name(Floats x, Rest... y) {                                  \
+        for (int k = 0; k < width; ++k) x[k] = name(Float(x[k]), Float(y[k])...); \
         return x;                                                                 \
     }
 
 #ifdef KS_LIBMVEC
-#define KS_IMPORT(name, ...) KS_IMPORT_PAIR(name, __VA_ARGS__)
-#define KS_IMPORT_PAIR(name, for_double, for_float)                               \
-    extern "C" [[gnu::const]] Floats for_double(Floats) noexcept;                 \
-    extern "C" [[gnu::const]] Floats for_float(Floats) noexcept;                  \
-    KS_INLINE Floats name(Floats x) { return is_double ? for_double(x) : for_float(x); }
-#define KS_FUNCTION(name) KS_SCALAR_FUNCTION(name) KS_IMPORT(name, KS_LIBMVEC(name))
+#define KS_IMPORT(...) KS_IMPORT_PAIR(__VA_ARGS__)
+#define KS_IMPORT_PAIR(name, for_double, for_float, ...)                          \
+    extern "C" [[gnu::const]] Floats for_double(__VA_ARGS__) noexcept;            \
+    extern "C" [[gnu::const]] Floats for_float(__VA_ARGS__) noexcept;             \
+    template <class... Rest>                                                      \
+    KS_INLINE Floats name(Floats x, Rest... y) {                                  \
+        return is_double ? for_double(x, y...) : for_float(x, y...);              \
+    }
+#define KS_UNARY(name) KS_SCALAR_FUNCTION(name) KS_IMPORT(name, KS_LIBMVEC(v, name), Floats)
+#define KS_BINARY(name) \
+    KS_SCALAR_FUNCTION(name) KS_IMPORT(name, KS_LIBMVEC(vv, name), Floats, Floats)
 #else
-#define KS_FUNCTION(name) KS_SCALAR_FUNCTION(name) KS_LANEWISE_FUNCTION(name)
+#define KS_UNARY(name) KS_SCALAR_FUNCTION(name) KS_LANEWISE_FUNCTION(name)
+#define KS_BINARY KS_UNARY
 #endif
 
 namespace ks {
 
-KS_FUNCTION(log)
-KS_FUNCTION(log1p)
-KS_FUNCTION(expm1)
-KS_FUNCTION(sin)
-KS_FUNCTION(cos)
-KS_FUNCTION(erf)
-KS_SCALAR_FUNCTION(exp)
-KS_SCALAR_FUNCTION(sqrt)
-KS_SCALAR_FUNCTION(floor)
+KS_UNARY(log) KS_UNARY(log1p) KS_UNARY(log2) KS_UNARY(log10) KS_UNARY(expm1) KS_UNARY(cbrt)
+KS_UNARY(sin) KS_UNARY(cos) KS_UNARY(tan) KS_UNARY(asin) KS_UNARY(acos) KS_UNARY(atan)
+KS_UNARY(sinh) KS_UNARY(cosh) KS_UNARY(asinh) KS_UNARY(acosh) KS_UNARY(atanh)
+KS_UNARY(erf) KS_UNARY(erfc) KS_BINARY(pow) KS_BINARY(hypot) KS_BINARY(atan2)
+KS_SCALAR_FUNCTION(exp) KS_SCALAR_FUNCTION(sqrt) KS_SCALAR_FUNCTION(floor)
 
 #if defined(KS_AVX512) || defined(KS_AVX2)
 KS_INLINE Floats sqrt(Floats x) {

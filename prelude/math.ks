@@ -18,18 +18,18 @@
 (def [rev log1p] Float ((x : Float) (d : Float)) ($over d (add 1.0 x)))
 
 (edef log2 Float Float
-  (cpp "ks::special::log2({0})") (python "numpy:log2") (cost 40) (fwd [rev log2]))
+  (simd "ks::log2({0})") (python "numpy:log2") (cost 40) (fwd [rev log2]))
 (def [rev log2] Float ((x : Float) (d : Float)) ($over d (mul x 0.6931471805599453)))
 
 (edef log10 Float Float
-  (cpp "ks::special::log10({0})") (python "numpy:log10") (cost 40) (fwd [rev log10]))
+  (simd "ks::log10({0})") (python "numpy:log10") (cost 40) (fwd [rev log10]))
 (def [rev log10] Float ((x : Float) (d : Float)) ($over ($scale d 0.4342944819032518) x))
 
 (edef sqrt Float Float (simd "ks::sqrt({0})") (python "numpy:sqrt") (cost 4) (fwd [rev sqrt]))
 (def [rev sqrt] Float ((x : Float) (d : Float)) ($over d (mul 2.0 (sqrt x))))
 
 (edef cbrt Float Float
-  (cpp "ks::special::cbrt({0})") (python "numpy:cbrt") (cost 40) (fwd [rev cbrt]))
+  (simd "ks::cbrt({0})") (python "numpy:cbrt") (cost 40) (fwd [rev cbrt]))
 (def [rev cbrt] Float ((x : Float) (d : Float)) ($over d (mul 3.0 (pow (cbrt x) 2))))
 
 ; The slope n x^(n-1) is 0 if n is, and never divides by x.
@@ -44,7 +44,7 @@
   (expand 1))
 
 (edef pow Float (Tuple Float Float)
-  (cpp "ks::special::pow({0}, {1})") (python "numpy:power") (cost 60))
+  (simd "ks::pow({0}, {1})") (python "numpy:power") (cost 60))
 (def $pow_slopes (Tuple Float Float) ((x : Float) (y : Float))
   (tuple ($scale y (pow x (sub y 1.0))) ($select (eq x 0.0) 0.0 ($scale (pow x y) (log x))))
   (expand 1))
@@ -54,7 +54,7 @@
   ($spread d ($pow_slopes p)))
 
 (edef hypot Float (Tuple Float Float)
-  (cpp "ks::special::hypot({0}, {1})") (python "numpy:hypot") (cost 30))
+  (simd "ks::hypot({0}, {1})") (python "numpy:hypot") (cost 30))
 (def $hypot_slopes (Tuple Float Float) ((a : Float) (b : Float))
   (let (h (hypot a b)) (tuple ($over a h) ($over b h)))
   (expand 1))
@@ -79,24 +79,24 @@
 (edef cos Float Float (simd "ks::cos({0})") (python "numpy:cos") (cost 20) (fwd [rev cos]))
 (def [rev cos] Float ((x : Float) (d : Float)) (neg ($scale d (sin x))))
 
-(edef tan Float Float (cpp "ks::special::tan({0})") (python "numpy:tan") (cost 40) (fwd [rev tan]))
+(edef tan Float Float (simd "ks::tan({0})") (python "numpy:tan") (cost 40) (fwd [rev tan]))
 (def [rev tan] Float ((x : Float) (d : Float)) (let (t (tan x)) ($scale d (add 1.0 (mul t t)))))
 
 (edef asin Float Float
-  (cpp "ks::special::asin({0})") (python "numpy:arcsin") (cost 40) (fwd [rev asin]))
+  (simd "ks::asin({0})") (python "numpy:arcsin") (cost 40) (fwd [rev asin]))
 (def [rev asin] Float ((x : Float) (d : Float)) ($over d (sqrt (mul (sub 1.0 x) (add 1.0 x)))))
 
 (edef acos Float Float
-  (cpp "ks::special::acos({0})") (python "numpy:arccos") (cost 40) (fwd [rev acos]))
+  (simd "ks::acos({0})") (python "numpy:arccos") (cost 40) (fwd [rev acos]))
 (def [rev acos] Float ((x : Float) (d : Float))
   (neg ($over d (sqrt (mul (sub 1.0 x) (add 1.0 x))))))
 
 (edef atan Float Float
-  (cpp "ks::special::atan({0})") (python "numpy:arctan") (cost 40) (fwd [rev atan]))
+  (simd "ks::atan({0})") (python "numpy:arctan") (cost 40) (fwd [rev atan]))
 (def [rev atan] Float ((x : Float) (d : Float)) ($over d (add 1.0 (mul x x))))
 
 (edef atan2 Float (Tuple Float Float)
-  (cpp "ks::special::atan2({0}, {1})") (python "numpy:arctan2") (cost 50))
+  (simd "ks::atan2({0}, {1})") (python "numpy:arctan2") (cost 50))
 (def $atan2_slopes (Tuple Float Float) ((y : Float) (x : Float))
   (let (h (hypot y x)) (tuple ($over ($over x h) h) (neg ($over ($over y h) h))))
   (expand 1))
@@ -108,27 +108,27 @@
 ; Hyperbolic functions
 
 (edef sinh Float Float
-  (cpp "ks::special::sinh({0})") (python "numpy:sinh") (cost 40) (fwd [rev sinh]))
+  (simd "ks::sinh({0})") (python "numpy:sinh") (cost 40) (fwd [rev sinh]))
 (def [rev sinh] Float ((x : Float) (d : Float)) ($scale d (cosh x)))
 
 (edef cosh Float Float
-  (cpp "ks::special::cosh({0})") (python "numpy:cosh") (cost 40) (fwd [rev cosh]))
+  (simd "ks::cosh({0})") (python "numpy:cosh") (cost 40) (fwd [rev cosh]))
 (def [rev cosh] Float ((x : Float) (d : Float)) ($scale d (sinh x)))
 
 (edef tanh Float Float (simd "ks::tanh({0})") (python "numpy:tanh") (cost 20) (fwd [rev tanh]))
 (def [rev tanh] Float ((x : Float) (d : Float)) (let (t (tanh x)) ($scale d (sub 1.0 (mul t t)))))
 
 (edef asinh Float Float
-  (cpp "ks::special::asinh({0})") (python "numpy:arcsinh") (cost 40) (fwd [rev asinh]))
+  (simd "ks::asinh({0})") (python "numpy:arcsinh") (cost 40) (fwd [rev asinh]))
 (def [rev asinh] Float ((x : Float) (d : Float)) ($over d (hypot x 1.0)))
 
 (edef acosh Float Float
-  (cpp "ks::special::acosh({0})") (python "numpy:arccosh") (cost 40) (fwd [rev acosh]))
+  (simd "ks::acosh({0})") (python "numpy:arccosh") (cost 40) (fwd [rev acosh]))
 (def [rev acosh] Float ((x : Float) (d : Float))
   ($over d (mul (sqrt (sub x 1.0)) (sqrt (add x 1.0)))))
 
 (edef atanh Float Float
-  (cpp "ks::special::atanh({0})") (python "numpy:arctanh") (cost 40) (fwd [rev atanh]))
+  (simd "ks::atanh({0})") (python "numpy:arctanh") (cost 40) (fwd [rev atanh]))
 (def [rev atanh] Float ((x : Float) (d : Float)) ($over d (mul (sub 1.0 x) (add 1.0 x))))
 
 ; The logistic function and its relatives. Each is computed from exp(-|x|), which cannot overflow.
@@ -157,7 +157,7 @@
   ($scale d (mul 1.1283791670955126 (exp (neg (mul x x))))))
 
 (edef erfc Float Float
-  (cpp "ks::special::erfc({0})") (python "math:erfc") (cost 40) (fwd [rev erfc]))
+  (simd "ks::erfc({0})") (python "math:erfc") (cost 40) (fwd [rev erfc]))
 (def [rev erfc] Float ((x : Float) (d : Float))
   ($scale d (mul -1.1283791670955126 (exp (neg (mul x x))))))
 

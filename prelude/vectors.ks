@@ -131,12 +131,11 @@
     (let ((n ($side a))
           (columns
            ($loop (j n) ((carry done ($dummy (Vec (Vec Float)))))
-             (let ((rest (build n (lam (i : Integer)
-                           (if (lt i j)
-                               0.0
-                               (sub ($entry a i j)
-                                    (sumbuild j (lam (k : Integer)
-                                      (mul ($entry done k i) ($entry done k j)))))))))
+             (let ((known ($sum_onto (constVec n 0.0) j (lam (k : Integer)
+                            (let ((column (index k done)) (weight (index j column)))
+                              (build n (lam (i : Integer) (mul weight (index i column))))))))
+                   (rest (build n (lam (i : Integer)
+                           (if (lt i j) 0.0 (sub ($entry a i j) (index i known))))))
                    (pivot (sqrt (index j rest))))
                (concat done (Vec_init (map (lam (x : Float) ($over x pivot)) rest)))))))
       ($as M (build (tuple n n) (lam (ij : Index 2) (let ((i j) ij) ($entry columns j i)))))))

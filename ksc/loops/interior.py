@@ -1,12 +1,14 @@
-"""Split a stencil's loop into its edges and its interior, where no boundary test is left.
+"""Split a stencil's loop into its edges and its interior, where the boundary plays no part.
 
-for i in 0..n: if i = 0 or i = n-1 then a else b
-  =>   for i in 1..n-1: b;   for i in (0, n-1): ...
+    for i in 0..n: if i = 0 or i = n-1 then a else b
+      =>   for i in (0, n-1): ...;   for i in 1..n-1: b
+
+In the interior, indices that are clamped or that wrap round become affine again.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ksc.lang.ir import FALSE, TRUE, Const
 from ksc.lang.types import INTEGER
@@ -38,6 +40,15 @@ _HOLDS_FOR_SIGN = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class _Inside:
+    """What an operation gives in all but the first `below` and the last `above` iterations."""
+
+    value: Operand
+    below: int
+    above: int
+
+
 def split_interiors(statements: Statements) -> Statements:
     done: list[Statement] = []
     for statement in statements:
@@ -50,93 +61,94 @@ def split_interiors(statements: Statements) -> Statements:
 
 
 def _split(loop: For) -> list[Statement]:
-    """The edges, and last the interior; or nothing if the loop has no boundary tests."""
+    """The edges, and last the interior; or nothing if the loop does nothing at its boundary."""
     stop, body = loop.stop, list(walk(loop.body))
-    if (
-        not isinstance(stop, Affine)
-        or loop.obstacle
-        or loop.keeps_heap
-        or len(body) > _LARGEST_BODY
-    ):
+    if not isinstance(stop, Affine) or loop.obstacle or loop.keeps_heap:
         return []
-    outcomes: dict[Operand, Const] = {}
-    below = above = 0
-    for statement in body:
-        match statement:
-            case Let(Reg() as reg, name, _, (Affine() as a, Affine() as b)) if (
-                name in _HOLDS_FOR_SIGN
-            ):
-                difference = a - b
-                slope = difference.stride(loop.index).constant
-                if slope not in (1, -1) or not (is_tame(a) and is_tame(b)):
-                    continue
-                tie = -difference.substitute({loop.index: ZERO}) * slope  # where a = b
-                if (near := tie.constant) is not None and abs(near) < _WIDEST_EDGE:
-                    below, sign = max(below, near + 1), slope
-                elif (near := (stop - tie).constant) is not None and abs(near) < _WIDEST_EDGE:
-                    above, sign = max(above, near), -slope
-                else:
-                    continue
-                outcomes[reg] = TRUE if sign in _HOLDS_FOR_SIGN[name] else FALSE
-    if not outcomes or (stop.constant or _WIDE) < _WIDE:
+    lets = [each for each in body if isinstance(each, Let)]
+    found = {let.reg: it for let in lets if let.reg and (it := _inside(let, loop.index, stop))}
+    if not found or (stop.constant or _WIDE) < _WIDE or len(body) > _LARGEST_BODY:
         return []
+    below = max(0, *(inside.below for inside in found.values()))
+    above = max(0, *(inside.above for inside in found.values()))
 
     # One loop visits both edges, by skipping over the interior.
     gap, step = Reg("gap", INTEGER), Reg("edge", INTEGER, is_index=True)
-    skip = Let(
-        loop.index,
-        "skip",
-        "{0} < {1} ? {0} : {0} + {2}",
-        (Affine.of(step), Affine.of(below), Affine.of(gap)),
-    )
-    edges = replace(
-        loop,
-        index=step,
-        stop=stop - Affine.of(gap),
-        body=(skip, *loop.body),
-        obstacle=EDGE,
-        directives=(),
-    )
+    operands = Affine.of(step), Affine.of(below), Affine.of(gap)
+    skip = Let(loop.index, "skip", "{0} < {1} ? {0} : {0} + {2}", operands)
+    edges = For(step, ZERO, stop - Affine.of(gap), (skip, *loop.body), loop.span, EDGE)
+    known: dict[Operand, Operand] = {reg: inside.value for reg, inside in found.items()}
+    interior = _decided(loop.body, known, {})
     return [
         Let(gap, "max", "ks::max({0}, {1})", (stop - below - above, ZERO), simd=True),
         *([edges] if below or above else []),
-        replace(
-            loop, start=Affine.of(below), stop=stop - above, body=_decided(loop.body, outcomes, {})
-        ),
+        replace(loop, start=Affine.of(below), stop=stop - above, body=interior),
     ]
 
 
+def _inside(let: Let, index: Reg, stop: Affine) -> _Inside | None:
+    match let.args:
+        case (Affine() as a, Affine() as b):
+            pass
+        case _:
+            return None
+    if let.name == "mod":  # (i + c) mod n  =  (i + c + n) mod n  =  i + c
+        for value in (a, a - stop) if b == stop else ():
+            if (offset := _small(value - Affine.of(index))) is not None:
+                return _Inside(value, -offset, offset)
+        return None
+    slope = (a - b).stride(index).constant
+    if slope not in (1, -1) or not (is_tame(a) and is_tame(b)):
+        return None
+    tie = (b - a).substitute({index: ZERO}) * slope  # where a = b
+    if (near := _small(tie)) is not None:
+        sign, edges = slope, (near + 1, 0)
+    elif (near := _small(stop - tie)) is not None:
+        sign, edges = -slope, (0, near)
+    else:
+        return None
+    if let.name in ("max", "min"):
+        return _Inside(a if (sign > 0) == (let.name == "max") else b, *edges)
+    if let.name in _HOLDS_FOR_SIGN:
+        return _Inside(TRUE if sign in _HOLDS_FOR_SIGN[let.name] else FALSE, *edges)
+    return None
+
+
+def _small(value: Affine) -> int | None:
+    constant = value.constant
+    return constant if constant is not None and abs(constant) < _WIDEST_EDGE else None
+
+
 def _decided(
-    statements: Statements, outcomes: dict[Operand, Const], chosen: dict[Reg, Affine]
+    statements: Statements, known: dict[Operand, Operand], indices: dict[Reg, Affine]
 ) -> Statements:
-    """Fold in the outcomes of comparisons, and so the `chosen` indices that hang on them."""
+    """Fold in what is known. The `indices` that hang on it are composed into the affine maps."""
     done: list[Statement] = []
     for statement in statements:
-        match statement := substituted(statement, chosen):
-            case Let(Reg() as reg, "$select", _, (condition, then, otherwise)) if (
-                condition in outcomes
-            ):
-                value = then if outcomes[condition].value else otherwise
+        match statement := substituted(statement, indices):
+            case Let(Reg() as reg) if value := known.get(reg) or _folded(statement, known):
                 done.append(Let(reg, "copy", "{0}", (value,), cost=0, simd=True))
-                if isinstance(value, Affine) and _stays_affine(reg, statements):
-                    chosen[reg] = value
-            case Let(Reg() as reg, name, _, args):
-                known = [outcomes.get(arg) for arg in args]
-                decisive = {"and": FALSE, "or": TRUE}.get(name)
-                if decisive and (decisive in known or all(known)):
-                    outcomes[reg] = (
-                        decisive if decisive in known else Const(not decisive.value, decisive.type)
-                    )
-                elif name == "not" and known[0]:
-                    outcomes[reg] = FALSE if known[0].value else TRUE
-                if reg in outcomes:
-                    statement = Let(reg, "copy", "{0}", (outcomes[reg],), cost=0, simd=True)
-                done.append(statement)
-            case If(condition, then, otherwise) if condition in outcomes:
-                done += _decided(then if outcomes[condition].value else otherwise, outcomes, chosen)
+                if value in (TRUE, FALSE):
+                    known[reg] = value
+                elif isinstance(value, Affine) and _stays_affine(reg, statements):
+                    indices[reg] = value
+            case If(condition, then, otherwise) if condition in known:
+                done += _decided(then if known[condition] == TRUE else otherwise, known, indices)
             case _:
-                done.append(with_nested(statement, lambda inner: _decided(inner, outcomes, chosen)))
+                done.append(with_nested(statement, lambda inner: _decided(inner, known, indices)))
     return tuple(done)
+
+
+def _folded(let: Let, known: dict[Operand, Operand]) -> Operand | None:
+    match let.name, [known.get(arg) for arg in let.args]:
+        case "$select", [Const(condition), _, _]:
+            return let.args[1 if condition else 2]
+        case "not", [Const(value)]:
+            return FALSE if value else TRUE
+        case "and" | "or", [left, right]:
+            decisive = FALSE if let.name == "and" else TRUE
+            return decisive if decisive in (left, right) else left and right
+    return None
 
 
 def _stays_affine(reg: Reg, statements: Statements) -> bool:

@@ -19,7 +19,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ksc.lang.ir import Atom, Block, Call, Carry, Const, If, Loop, Stack, Sum, Var, operands
+from ksc.lang.ir import (
+    Atom,
+    Binding,
+    Block,
+    Call,
+    Carry,
+    Const,
+    If,
+    Loop,
+    Stack,
+    Sum,
+    Var,
+    operands,
+)
 from ksc.lang.types import BOG, Tensor, depth, is_flat, scalar_of
 from ksc.loops.affine import Affine, Reg
 from ksc.loops.ir import Lifetime, Test
@@ -136,12 +149,20 @@ class Placement:
                     isinstance(a, Var) and self._sums_as_many_as_it_holds(a, reach - 1)
                     for a in args
                 )
-            case Sum(), binding if (
-                binding and isinstance(binding.op, Loop) and depth(var.type) == 1
-            ):
-                count, extents = binding.op.count, self._shape(var, set())
-                if count and self._is_ready(count) and isinstance(extents, tuple):
-                    return (extents[0] - self.integer(count)).constant is not None
+            case Sum(), Binding() as binding if is_flat(var.type):
+                extents = self._shape(var, set())
+                return isinstance(extents, tuple) and self._ranges_over(binding, extents)
+        return False
+
+    def _ranges_over(self, binding: Binding, extents: Sequence[Affine]) -> bool:
+        """Whether this is a nest of loops whose counts are about these extents."""
+        match binding.op:
+            case Loop(count, _, _, body) if count and self._is_ready(count):
+                first, *rest = extents
+                is_near = (first - self.integer(count)).constant is not None
+                return is_near and (
+                    not rest or any(self._ranges_over(b, rest) for b in body.bindings)
+                )
         return False
 
     def _shape(self, atom: Atom, seen: set[Atom]) -> tuple[Affine, ...] | Handle | None:

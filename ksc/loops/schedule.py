@@ -8,25 +8,30 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from ksc.lang.errors import CompileError
+from ksc.lang.types import BOOL
 from ksc.loops import cost
-from ksc.loops.affine import Affine
+from ksc.loops.affine import Affine, Reg
 from ksc.loops.bounds import remove_checks
 from ksc.loops.interior import EDGE, split_interiors
 from ksc.loops.ir import (
-    Assign,
     For,
     If,
+    Let,
     Parallel,
     Procedure,
     Statement,
     Statements,
+    Threads,
+    changing,
     is_innermost,
     walk,
     with_nested,
 )
 from ksc.loops.pack import pack_rows
 from ksc.loops.registers import drop_unread, promote
+from ksc.loops.reuse import reuse_buffers
 from ksc.loops.threads import plan_threads
+from ksc.loops.tile import tile_marked_loops
 from ksc.loops.varying import Variation, variation
 from ksc.loops.vectorise import vectorise
 from ksc.loops.verifier import verify
@@ -34,6 +39,7 @@ from ksc.opt.facts import Facts
 
 _MINOR = 0.03  # a loop with less than this share of the work gets the smallest code
 _JAMMED_SIZE = 1200  # the most statements that jamming may make of one loop
+_SHORT = 4  # the longest inner loops for which a nest has a second version
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +48,7 @@ class Target:
     threaded: bool
 
 
-def schedule(
-    procedure: Procedure, passes: Collection[str], target: Target, facts: Facts
-) -> Iterator[tuple[str, ...]]:
+def schedule(procedure: Procedure, passes: Collection[str], target: Target, facts: Facts) -> Iterator[tuple[str, ...]]:
     """Changes the procedure in stages, and after each gives the names of the passes that it ran."""
 
     def apply(stage: str, body: Statements) -> None:
@@ -57,12 +61,12 @@ def schedule(
     if "bounds" in passes:
         apply("interiors", split_interiors(procedure.body))
         apply("bounds", remove_checks(procedure.body))
-        apply("registers", promote(drop_unread(procedure.body)))
+    apply("tiling", tile_marked_loops(drop_unread(procedure.body), facts))
+    if "bounds" in passes:
+        apply("registers", promote(reuse_buffers(procedure.body)))
         yield ("bounds",)
-    scheduler = _Scheduler(procedure, passes, target, facts)
-    apply(
-        "scheduling", drop_unread(scheduler.block(procedure.body, 1.0, threads=True, nested=False))
-    )
+    scheduler = _Scheduler(procedure, passes, target)
+    apply("scheduling", drop_unread(scheduler.block(procedure.body, _Place())))
     for loop, decisions in scheduler.decisions.items():
         facts.remark(loop.span, f"a loop: {'; '.join(decisions)}")
     yield tuple(name for name in ("vectorize", "parallel") if name in passes)
@@ -72,16 +76,49 @@ def schedule(
 class _Lanes:
     loop: For  # with its rows packed
     variation: Variation
-    cost: float
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    runs: float = 1  # how often it is expected to be reached
+    has_threads: bool = True  # to spare
+    is_nested: bool = False
+
+
+class _Costs:
+    """What loops would cost under some guesses at their counts."""
+
+    def __init__(self, scheduler: _Scheduler, guesses: cost.Guesses) -> None:
+        self.lanes, self.width, self.guesses = scheduler.lanes, scheduler.target.width, guesses
+        self.on_vectors, self.on_scalars = cache(self._on_vectors), cache(self._on_scalars)
+
+    def _on_vectors(self, loop: For) -> float:
+        if isinstance(lanes := self.lanes(loop), str):
+            return float("inf")
+        return cost.vectorised_cost(lanes.loop, lanes.variation, self.width, self.guesses)
+
+    def _on_scalars(self, loop: For) -> float:
+        """With the best schedule for what is in it."""
+        return cost.trips(loop, self.guesses) * (cost.ROUND + self._best(loop.body))
+
+    def _best(self, statements: Statements) -> float:
+        total = 0.0
+        for statement in statements:
+            total += cost.own_cost(statement)
+            match statement:
+                case For():
+                    total += min(self.on_scalars(statement), self.on_vectors(statement))
+                case If(_, then, otherwise):
+                    total += max(self._best(then), self._best(otherwise))
+        return total
 
 
 class _Scheduler:
-    def __init__(
-        self, procedure: Procedure, passes: Collection[str], target: Target, facts: Facts
-    ) -> None:
-        self.procedure, self.passes, self.target, self.facts = procedure, passes, target, facts
-        self.lanes, self.looped = cache(self._lanes), cache(self._looped)
+    def __init__(self, procedure: Procedure, passes: Collection[str], target: Target) -> None:
+        self.procedure, self.passes, self.target = procedure, passes, target
+        self.lanes = cache(self._lanes)
         self.decisions: dict[For, list[str]] = {}
+        self.costs = _Costs(self, cost.data_dependent_counts(procedure.body))
         self.total = cost.scalar_cost(procedure.body)
 
     def _lanes(self, loop: For) -> _Lanes | str:
@@ -90,149 +127,127 @@ class _Scheduler:
             return "it is marked sequential"
         if isinstance(found := variation(loop), str):
             return found
-        for inner in walk(loop.body):
-            if (
-                isinstance(inner, For)
-                and inner.directive("vectorize")
-                and not loop.directive("vectorize")
-            ):
-                return "an inner loop is marked vectorize"
+        inner = (each for each in walk(loop.body) if isinstance(each, For))
+        if not loop.directive("vectorize") and any(each.directive("vectorize") for each in inner):
+            return "an inner loop is marked vectorize"
         packed = pack_rows(loop, self.procedure.sizes)
         found = found if packed is loop else variation(packed)
         assert isinstance(found, Variation)
-        width = self.target.width
-        sums = sum(isinstance(s, Assign) and s.reg not in found.local for s in walk(loop.body))
-        vectors = -(-cost.trips(loop) // width)
-        total = vectors * (2 + cost.vector_cost(packed.body, found, width)) + 8 + 10 * sums
-        return _Lanes(packed, found, total)
+        return _Lanes(packed, found)
 
-    def _looped(self, loop: For) -> float:
-        """The cost of the loop on scalars, with the best schedule for what is in it."""
-        return cost.trips(loop) * (1 + self._best(loop.body))
-
-    def _best(self, statements: Statements) -> float:
-        total = 0.0
-        for statement in statements:
-            total += cost.own_cost(statement)
-            match statement:
-                case For():
-                    lanes = self.lanes(statement)
-                    total += min(
-                        self.looped(statement), lanes.cost if isinstance(lanes, _Lanes) else 1e300
-                    )
-                case If(_, then, otherwise):
-                    total += max(self._best(then), self._best(otherwise))
-        return total
-
-    def block(
-        self, statements: Statements, runs: float, *, threads: bool, nested: bool
-    ) -> Statements:
-        """`runs` is how often the block is expected to run; `threads`, whether any are to spare."""
+    def block(self, statements: Statements, place: _Place) -> Statements:
         done: list[Statement] = []
         for statement in statements:
             if isinstance(statement, For):
-                done += self._loop(statement, runs, threads=threads, nested=nested)
+                done += self._loop(statement, place)
             else:
-                done.append(
-                    with_nested(
-                        statement, lambda s: self.block(s, runs, threads=threads, nested=nested)
-                    )
-                )
+                done.append(with_nested(statement, lambda inner: self.block(inner, place)))
         return tuple(done)
 
-    def _loop(self, loop: For, runs: float, *, threads: bool, nested: bool) -> list[Statement]:
+    def _loop(self, loop: For, place: _Place) -> list[Statement]:
         width = self.target.width
-        is_minor = runs * cost.scalar_cost((loop,)) < _MINOR * self.total
+        is_minor = place.runs * cost.scalar_cost((loop,)) < _MINOR * self.total
         lanes = self._choose_lanes(loop)
-        jam = self._jam(lanes, is_minor=is_minor) if lanes else 0
+        jam = self._jam(lanes.loop) if lanes and (not is_minor or loop.directive("unroll")) else 0
         if lanes:
-            self._remark(
-                loop, f"vectorised: {width} lanes" + (f", {jam} vectors jammed" if jam > 1 else "")
-            )
+            jammed = f", {jam} vectors jammed" if jam > 1 else ""
+            self._remark(loop, f"vectorised: {width} lanes{jammed}")
             for inner in walk(loop.body):
                 if isinstance(inner, For):
                     self._remark(inner, "it runs on the lanes of a loop around it")
+        is_small = is_minor or (place.is_nested and is_innermost(loop))
+        threads = self._choose_threads(loop, place, width * max(jam, 1) if lanes else 1, is_small)
+        start, stop = loop.start, loop.stop
+        if threads:
+            start, stop = Affine.of(threads.start), Affine.of(threads.stop)
 
-        plan = plan_threads(loop, self.procedure, width * max(jam, 1) if lanes else 1)
-        demanded = loop.directive("parallel")
-        if loop.directive("sequential"):
-            plan = "it is marked sequential"
-        if demanded and isinstance(plan, str):
-            raise CompileError(
-                f"cannot run this loop on threads: {plan}; move the directive to a loop whose iterations are independent",
-                demanded.span,
-            )
-        if not (self.target.threaded and (demanded or "parallel" in self.passes)):
-            plan = "threads are switched off"
-        elif not threads:
-            plan = "a loop around it has the threads"
-        elif (
-            not demanded
-            and not isinstance(plan, str)
-            and (is_minor or (nested and is_innermost(loop)))
-        ):
-            plan = "it is too little of the work"
+        def on_lanes(lanes: _Lanes, jam: int) -> list[Statement]:
+            ranged = replace(lanes.loop, start=start, stop=stop)
+            return vectorise(ranged, lanes.variation, width, jam)
 
-        def body(ranged: For) -> list[Statement]:
-            if lanes:
-                return vectorise(
-                    replace(lanes.loop, start=ranged.start, stop=ranged.stop),
-                    lanes.variation,
-                    width,
-                    jam,
-                )
-            spare = threads and isinstance(plan, str)
-            inner = self.block(loop.body, runs * cost.trips(loop), threads=spare, nested=True)
-            return [replace(ranged, body=inner)]
-
-        if isinstance(plan, str):
-            self._remark(loop, f"not threaded: {plan}")
-            return body(loop)
-        self._remark(
-            loop,
-            "threaded" + (" (each thread sums into its own copy)" if plan.private_buffers else ""),
-        )
+        if lanes:
+            code = on_lanes(lanes, jam)
+        else:
+            inside = _Place(place.runs * cost.trips(loop), place.has_threads and not threads, True)
+            code = [replace(loop, start=start, stop=stop, body=self.block(loop.body, inside))]
+            if not is_minor and (version := self._for_short_rows(loop)):
+                test, lanes = version
+                assert test.reg
+                code = [test, If(test.reg, tuple(on_lanes(lanes, 0)), tuple(code))]
+        if not threads:
+            return code
         assert isinstance(loop.stop, Affine)
-        if demanded:
-            plan = replace(plan, work=(Affine.of(2**60),))
-        part = replace(loop, start=Affine.of(plan.start), stop=Affine.of(plan.stop))
-        return [Parallel(loop.start, loop.stop, plan, tuple(body(part)), loop.span)]
+        return [Parallel(loop.start, loop.stop, threads, tuple(code), loop.span)]
 
     def _choose_lanes(self, loop: For) -> _Lanes | None:
         lanes, demanded = self.lanes(loop), loop.directive("vectorize")
         if isinstance(lanes, str):
             if demanded:
-                raise CompileError(
-                    f"cannot vectorise this loop: {lanes}; try the directive on an inner loop",
-                    demanded.span,
-                )
-            self._remark(loop, f"not vectorised: {lanes}")
-        elif demanded or ("vectorize" in self.passes and lanes.cost < self.looped(loop)):
+                cause = f"cannot vectorise this loop: {lanes}"
+                raise CompileError(f"{cause}; try the directive on an inner loop", demanded.span)
+            why = lanes
+        elif demanded:
             return lanes
         elif "vectorize" not in self.passes:
-            self._remark(loop, "not vectorised: the pipeline has no vectorize")
+            why = "the pipeline has no vectorize"
+        elif self.costs.on_vectors(loop) < self.costs.on_scalars(loop):
+            return lanes
+        elif is_innermost(loop):
+            why = "it is short, or would mostly gather and scatter"
         else:
-            why = (
-                "it would mostly gather and scatter"
-                if is_innermost(loop)
-                else "its inner loops make better use of the lanes"
-            )
-            self._remark(loop, f"not vectorised: {why}")
+            why = "its inner loops make better use of the lanes"
+        self._remark(loop, f"not vectorised: {why}")
         return None
 
-    def _jam(self, lanes: _Lanes, *, is_minor: bool) -> int:
-        loop = lanes.loop
+    def _for_short_rows(self, loop: For) -> tuple[Let, _Lanes] | None:
+        """If the inner loops may prove too short for the lanes: a test, and this loop in lanes."""
+        lanes = self.lanes(loop)
+        inner = [each for each in walk(loop.body) if isinstance(each, For)]
+        counts = dict.fromkeys(n for each in inner if (n := each.count) and n.constant is None)
+        if isinstance(lanes, str) or "vectorize" not in self.passes or len(counts) != 1:
+            return None
+        (count,) = counts
+        if not all(map(is_innermost, inner)) or count.mentions(changing(loop)):
+            return None
+        costs = _Costs(self, {**self.costs.guesses, count: cost.SHORT_TRIPS})
+        if count == loop.count or costs.on_vectors(loop) >= costs.on_scalars(loop):
+            return None
+        self._remark(loop, f"vectorised after all if its inner loops have at most {_SHORT} steps")
+        return Let(Reg("short", BOOL), "lte", "{0} <= {1}", (count, Affine.of(_SHORT))), lanes
+
+    def _choose_threads(
+        self, loop: For, place: _Place, grain: int, is_small: bool
+    ) -> Threads | None:
+        demanded = loop.directive("parallel")
+        plan: Threads | str = "it is marked sequential"
+        if not loop.directive("sequential"):
+            plan = plan_threads(loop, self.procedure, grain)
+        if demanded and isinstance(plan, str):
+            advice = "move the directive to a loop whose iterations are independent"
+            raise CompileError(f"cannot run this loop on threads: {plan}; {advice}", demanded.span)
+        if not (self.target.threaded and (demanded or "parallel" in self.passes)):
+            plan = "threads are switched off"
+        elif not place.has_threads:
+            plan = "a loop around it has the threads"
+        elif is_small and not demanded and isinstance(plan, Threads):
+            plan = "it is too little of the work"
+        if isinstance(plan, str):
+            self._remark(loop, f"not threaded: {plan}")
+            return None
+        private = " (each thread sums into its own copy)" if plan.private_buffers else ""
+        self._remark(loop, f"threaded{private}")
+        return replace(plan, work=(Affine.of(2**60),)) if demanded else plan
+
+    def _jam(self, loop: For) -> int:
         if (unroll := loop.directive("unroll")) and unroll.amount:
             return unroll.amount
         size = sum(1 for _ in walk(loop.body))
         count = loop.count.constant if loop.count else None
-        if is_minor or (count is not None and count < 2 * self.target.width):
+        if count is not None and count < 2 * self.target.width:
             return 0
         if is_innermost(loop):
             return 4 if size <= 12 else 2 if size <= 40 else 1 if size <= 200 else 0
-        return next(
-            (jam for jam in (int(os.environ.get("JAM", 4)), 2) if jam * size <= _JAMMED_SIZE), 0
-        )
+        return next((jam for jam in (4, 2) if jam * size <= _JAMMED_SIZE), 0)
 
     def _remark(self, loop: For, decision: str) -> None:
         if loop.obstacle != EDGE:

@@ -10,28 +10,28 @@ from __future__ import annotations
 from ksc.lang.ir import (
     FALSE,
     TRUE,
-    Atom,
-    Binding,
     Block,
     Body,
-    Call,
     Carry,
     Function,
-    If,
     Loop,
     More,
     Var,
 )
-from ksc.lang.types import BOOL, INTEGER, UNIT
+from ksc.lang.types import BOOL, INTEGER
 from ksc.opt.builder import Builder
+from ksc.opt.counting import as_counted_loop
 from ksc.opt.facts import Facts
+from ksc.opt.tails import exits, tail_call, with_exits
 
 
 def loop_tail_calls(function: Function, body: Body, facts: Facts) -> Body:
-    exits = _exits(body.block)
-    returns = [block.results for block in exits if not _is_tail_call(block, function)]
-    if len(returns) == len(exits):
+    ways_out = exits(body.block)
+    returns = [block.results for block in ways_out if not tail_call(block, function)]
+    if len(returns) == len(ways_out):
         return body
+    if counted := as_counted_loop(function, body, facts):
+        return counted
 
     params = tuple(Var(param.name, param.type) for param in body.params)
     b = Builder(facts, params)
@@ -50,39 +50,12 @@ def loop_tail_calls(function: Function, body: Body, facts: Facts) -> Body:
             extra.append(position)
     blanks = tuple(b.placeholder(function.result_leaves[position]) for position in extra)
 
-    def fresh_outs() -> tuple[Var, ...]:
-        return Var("more", BOOL), *(Var(var.name, var.type) for var in carried)
-
     def step(block: Block) -> Block:
-        match last := _tail(block):
-            case Binding(_, Call(_, args)) if _is_tail_call(block, function):
-                return Block(block.bindings[:-1], (TRUE, *args, *blanks))
-            case Binding(_, If(condition, then, otherwise), span):
-                last = Binding(fresh_outs(), If(condition, step(then), step(otherwise)), span)
-                return Block((*block.bindings[:-1], last), last.outs)
+        if call := tail_call(block, function):
+            return Block(block.bindings[:-1], (TRUE, *call.args, *blanks))
         return Block(block.bindings, (FALSE, *body.params, *(block.results[k] for k in extra)))
 
+    steps = with_exits(body.block, (Var("more", BOOL), *carried), step)
     slots = (More(), *map(Carry, carried, (*params, *blanks)))
-    _, *outs = b.bind_loop(Loop(None, Var("step", INTEGER), slots, step(body.block)))
+    _, *outs = b.bind_loop(Loop(None, Var("step", INTEGER), slots, steps))
     return Body(params, b.scopes[0].block([outs[source] for source in sources]))
-
-
-def _tail(block: Block) -> Binding | None:
-    """The last binding, if its outputs are the block's results."""
-    if not block.bindings or len(block.bindings[-1].outs) != len(block.results):
-        return None
-    last = block.bindings[-1]
-    pairs: list[tuple[Atom, Atom]] = list(zip(last.outs, block.results, strict=True))
-    return last if all(a is b or a.type == b.type == UNIT for a, b in pairs) else None
-
-
-def _exits(block: Block) -> list[Block]:
-    match _tail(block):
-        case Binding(_, If(_, then, otherwise)):
-            return _exits(then) + _exits(otherwise)
-    return [block]
-
-
-def _is_tail_call(block: Block, function: Function) -> bool:
-    last = _tail(block)
-    return last is not None and isinstance(last.op, Call) and last.op.function is function
