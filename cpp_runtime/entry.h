@@ -93,6 +93,11 @@ class Writer {
     void write(Bog x) { write(Integer(x)); }
 
     template <int D, class S>
+    void write_flat(Array<D, S> a) {
+        finish(true, a.data, a.dim, D, stored_size<S>, layouts.read<Integer>());
+    }
+
+    template <int D, class S>
     [[gnu::noinline]] void write(Array<D, S> a) {
         Integer layout = layouts.read<Integer>();
         if (a.kind == deferred) a = force(ctx, a, nullptr);

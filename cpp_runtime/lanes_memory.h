@@ -83,6 +83,12 @@ KS_INLINE Lanes<S> load_strided(const S* data, Integer stride, Mask mask) {
     return by_lane<S>(mask, [&](int lane) { return data[lane * stride]; });
 }
 
+// A row is packed once and read many times, so this code need only be small.
+template <class S>
+[[gnu::noinline]] Lanes<S> load_to_pack(const S* data, Integer stride, Mask mask) {
+    return load_strided(data, stride, mask);
+}
+
 template <class S, class... Masked>
 KS_INLINE void store_strided(S* data, Integer stride, Lanes<S> v, Masked... mask) {
     for_lanes([&](int lane) { data[lane * stride] = v[lane]; }, mask...);

@@ -133,7 +133,7 @@
            ($loop (j n) ((carry done ($dummy (Vec (Vec Float)))))
              (let ((known ($sum_onto (constVec n 0.0) j (lam (k : Integer)
                             (let ((column (index k done)) (weight (index j column)))
-                              (build n (lam (i : Integer) (mul weight (index i column))))))))
+                              (mul weight column)))))
                    (rest (build n (lam (i : Integer)
                            (if (lt i j) 0.0 (sub ($entry a i j) (index i known))))))
                    (pivot (sqrt (index j rest))))

@@ -100,6 +100,11 @@ class Queue {
     }
 
     template <class T>
+    void write_flat(T leaf) {
+        write(leaf);
+    }
+
+    template <class T>
     T read() {
         T leaf;
         taken += bytes.copy((char*)&leaf, sizeof leaf, taken);

@@ -10,9 +10,9 @@ from ksc.ad.forward import Mask, forward_mode
 from ksc.ad.reverse import Sweeps, reverse_mode
 from ksc.ad.rules import Rules, materialised
 from ksc.ad.shape import with_shape_rules
-from ksc.ad.tape import plan_tape
+from ksc.ad.tape import boxed, plan_tape
 from ksc.lang.errors import CompileError
-from ksc.lang.ir import ZERO, Atom, Block, Body, Function, Var, helper
+from ksc.lang.ir import Atom, Block, Body, Function, Var, helper
 from ksc.lang.limits import MAX_ORDER
 from ksc.lang.names import Derivation
 from ksc.lang.types import BOG, Type, has_derivative, shape_type, tangent
@@ -63,7 +63,7 @@ class Derivatives:
         env: Env = {}
         results = b.copy(sweeps.forward, env)
         saved = [env.get(var, var) for var in tape.stored]
-        first = b.body(sweeps.params, [*results, b.prim("$box", *saved) if saved else ZERO[BOG]])
+        first = b.body(sweeps.params, [*results, boxed(b, saved)])
 
         def second(b: Simplifier, args: Sequence[Atom]) -> Atoms:
             env: Env = dict(zip(given, args, strict=False))

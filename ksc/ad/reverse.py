@@ -34,6 +34,7 @@ from ksc.lang.ir import (
     Var,
     captures,
     integer,
+    operands,
 )
 from ksc.lang.names import Derivation
 from ksc.lang.types import BOG, INTEGER, Tensor, Type, has_derivative, tangent
@@ -114,15 +115,16 @@ class _Sweep:
             if not any(incoming):  # as for every `elim`
                 continue
             b.span = step.span or b.span
-            binding = original.get(step.outs[0])
-            match binding and binding.op, step.op:
-                case None, Call(_, (source,)):
-                    self._dup(source, incoming)
-                case Call() as call, Call(_, uses) if binding:
+            if step.outs[0] not in original:
+                self._dup(operands(step.op)[0], incoming)
+                continue
+            binding = original[step.outs[0]]
+            match binding.op, step.op:
+                case Call() as call, Call(_, uses):
                     taping[binding] = self._call(binding, call, uses, incoming)
-                case If() as branch, If() as twin if binding:
+                case If() as branch, If() as twin:
                     taping[binding] = self._branch(binding, branch, twin, incoming)
-                case Loop() as loop, Loop() as twin if binding:
+                case Loop() as loop, Loop() as twin:
                     taping[binding] = self._loop(binding, loop, twin, incoming)
         return Block(tuple(taping.get(each, each) for each in block.bindings), block.results)
 

@@ -53,7 +53,7 @@ class Rules:
     def differentiable(self, function: Function) -> tuple[bool, ...]:
         """For each argument leaf, whether the result has a derivative in it.
 
-        The operand that only gives `$zero` its shape has none: the forward rule ignores its tangent.
+        The operand that gives `$zero` its shape has none: the forward rule ignores its tangent.
         """
         if function not in self._differentiable:
             found = [has_derivative(leaf) for leaf in function.arg_leaves]

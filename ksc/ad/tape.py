@@ -9,10 +9,24 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from ksc.lang.ir import Binding, Block, Call, Directive, Loop, Stack, Var, reads, walk
-from ksc.lang.types import Tensor
+from ksc.lang.ir import (
+    ZERO,
+    Atom,
+    Binding,
+    Block,
+    Call,
+    Directive,
+    If,
+    Loop,
+    Stack,
+    Var,
+    reads,
+    walk,
+)
+from ksc.lang.types import BOG, Tensor
 from ksc.opt.dead import prune
 from ksc.opt.facts import COSTLY, Facts
+from ksc.opt.simplify import Simplifier
 
 RECOMPUTE = Directive("recompute", None, None)  # marks a loop whose outputs are never stored
 
@@ -107,3 +121,19 @@ def _is_cheap(binding: Binding, position: int, facts: Facts) -> bool:
             case Loop(_, _, slots) if not all(isinstance(slot, Stack) for slot in slots):
                 return False
     return True
+
+
+def boxed(b: Simplifier, saved: Sequence[Atom]) -> Atom:
+    """A box of values. Most calls of a recursion are its base case, which often needs none."""
+
+    def full() -> list[Atom]:
+        return [b.prim("$box", *saved) if saved else ZERO[BOG]]
+
+    match list({b.op_of(atom) for atom in saved}):
+        case [If(condition, then, otherwise)]:
+            for arm in (then, otherwise):
+                given = [arm.results[b.position_of(v)] for v in saved if isinstance(v, Var)]
+                if all(atom == b.placeholder(atom.type) for atom in given):
+                    arms = (lambda: [ZERO[BOG]]), full
+                    return b.branch(condition, *(arms if arm is then else arms[::-1]))[0]
+    return full()[0]

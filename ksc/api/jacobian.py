@@ -1,4 +1,4 @@
-"""The code of a Jacobian: one sweep for each result, or one for each argument, whichever is fewer."""
+"""The code of a Jacobian: a sweep for each result or for each argument, whichever are fewer."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def jacobian(
     mask: Mask,
     groups: Sequence[Sequence[int]],
 ) -> Atoms:
-    """For each group of argument leaves and each result leaf, a block for each leaf of the group."""
+    """For each group of argument leaves and each result leaf, a block for each of the group."""
     results = b.inline(derivatives.optimiser.silenced(body), args)
     inputs = [k for k, active in enumerate(mask) if active]
     outputs = [j for j, result in enumerate(results) if scalar_of(result.type) is FLOAT]
@@ -129,11 +129,13 @@ def _count(b: Simplifier, arrays: Sequence[Atom]) -> Atom:
             for axis in range(rank_of(array.type)):
                 count = b.prim("mul", count, b.size(array, axis))
         elif isinstance(array.type, Tensor):
-            shape = b.zero_like(array)
-            (count,) = b.loop(
-                b.size(shape),
-                [Sum(ZERO[INTEGER])],
-                lambda i, s=shape: [_count(b, [b.prim("$at", i, s)])],
-            )  # type: ignore[misc]
+            count = _count_ragged(b, b.zero_like(array))
         total = b.prim("add", total, count)
     return total
+
+
+def _count_ragged(b: Simplifier, shape: Atom) -> Atom:
+    def row(index: Atom) -> list[Atom]:
+        return [_count(b, [b.prim("$at", index, shape)])]
+
+    return b.loop(b.size(shape), [Sum(ZERO[INTEGER])], row)[0]

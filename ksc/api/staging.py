@@ -79,12 +79,12 @@ class _Stager:
         match transform:
             case Grad(wrt, with_value):
                 return lambda b, args: self._grad(b, args, wrt, with_value=with_value)
-            case Jvp(wrt):
-                return lambda b, args: self._jvp(b, args[: self.arity], wrt, args[self.arity :])
-            case ForwardPass(wrt):
-                return lambda b, args: b.inline(self._passes(_types(args), wrt)[0], args)
-            case ReversePass(wrt, primal_leaves):
-                return lambda b, args: self._reverse_pass(b, args, wrt, primal_leaves)
+            case Jvp(moving):
+                return lambda b, args: self._jvp(b, args[: self.arity], moving, args[self.arity :])
+            case ForwardPass(moving):
+                return lambda b, args: b.inline(self._passes(_types(args), moving)[0], args)
+            case ReversePass(moving, primal_leaves):
+                return lambda b, args: self._reverse_pass(b, args, moving, primal_leaves)
             case Jacobian(wrt):
                 return lambda b, args: self._jacobian(b, args, wrt)
             case Hvp(wrt):
@@ -97,8 +97,8 @@ class _Stager:
                 return lambda b, args: [
                     leaf for leaf in self.inner.code(b, args) if scalar_of(leaf.type) != UNIT
                 ]
-            case Pushforward(wrt):
-                return lambda b, args: self._pushforward(b, args, wrt)
+            case Pushforward(moving):
+                return lambda b, args: self._pushforward(b, args, moving)
             case Pullback(wrt):
                 return lambda b, args: self._vjp(b, args, wrt, args[self.arity :])[1]
 

@@ -10,7 +10,7 @@ from ksc.backends.cpp_statements import Emitter
 from ksc.backends.cpp_text import Names, reg_type, site
 from ksc.backends.headers import Header
 from ksc.lang.ir import Function
-from ksc.lang.types import Tensor
+from ksc.lang.types import Tensor, is_flat
 from ksc.loops.affine import Reg
 from ksc.loops.ir import Invoke, Let, Parallel, Procedure, walk
 
@@ -34,7 +34,6 @@ def emit_unit(
     calls = [statement.callee for statement in statements if isinstance(statement, Invoke)]
     external = tuple(dict.fromkeys(callee for callee in calls if isinstance(callee, Function)))
     code = "".join(statement.code for statement in statements if isinstance(statement, Let))
-    recursive = _recursive(procedures)
     names = Names()
     lines = [
         f"#define KS_FLOAT {'float' if dtype == 'float32' else 'double'}",
@@ -46,9 +45,9 @@ def emit_unit(
         *(f"{_heading(procedure, names)};" for procedure in procedures[1:]),
     ]
     for procedure in procedures:
-        emitter = Emitter(names)
+        emitter = Emitter(names, runs_once=procedure is procedures[0])
         with emitter.braces(_heading(procedure, names)):
-            if procedure in recursive:
+            if procedure.recurses and procedure is not procedures[0]:
                 emitter.line(f"ctx.descend({site(procedure.function.span)});")
             if procedure is not procedures[0]:
                 emitter.line("ctx.spend(1);")
@@ -57,7 +56,7 @@ def emit_unit(
     lines += [
         "",
         *_main(procedures[0], names),
-        f"KS_ENTRY(ks_main, {'true' if recursive else 'false'})",
+        f"KS_ENTRY(ks_main, {'true' if procedures[0].recurses else 'false'})",
         "",
     ]
     splits = "ks::contract" in code or any(isinstance(each, Parallel) for each in statements)
@@ -85,17 +84,5 @@ def _main(entry: Procedure, names: Names) -> list[str]:
             emitter.line(f"auto {names.reg(reg)} = in.read<{reg_type(reg)}>();")
         emitter.block((Invoke(entry.results, entry, entry.params, None),))
         for reg in entry.results:
-            emitter.line(f"out.write({names.reg(reg)});")
+            emitter.line(f"out.write{'_flat' * is_flat(reg.type)}({names.reg(reg)});")
     return emitter.lines
-
-
-def _recursive(procedures: Sequence[Procedure]) -> set[Procedure]:
-    """The procedures from which a cycle of calls can be reached; the entry is never called."""
-    callees = {
-        procedure: {each.callee for each in walk(procedure.body) if isinstance(each, Invoke)}
-        for procedure in procedures
-    }
-    left = set(procedures)
-    while ends := {procedure for procedure in left if left.isdisjoint(callees[procedure])}:
-        left -= ends
-    return left - {procedures[0]}

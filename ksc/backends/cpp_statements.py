@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 from ksc.backends.cpp_pieces import Piece, in_order, pieces
 from ksc.backends.cpp_text import Names, element_type, reg_type, site
-from ksc.lang.ir import Function
 from ksc.lang.types import BOG, UNIT
 from ksc.loops.affine import ONE, Reg
 from ksc.loops.ir import (
@@ -34,6 +33,7 @@ from ksc.loops.ir import (
     regs_of,
     walk,
 )
+from ksc.opt.facts import COSTLY
 
 _LOCAL_ARRAY = 64  # elements; a buffer of a fixed size up to this is a C array
 _CHECKERS = {
@@ -45,8 +45,9 @@ _CHECKERS = {
 
 
 class Emitter:
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, *, runs_once: bool = False) -> None:
         self.names = names
+        self._runs_once = runs_once  # in a call of the kernel; such code need only be small
         self.lines: list[str] = []
         self._depth = 0
 
@@ -150,7 +151,7 @@ class Emitter:
                 case Invoke(outs, callee, args, span):
                     for out in outs:
                         self.line(f"{reg_type(out)} {text(out)};")
-                    function = callee if isinstance(callee, Function) else callee.function
+                    function = statement.function
                     leading = ["ctx", site(span)] if callee is function else ["ctx"]
                     passed = ", ".join([*leading, *map(self.names.operand, (*outs, *args))])
                     self.line(f"{self.names.of(callee, function.name.base.name)}({passed});")
@@ -171,6 +172,7 @@ class Emitter:
         else:
             source = {Lifetime.HEAP: "ctx.heap.alloc", Lifetime.RESULT: "ctx.alloc_result"}
             allocator, where = source.get(alloc.lifetime, "ctx.stack.alloc"), site(alloc.span)
+            allocator += "_once" * (self._runs_once and alloc.lifetime is not Lifetime.RESULT)
             count = f"ks::volume({where}, {self.text(*alloc.extents)})"
             self.line(f"{element}* const {buffer} = {allocator}<{element}>({count}, {where});")
 
@@ -182,17 +184,16 @@ class Emitter:
         if _is_vector(index):
             kind = "own" if access.buffer.lanes else "each"
             return f"ks::{verb}_{kind}({buffer}, {self.text(index, *rest)})"
-        if lanes.stride == ONE:
-            return f"ks::{verb}({', '.join([f'{buffer} + {self.text(index)}', *map(self.text, rest)])})"
-        return (
-            f"ks::{verb}_strided({buffer} + {self.text(index)}, {self.text(lanes.stride, *rest)})"
-        )
+        address = f"{buffer} + {self.text(index)}"
+        if lanes.stride != ONE:
+            packs = isinstance(access, Load) and access.packs and lanes.mask
+            verb, rest = f"{verb}_{'to_pack' if packs else 'strided'}", [lanes.stride, *rest]
+        return f"ks::{verb}({', '.join([address, *map(self.text, rest)])})"
 
     def _store(self, store: Store) -> None:
         if store.lanes:
-            self.line(
-                f"{self._access(store, 'accumulate' if store.accumulate else 'store', store.value)};"
-            )
+            verb = "accumulate" if store.accumulate else "store"
+            self.line(f"{self._access(store, verb, store.value)};")
             return
         element, value = self._access(store, ""), self.text(store.value)
         if store.accumulate and store.buffer.type is BOG:
@@ -226,11 +227,9 @@ class Emitter:
                 self.text(a) if _is_vector(a) else f"ks::splat({self.text(a)})" for a in check.args
             )
             suspects = f"ks::both({suspects}, ks::negate(ks::inside({both})))"
-        self.line(
-            f"for (unsigned lanes = ks::bits({suspects}); KS_UNLIKELY(lanes); lanes &= lanes - 1) {{"
-        )
-        self.line(f"  const int lane = __builtin_ctz(lanes); {call}")
-        self.line("}")
+        each = f"unsigned lanes = ks::bits({suspects}); KS_UNLIKELY(lanes); lanes &= lanes - 1"
+        with self.braces(f"for ({each})"):
+            self.line(f"const int lane = __builtin_ctz(lanes); {call}")
 
     def _loop(self, loop: For) -> None:
         index, count = self.text(loop.index), loop.count
@@ -240,18 +239,20 @@ class Emitter:
         if heap and loop.keeps_heap:
             self.line(f"ks::Collector {heap}_collector{{{heap}}};")
         # A loop that walks through memory ends soon, so it can report its work beforehand.
-        is_short = _is_short(loop)
+        is_dear = any(isinstance(each, Let) and each.cost >= COSTLY for each in walk(loop.body))
+        is_short = _is_short(loop) and not (self._runs_once and is_dear)
         if is_short and count is not None and count.constant is None:
             self.line(f"ctx.spend({self.text(count + 1)});")
         test = f"{index} < {self.text(loop.stop)}" if count is not None else self.text(loop.stop)
         if (unroll := loop.directive("unroll")) and loop.step == 1:
             self.line(f"#pragma GCC unroll {unroll.amount}")
-        with self.braces(
-            f"for (ks::Integer {index} = {self.text(loop.start)}; {test}; {index} += {loop.step})"
-        ):
+        start = f"ks::Integer {index} = {self.text(loop.start)}"
+        with self.braces(f"for ({start}; {test}; {index} += {loop.step})"):
             if not is_short and not any(map(_always_spends, loop.body)):
                 self.line(f"ctx.spend({loop.step});")
+            runs_once, self._runs_once = self._runs_once, False
             self.block(loop.body)
+            self._runs_once = runs_once
             if stack:
                 self.line(f"ctx.stack.release({stack});")
             if heap and loop.keeps_heap:
@@ -260,57 +261,51 @@ class Emitter:
                 self.line(f"ctx.heap.release({heap});")
 
     def _parallel(self, parallel: Parallel) -> None:
-        """Each part runs a lambda, in which the private registers and buffers keep their names."""
         threads, text, team = parallel.threads, self.text, self.names.fresh("team")
-        private = [reg for reg, _ in (*threads.private_regs, *threads.private_buffers)]
-        shared = [reg for reg in _free(parallel) if reg not in private]
         work = " * ".join(f"double({text(factor)})" for factor in threads.work)
         copied = " + ".join(text(size) for _, size in threads.private_buffers) or "0"
         with self.braces(""):
             mark = self._mark("stack")
-            self.line(
-                f"const ks::Split {team}(ctx, {text(parallel.start, parallel.stop)}, {threads.grain}, {work}, {copied});"
-            )
+            split = f"{text(parallel.start, parallel.stop)}, {threads.grain}, {work}, {copied}"
+            self.line(f"const ks::Split {team}(ctx, {split});")
             for reg, _ in threads.private_regs:
-                self.line(
-                    f"auto* const {text(reg)}_parts = ctx.stack.alloc<{reg_type(reg)}>({team}.parts, nullptr);"
-                )
+                parts = f"ctx.stack.alloc<{reg_type(reg)}>({team}.parts, nullptr)"
+                self.line(f"auto* const {text(reg)}_parts = {parts};")
             for buffer, size in threads.private_buffers:
-                self.line(
-                    f"const auto {text(buffer)}_parts = {team}.copies(ctx, {text(buffer, size)}, {site(parallel.span)});"
-                )
-            # Locals, unlike captures, are known not to change when the body stores.
-            captured = "".join(
-                f", {text(reg)}_outer = {text(reg)}"
-                for reg in [*shared, *dict(threads.private_regs)]
-            )
-            with self.braces(
-                f"{team}.run(ctx, [={captured}](ks::Context& ctx, int part) __attribute__((noinline))",
-                "});",
-            ):
-                for reg in shared:
-                    self.line(f"const auto {text(reg)} = {text(reg)}_outer;")
-                for reg, reduction in threads.private_regs:
-                    self.line(
-                        f"{reg_type(reg)} {text(reg)} = {0 if reduction == 'add' else text(reg) + '_outer'};"
-                    )
-                for buffer, _ in threads.private_buffers:
-                    self.line(f"auto* const {text(buffer)} = {text(buffer)}_parts.cleared(part);")
-                self.line(
-                    f"const ks::Integer {text(threads.start)} = {team}.edge(part), {text(threads.stop)} = {team}.edge(part + 1);"
-                )
-                self.block(parallel.body)
-                for reg, _ in threads.private_regs:
-                    self.line(f"{text(reg)}_parts[part] = {text(reg)};")
+                copies = f"{team}.copies(ctx, {text(buffer, size)}, {site(parallel.span)})"
+                self.line(f"const auto {text(buffer)}_parts = {copies};")
+            self._part(parallel, team)
             for reg, reduction in threads.private_regs:
                 name, part = text(reg), f"{text(reg)}_parts[part]"
-                merged = (
+                both = (
                     f"{name} + {part}" if reduction == "add" else f"ks::{reduction}({name}, {part})"
                 )
-                self.line(f"for (int part = 0; part < {team}.parts; ++part) {name} = {merged};")
+                self.line(f"for (int part = 0; part < {team}.parts; ++part) {name} = {both};")
             for buffer, _ in threads.private_buffers:
                 self.line(f"{text(buffer)}_parts.merge({team}.parts);")
             self.line(f"ctx.stack.release({mark});")
+
+    def _part(self, parallel: Parallel, team: str) -> None:
+        """Each part runs a lambda, in which the private registers and buffers keep their names."""
+        threads, text = parallel.threads, self.text
+        reductions, buffers = dict(threads.private_regs), dict(threads.private_buffers)
+        shared = [reg for reg in _free(parallel) if reg not in reductions and reg not in buffers]
+        # Locals, unlike captures, are known not to change when the body stores.
+        captured = "".join(f", {text(reg)}_outer = {text(reg)}" for reg in [*shared, *reductions])
+        heading = f"[={captured}](ks::Context& ctx, int part) __attribute__((noinline))"
+        with self.braces(f"{team}.run(ctx, {heading}", "});"):
+            for reg in shared:
+                self.line(f"const auto {text(reg)} = {text(reg)}_outer;")
+            for reg, reduction in reductions.items():
+                neutral = "0" if reduction == "add" else f"{text(reg)}_outer"
+                self.line(f"{reg_type(reg)} {text(reg)} = {neutral};")
+            for buffer in buffers:
+                self.line(f"auto* const {text(buffer)} = {text(buffer)}_parts.cleared(part);")
+            self.line(f"const ks::Integer {text(threads.start)} = {team}.edge(part);")
+            self.line(f"const ks::Integer {text(threads.stop)} = {team}.edge(part + 1);")
+            self.block(parallel.body)
+            for reg in reductions:
+                self.line(f"{text(reg)}_parts[part] = {text(reg)};")
 
 
 def _is_vector(operand: Operand) -> bool:

@@ -85,6 +85,7 @@ class Load:
     buffer: Reg
     index: Affine
     lanes: Lanes | None = None
+    packs: bool = False  # see `pack`
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -163,7 +164,7 @@ class For:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Parallel:
-    """Run `body` for parts of the range `start..stop`, given to it in `threads.start` and `.stop`."""
+    """Run `body` for each part of `start..stop`, which it finds in `threads.start` and `.stop`."""
 
     start: Affine
     stop: Affine
@@ -188,6 +189,18 @@ class Invoke:
     args: tuple[Operand, ...]
     span: Span | None
 
+    @property
+    def function(self) -> Function:
+        return self.callee if isinstance(self.callee, Function) else self.callee.function
+
+    @property
+    def obstacle(self) -> str:
+        """Why a loop that holds this can have neither lanes nor threads."""
+        why = "is written in C++"
+        if isinstance(self.callee, Procedure):
+            why = "is recursive" if self.callee.recurses else "is too large to inline"
+        return f"it calls `{self.function.name.base.name}`, which {why}"
+
 
 Statement: TypeAlias = (
     Let | Declare | Assign | Alloc | Load | Store | Check | For | Parallel | If | Invoke
@@ -204,6 +217,7 @@ class Procedure:
     results: tuple[Reg, ...] = ()
     body: Statements = field(default=(), repr=False)
     sizes: dict[Reg, Affine] = field(default_factory=dict, repr=False)  # of its buffers
+    recurses: bool = False  # whether a cycle of calls can be reached from it
 
 
 def operand_of(reg: Reg) -> Operand:

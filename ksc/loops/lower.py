@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 from ksc.lang import ir
 from ksc.lang.ir import NOTHING, Atom, Binding, Block, Body, Call, Function, Var
-from ksc.lang.types import UNIT, Tensor, Type, scalar_of
+from ksc.lang.types import UNIT, Tensor, Type, is_flat, scalar_of
 from ksc.loops.affine import Affine, Reg, is_tame
-from ksc.loops.ir import Assign, Declare, If, Invoke, Procedure, Statements, Test
+from ksc.loops.ir import Assign, Declare, If, Invoke, Procedure, Statements, Test, walk
 from ksc.loops.lower_calls import lower_primitive
 from ksc.loops.lower_loops import lower_loop
 from ksc.loops.memory import Destination, Flat, Handle, Memory, Value, Zeros
@@ -31,7 +31,20 @@ def lower(entry: Function, body_of: Callable[[Function], Body], facts: Facts) ->
         procedure, variant = program.pending.pop()
         Lowering(program, procedure, is_entry=procedure is first).run(variant)
         done.append(procedure)
+    _mark_recursion(done)
     return done
+
+
+def _mark_recursion(procedures: Sequence[Procedure]) -> None:
+    callees = {
+        procedure: {each.callee for each in walk(procedure.body) if isinstance(each, Invoke)}
+        for procedure in procedures
+    }
+    left = set(procedures)
+    while ends := {procedure for procedure in left if left.isdisjoint(callees[procedure])}:
+        left -= ends
+    for procedure in left:
+        procedure.recurses = True
 
 
 class _Program:
@@ -77,11 +90,16 @@ class Lowering(Placement):
             self.values[param] = memory.value_in(reg, forced=self.is_entry)
             if self.is_entry and isinstance(param.type, Tensor):
                 self.open(param)
-        targets = [target and Reg("into", target) for target in variant]
-        destinations = [target and self._given(target) for target in targets]
+        targets = [Reg("into", target) if target else None for target in variant]
+        destinations = [self._given(target) if target else None for target in targets]
         results = []
         values = self.block(self.body.block, destinations)
-        for leaf, value in zip(function.result_leaves, values, strict=True):
+        actual = [result.type for result in self.body.block.results]
+        for leaf, value in zip(
+            actual if self.is_entry else function.result_leaves, values, strict=True
+        ):
+            if self.is_entry and isinstance(value, Handle) and is_flat(leaf):
+                value = memory.opened(value)
             if value and leaf != UNIT:
                 results.append(Reg("result", leaf))
                 memory.emit(Assign(results[-1], memory.operand(value)))
@@ -217,12 +235,16 @@ class Lowering(Placement):
             if not place and reg.type != UNIT:
                 memory.emit(Declare(reg))
 
+        may_be_deferred: set[Reg] = set()
+
         def arm(block: Block) -> Statements:
             own = [place and Destination(place.target, place.empty) for place in places]
             with memory.block() as statements:
                 for reg, value in zip(regs, self.block(block, own), strict=True):
                     if value and reg.type != UNIT:
                         memory.emit(Assign(reg, memory.operand(value)))
+                    if isinstance(value, Handle):
+                        may_be_deferred.add(reg)
             return tuple(statements)
 
         condition = memory.operand(self.value(branch.condition))
@@ -232,4 +254,4 @@ class Lowering(Placement):
                 place.empty = False
                 self.arrived(out, place)
             else:
-                self.values[out] = memory.snapshot(reg)
+                self.values[out] = memory.snapshot(reg, forced=reg not in may_be_deferred)

@@ -26,6 +26,7 @@ from ksc.loops.memory import Destination, Flat, Handle, Value, Zeros, cpp_type, 
 if TYPE_CHECKING:
     from ksc.loops.lower import Lowering
 
+_AFFINE = ("add", "sub", "neg", "mul", "$plus")
 _AFFINE_TERMS = 8  # a longer sum becomes an ordinary value, which bounds the work per index
 
 
@@ -81,13 +82,7 @@ def _operands(low: Lowering, atoms: Sequence[Atom]) -> tuple[Operand, ...]:
 
 def _affine(low: Lowering, call: Call) -> Affine | None:
     """Integer arithmetic composes into affine maps for as long as it stays affine."""
-    if call.function.result is not INTEGER or call.primitive not in (
-        "add",
-        "sub",
-        "neg",
-        "mul",
-        "$plus",
-    ):
+    if call.function.result is not INTEGER or call.primitive not in _AFFINE:
         return None
     first, *rest = map(low.integer, call.args)
     match call.primitive:
@@ -116,11 +111,11 @@ def _scalar(low: Lowering, binding: Binding, call: Call) -> Value | None:
     args = tuple(
         low.memory.operand(low.open(a) if depth(a.type) else low.value(a)) for a in call.args
     )
-    if call.primitive in ("div", "mod") and out.type is INTEGER and low.facts.is_total(call):
-        if call.args[1] != Const(-1, INTEGER):
-            code = simd = "{0} / {1}" if call.primitive == "div" else "{0} % {1}"
-    name, pure = function.name.base.name, not (traits.prints or traits.checks)
-    low.memory.emit(Let(reg, name, code, args, low.memory.span, traits.cost, bool(simd), pure))
+    match call:
+        case Call("div" | "mod" as name, (_, Const(int(divisor)))) if divisor not in (0, -1):
+            code = simd = "{0} / {1}" if name == "div" else "{0} % {1}"
+    label, pure = function.name.base.name, not (traits.prints or traits.checks)
+    low.memory.emit(Let(reg, label, code, args, low.memory.span, traits.cost, bool(simd), pure))
     return low.memory.value_in(reg) if reg else NOTHING
 
 

@@ -59,7 +59,7 @@ class _Register(_Slot):
     ) -> None:
         super().__init__(low, out)
         self.reg, self.param, self.known = Reg(out.name, out.type), param, ()
-        self.memory.emit(Declare(self.reg, init and self.memory.operand(low.value(init))))
+        self.memory.emit(Declare(self.reg, self.memory.operand(low.value(init)) if init else None))
         self.escapes = holds_memory(out.type)
         self.handle = self.reg if self.escapes and scalar_of(out.type) is not BOG else None
 
@@ -285,8 +285,8 @@ def lower_loop(low: Lowering, binding: Binding, loop: Loop) -> None:
         destinations = [slot.enter(Affine.of(index)) for slot in ordered]
         skipped = set(running.values())
         values = low.block(loop.body, destinations, results, skipped)
-        for slot, value in zip(ordered, values, strict=True):
-            slot.leave(value)
+        for lowered, value in zip(ordered, values, strict=True):
+            lowered.leave(value)
 
     kept = [slot for slot in ordered if slot.escapes]
     handles = tuple(slot.handle for slot in kept if slot.handle)
@@ -309,8 +309,8 @@ def lower_loop(low: Lowering, binding: Binding, loop: Loop) -> None:
     )
     trips = counter.total() if counter else count
     assert trips is not None
-    for slot in sorted(ordered, key=lambda each: isinstance(each, _State)):
-        slot.finish(trips)
+    for lowered in sorted(ordered, key=lambda each: isinstance(each, _State)):
+        lowered.finish(trips)
 
 
 def _carry_slots(
@@ -326,9 +326,9 @@ def _carry_slots(
         return {position: _Carried(low, out, carry)}
     for other, (slot, row) in enumerate(zip(loop.slots, loop.body.results, strict=True)):
         tape = binding.outs[other]
-        if isinstance(slot, Stack) and row is carry.param and count is not None:
-            if is_flat(tape.type) and not low.destination(tape):
-                return {position: _State(low, out, carry, (tape, count)), other: _Slot(low, tape)}
+        holds_states = isinstance(slot, Stack) and row is carry.param and is_flat(tape.type)
+        if holds_states and count is not None and not low.destination(tape):
+            return {position: _State(low, out, carry, (tape, count)), other: _Slot(low, tape)}
     return {position: _State(low, out, carry, None)}
 
 

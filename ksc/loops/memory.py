@@ -49,7 +49,7 @@ class Zeros:
 
 @dataclass(frozen=True, slots=True)
 class Handle:
-    """A `ks::Array`, whose layout is known only at run time. Unless `forced`, it may be deferred."""
+    """A `ks::Array`, whose layout is known at run time. Unless `forced`, it may be deferred."""
 
     reg: Reg
     extents: tuple[Affine, ...]
@@ -148,12 +148,14 @@ class Memory:
             extents.append(Affine.of(size))
         return Handle(reg, tuple(extents), forced)
 
-    def snapshot(self, variable: Reg, known: Sequence[Affine] = ()) -> Value:
+    def snapshot(
+        self, variable: Reg, known: Sequence[Affine] = (), *, forced: bool = False
+    ) -> Value:
         """The present value of a register that is assigned more than once."""
         reg = Reg(variable.name, variable.type)
         if reg.type != UNIT:
             self.emit(Let(reg, "copy", "{0}", (operand_of(variable),), cost=0, simd=True))
-        return self.value_in(reg, known)
+        return self.value_in(reg, known, forced=forced)
 
     def computed(
         self, name: str, leaf: Type, code: str, *args: Operand, known: Sequence[Affine] = ()

@@ -1,6 +1,6 @@
 """Transpose into lanes, once, a row that a vectorised loop would otherwise gather many times.
 
-    for i: for k: for c: f x[i, c]    =>    for i: (for c: row[c] = x[i, c]);  for k: for c: f row[c]
+    for i: for k: for c: f x[i, c]   =>   for i: (for c: row[c] = x[i, c]); for k: for c: f row[c]
 
 Sums into such a row are collected the same way, and scattered once at the end.
 """
@@ -66,7 +66,7 @@ def pack_rows(loop: For, sizes: Mapping[Reg, Affine]) -> For:
         test = Let(inside, "inside", "ks::inside({0}, {1})", (there, sizes[row.buffer]), simd=True)
         fill: Statements = (
             test,
-            If(inside, (Load(x, row.buffer, there), Store(copy, here, x, False))),
+            If(inside, (Load(x, row.buffer, there, packs=True), Store(copy, here, x, False))),
         )
         if row.is_sum:
             fill = (Store(copy, here, ZERO_OF[FLOAT], False),)

@@ -186,9 +186,9 @@ class Placement:
             case Call("$stack", rows), _:
                 inner = self._shape(rows[0], seen)
                 return (Affine.of(len(rows)), *inner) if isinstance(inner, tuple) else None
-            case Stack(extents), _ if is_flat(atom.type):
+            case Stack() as stack, _ if is_flat(atom.type):
                 loop = self.uses.definition[atom].op
-                sizes = (loop.count if isinstance(loop, Loop) else None, *extents)
+                sizes = (loop.count if isinstance(loop, Loop) else None, *stack.extents)
             case (Call("$onehot", (like, _, _)) | Call("$zero", (_, like)) | Sum(Var() as like), _):
                 return self._shape(like, seen)
             case Call("$plus", terms), _:  # a less regular term does not show all the extents

@@ -86,7 +86,8 @@ class _Printer:
                 yield f"check {test.name.lower()}({text(*args)}){over}"
             case For(index, start, stop, body, step=step):
                 limit = f" while {text(stop)}" if isinstance(stop, Reg) else text(stop)
-                yield f"for {text(index)} in {text(start)}..{limit}{f' step {step}' if step > 1 else ''}:"
+                by = f" step {step}" if step > 1 else ""
+                yield f"for {text(index)} in {text(start)}..{limit}{by}:"
                 yield from self._block(body)
             case Parallel(start, stop, threads, body):
                 part = f"{text(threads.start)}..{text(threads.stop)}"

@@ -26,4 +26,5 @@ def reused_derivatives(body: Statements) -> set[Reg]:
     for loop in walk(body):
         if isinstance(loop, For):
             found |= {let.args[0] for let in strong_products(loop.body).values()} - changing(loop)
-    return {each.reg for each in walk(body) if isinstance(each, Let | Load) and each.reg in found}
+    made = (each.reg for each in walk(body) if isinstance(each, Let | Load))
+    return {reg for reg in made if reg and reg in found}

@@ -36,7 +36,7 @@ def promote(statements: Statements) -> Statements:
 
 
 def _merge_sums(statements: list[Statement]) -> Statements:
-    """b[k] += x; ...; b[k] += y    =>    ...; b[k] += x + y, since nothing reads an unfinished sum"""
+    """b[k] += x; ...; b[k] += y   =>   ...; b[k] += x + y, as nothing reads an unfinished sum"""
     merged: list[Statement | None] = []
     latest: dict[tuple[Reg, Affine], tuple[int, Store]] = {}
     for statement in statements:
@@ -106,6 +106,6 @@ def drop_unread(statements: Statements, read: set[Reg] | None = None) -> Stateme
             case Let(reg, pure=True) | Load(reg) if reg not in read:
                 continue
         statement = with_nested(statement, lambda inner: drop_unread(inner, read))
-        read |= regs_of(inputs(statement))
+        read.update(regs_of(inputs(statement)))
         kept.append(statement)
     return tuple(reversed(kept))

@@ -48,7 +48,9 @@ class Target:
     threaded: bool
 
 
-def schedule(procedure: Procedure, passes: Collection[str], target: Target, facts: Facts) -> Iterator[tuple[str, ...]]:
+def schedule(
+    procedure: Procedure, passes: Collection[str], target: Target, facts: Facts
+) -> Iterator[tuple[str, ...]]:
     """Changes the procedure in stages, and after each gives the names of the passes that it ran."""
 
     def apply(stage: str, body: Statements) -> None:

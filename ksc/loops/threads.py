@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ksc.lang.ir import Function
 from ksc.lang.types import INTEGER
 from ksc.loops.affine import Affine, Reg
 from ksc.loops.cost import own_cost, scalar_cost
@@ -41,9 +40,8 @@ def plan_threads(loop: For, procedure: Procedure, grain: int) -> Threads | str:
     stores: dict[Reg, list[Store]] = defaultdict(list)
     for statement in walk(loop.body):
         match statement:
-            case Invoke(_, callee):
-                function = callee if isinstance(callee, Function) else callee.function
-                return f"it calls `{function.name.base.name}`, which was not inlined"
+            case Invoke():
+                return statement.obstacle
             case Let(pure=False):
                 return "its iterations add to arrays that may be ragged"
             case Assign(reg, _, str(reduction)) if reg not in local:
@@ -67,9 +65,9 @@ def _owns_rows(index: Reg, writes: list[Store], variable: set[Reg]) -> bool:
     """Whether, along some axis, every write is at one position that is the iteration's own."""
     for positions in zip(*(write.path for write in writes), strict=False):
         first = positions[0]
-        if len(set(positions)) == 1 and not first.mentions(variable - {index}):
-            if first.stride(index).constant in (1, -1):
-                return True
+        is_alike = len(set(positions)) == 1 and not first.mentions(variable - {index})
+        if is_alike and first.stride(index).constant in (1, -1):
+            return True
     return False
 
 

@@ -85,7 +85,7 @@ def _in_strips(loop: For, size: int, code: Callable[[For], list[Statement]]) -> 
 
 
 def _columns(rows: For) -> For | str:
-    """The inner loop, if the rest of the body may run once for each piece of it; or else why not."""
+    """The inner loop, if the rest of the body may run once for each piece of it; or why not."""
     loops = [each for each in rows.body if isinstance(each, For)]
     if len(loops) != 1:
         return "it holds several loops" if loops else "it holds no other loop"

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ksc.lang.ir import Function
 from ksc.lang.types import BOOL, FLOAT, INTEGER
 from ksc.loops.affine import Affine, Reg
 from ksc.loops.ir import (
@@ -83,10 +82,8 @@ class _Analysis:
         for statement in statements:
             varies = self._varies(statement)
             match statement:
-                case Invoke(_, callee):
-                    function = callee if isinstance(callee, Function) else callee.function
-                    why = "is recursive or large" if function.define else "is written in C++"
-                    raise _Obstacle(f"it calls `{function.name.base.name}`, which {why}")
+                case Invoke():
+                    raise _Obstacle(statement.obstacle)
                 case Let(reg, name, _, args, pure=pure):
                     uses_arrays = any(isinstance(arg, Reg) and arg.pointer for arg in args)
                     if not pure or (varies and (reg is None or reg.pointer or uses_arrays)):

@@ -212,9 +212,8 @@ class _Widener:
                     self.out.append(replace(statement, buffer=self._of(buffer)[0], extents=wide))
                 case Load(reg, buffer, index) if varies:
                     for copy, mask in zip(self.copies, masks, strict=True):
-                        self.out.append(
-                            Load(self._of(reg)[copy], *self._address(buffer, index, copy, mask))
-                        )
+                        address = self._address(buffer, index, copy, mask)
+                        self.out.append(Load(self._of(reg)[copy], *address, statement.packs))
                 case Store(buffer) if buffer in variation.regs or buffer not in variation.local:
                     self._store(statement, masks)
                 case Check() if varies:
@@ -245,7 +244,8 @@ class _Widener:
                 self.out.append(replace(let, reg=vector, args=args))
             return
         code, operands_by_copy = self._by_lane(let.code, let.args, masks)
-        each = f"ks::by_lane<{scalar_type(reg.type)}>({{{len(let.args)}}}, [&](int lane) {{{{ return {code}; }}}})"
+        one = f"[&](int lane) {{{{ return {code}; }}}}"
+        each = f"ks::by_lane<{scalar_type(reg.type)}>({{{len(let.args)}}}, {one})"
         for vector, args in zip(self._of(reg), operands_by_copy, strict=True):
             self.out.append(replace(let, reg=vector, code=each, args=args))
 

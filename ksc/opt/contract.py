@@ -10,6 +10,7 @@ loop is left alone: its products are usually small, and that loop can have the l
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -18,7 +19,6 @@ from ksc.lang.ir import (
     TRUE,
     ZERO,
     Atom,
-    Binding,
     Block,
     Body,
     Call,
@@ -37,6 +37,7 @@ from ksc.opt.facts import COSTLY, Facts
 from ksc.opt.simplify import Env, Simplifier
 
 _LEAST_EXTENT = 12  # a product with a side known to be shorter is better off in registers
+_LARGEST_NEST = 500  # bindings; it bounds compile time
 _STRONG_ZEROS = {"mul": (False, False), "$scale": (True, False), "$both": (True, True)}
 _OUT_OF_RANGE = Const("index {} is out of range for size {}", STRING)
 
@@ -52,6 +53,7 @@ class _Factor:
 
 @dataclass(frozen=True, slots=True)
 class _Product:
+    rows: Loop
     columns: Loop
     total: Loop
     position: int  # of the slot of `total`
@@ -60,33 +62,53 @@ class _Product:
 
 
 def find_contractions(body: Body, facts: Facts) -> Body:
-    plans = {
-        rows: products
-        for rows in _outermost_parallel_loops(body.block)
-        if (products := list(_products(rows, facts)))
-    }
+    plans: dict[Loop, list[_Product]] = defaultdict(list)
+
+    def visit(block: Block, *, in_parallel_loop: bool) -> None:
+        for binding in block.bindings:
+            is_parallel = isinstance(rows := binding.op, Loop) and not rows.sequential
+            for product in _products(rows, facts) if isinstance(rows, Loop) and is_parallel else ():
+                obstacle = "it lies in a parallel loop" if in_parallel_loop else _obstacle(product)
+                if obstacle:
+                    facts.remark(binding.span, f"a matrix product, left as written: {obstacle}")
+                elif not facts.prints(binding):
+                    plans[product.rows].append(product)
+            for inner in blocks(binding.op):
+                visit(inner, in_parallel_loop=in_parallel_loop or is_parallel)
+
+    visit(body.block, in_parallel_loop=False)
     if not plans:
         return body
     b = _Contractor(facts, body, plans)
     return b.body(body.params, b.copy(body.block, {}))
 
 
-def _outermost_parallel_loops(block: Block) -> Iterator[Loop]:
-    for binding in block.bindings:
-        if isinstance(binding.op, Loop) and not binding.op.sequential:
-            yield binding.op
-        else:
-            for inner in blocks(binding.op):
-                yield from _outermost_parallel_loops(inner)
+def _products(rows: Loop, facts: Facts) -> Iterator[_Product]:
+    for columns in _parallel_loops(rows) if rows.body.size <= _LARGEST_NEST else ():
+        for total in _parallel_loops(columns):
+            for position in range(len(total.slots)):
+                if factors := _factors(rows, columns, total, position, facts):
+                    yield _Product(rows, columns, total, position, *factors)
 
 
-def _is_wide(loop: Loop, *outer: Loop) -> bool:
-    """Whether a loop may be a side of a product: it is not short, and its count is invariant."""
-    if loop.sequential or loop.directives or loop.count is None:
-        return False
-    if isinstance(loop.count, Const):
-        return isinstance(loop.count.value, int) and loop.count.value >= _LEAST_EXTENT
-    return all(loop.count is not each.index and loop.count not in _bound(each) for each in outer)
+def _parallel_loops(outer: Loop) -> Iterator[Loop]:
+    ops = (binding.op for binding in outer.body.bindings)
+    return (op for op in ops if isinstance(op, Loop) and not op.sequential)
+
+
+def _obstacle(product: _Product) -> str | None:
+    rows, columns, total = nest = product.rows, product.columns, product.total
+    made = next(each.outs for each in rows.body.bindings if each.op is columns)
+    if not _stacked(columns) or _stacked(rows).isdisjoint(made):
+        return "its elements are not stored, so a whole product could take too much memory"
+    if any(loop.directives for loop in nest):
+        return "it has a directive"
+    if any(loop.count in {integer(n) for n in range(_LEAST_EXTENT)} for loop in nest):
+        return "one side is short"
+    varying = {rows.index, columns.index} | _bound(rows) | _bound(columns)
+    if columns.count in varying or total.count in varying:
+        return "its rows may differ in length"
+    return None
 
 
 def _bound(loop: Loop) -> set[Var]:
@@ -96,20 +118,6 @@ def _bound(loop: Loop) -> set[Var]:
 def _stacked(loop: Loop) -> set[Atom]:
     pairs = zip(loop.slots, loop.body.results, strict=True)
     return {row for slot, row in pairs if isinstance(slot, Stack)}
-
-
-def _inner_loops(loop: Loop) -> Iterator[tuple[Binding, Loop]]:
-    return ((each, each.op) for each in loop.body.bindings if isinstance(each.op, Loop))
-
-
-def _products(rows: Loop, facts: Facts) -> Iterator[_Product]:
-    for binding, columns in _inner_loops(rows) if _is_wide(rows) else ():
-        is_stored = _stacked(columns) and not _stacked(rows).isdisjoint(binding.outs)
-        if is_stored and _is_wide(columns, rows) and not facts.prints(binding):
-            for _, total in _inner_loops(columns):
-                for position in range(len(total.slots)) if _is_wide(total, rows, columns) else ():
-                    if factors := _factors(rows, columns, total, position, facts):
-                        yield _Product(columns, total, position, *factors)
 
 
 def _factors(
@@ -151,7 +159,7 @@ class _Contractor(Simplifier):
 
     def copy_loop(self, old: Loop, env: Env, hints: list[str]) -> Atoms:
         for product in self._plans.pop(old, ()):
-            matrix = self._contract(old, product, env)
+            matrix = self._contract(product, env)
             found = self._made_for.setdefault(product.total, {})
             found[product.position] = matrix, old.index, product.columns.index
         outs = list(super().copy_loop(old, env, hints))
@@ -162,7 +170,7 @@ class _Contractor(Simplifier):
             outs[position] = self.prim("$plus", slot.init, entry)
         return tuple(outs)
 
-    def _contract(self, rows: Loop, product: _Product, env: Env) -> Atom:
+    def _contract(self, product: _Product, env: Env) -> Atom:
         def count(loop: Loop, *, runs: Atom) -> Atom:
             """An inner loop's count matters only if the loops around it run."""
             assert loop.count
@@ -173,7 +181,7 @@ class _Contractor(Simplifier):
         def some(*counts: Atom) -> Atom:
             return self.prim("gt", self.prim("min", counts[0], counts[-1]), integer(0))
 
-        n = count(rows, runs=TRUE)
+        n = count(product.rows, runs=TRUE)
         m = count(product.columns, runs=some(n))
         depth = count(product.total, runs=some(n, m))
         runs = self.prim("and", some(n, m), some(depth))

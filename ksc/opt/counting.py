@@ -1,6 +1,6 @@
 """Tail recursion that counts up or down to a bound is a loop whose count is known beforehand.
 
-    f i x = if i < n then f (i + 1) (g i x) else r x      =>      r (loop (n - i) (λk x. g (i + k) x))
+    f i x = if i < n then f (i + 1) (g i x) else r x   =>   r (loop (n - i) (λk x. g (i + k) x))
 
 It then gets all that a fold gets: a tape of one piece, hoisted checks, lanes and checkpoints.
 """

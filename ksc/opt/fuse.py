@@ -20,6 +20,7 @@ from ksc.lang.ir import (
     Block,
     Body,
     Call,
+    If,
     Loop,
     Stack,
     Var,
@@ -36,6 +37,7 @@ from ksc.opt.simplify import simplify
 from ksc.opt.substitute import substitute, with_bindings, with_blocks
 
 _REACH = 400  # how many bindings may lie between two loops that fuse; it bounds compile time
+_TRIES = 3  # how many earlier branches on the same condition a branch may join
 
 
 def fuse(body: Body, facts: Facts) -> Body:
@@ -52,6 +54,7 @@ def fuse(body: Body, facts: Facts) -> Body:
 def _fuse_block(block: Block, facts: Facts) -> Block:
     done: list[Binding] = []
     producers: dict[Var, Binding] = {}
+    branches: dict[Atom, list[Binding]] = defaultdict(list)
     for binding in block.bindings:
         later: list[Binding] = []
         if isinstance(binding.op, Loop):
@@ -65,6 +68,14 @@ def _fuse_block(block: Block, facts: Facts) -> Block:
                     for out in producer.outs:
                         del producers[out]
             producers.update(dict.fromkeys(binding.outs, binding))
+        elif isinstance(binding.op, If):
+            earlier = branches[binding.op.condition]
+            for first in earlier[-_TRIES:]:
+                if joined := _fuse_branches(first, binding, done, facts):
+                    binding, later = joined
+                    earlier.remove(first)
+                    break
+            earlier.append(binding)
         done += [binding, *later]
     inner = [with_blocks(each, lambda nested: _fuse_block(nested, facts)) for each in done]
     return with_bindings(block, inner)
@@ -100,8 +111,20 @@ def _fuse_pair(
     if rows is None:
         return "a step needs more than the element that the same step of the first makes"
 
-    start = done.index(producer, max(0, len(done) - _REACH))
-    tainted = set(producer.outs)
+    if isinstance(after := _make_adjacent(producer, consumer, done, facts), str):
+        return after
+    tail = substitute(second.body, {second.index: first.index, **rows})
+    joined = Block(first.body.bindings + tail.bindings, first.body.results + tail.results)
+    loop = replace(first, slots=first.slots + second.slots, body=joined)
+    return Binding(producer.outs + consumer.outs, loop, consumer.span), after
+
+
+def _make_adjacent(
+    first: Binding, second: Binding, done: list[Binding], facts: Facts
+) -> list[Binding] | str:
+    """Take out of `done` the first binding and those that need it, which are returned."""
+    start = done.index(first, max(0, len(done) - _REACH))
+    tainted = set(first.outs)
     before: list[Binding] = []
     after: list[Binding] = []
     for binding in done[start + 1 :]:
@@ -110,16 +133,31 @@ def _fuse_pair(
         else:
             after.append(binding)
             tainted.update(binding.outs)
-    if not tainted.difference(producer.outs).isdisjoint(reads(second)):
+    if not tainted.difference(first.outs).isdisjoint(reads(second.op)):
         return "the second needs a value that is known only after the first has ended"
     if any(facts.prints(binding) or facts.checks(binding) for binding in after):
         return "output or an assertion lies between them"
-
     done[start:] = before
-    tail = substitute(second.body, {second.index: first.index, **rows})
-    joined = Block(first.body.bindings + tail.bindings, first.body.results + tail.results)
-    loop = replace(first, slots=first.slots + second.slots, body=joined)
-    return Binding(producer.outs + consumer.outs, loop, consumer.span), after
+    return after
+
+
+def _fuse_branches(
+    first: Binding, second: Binding, done: list[Binding], facts: Facts
+) -> tuple[Binding, list[Binding]] | None:
+    """x = if c then a else b;  y = if c then d else e   =>   x, y = if c then (a, d) else (b, e)
+
+    The arms can then share their work.
+    """
+    if first not in done[-_REACH:] or facts.prints(first) or facts.prints(second):
+        return None
+    if isinstance(after := _make_adjacent(first, second, done, facts), str):
+        return None
+    arms = []
+    for one, other in zip(blocks(first.op), blocks(second.op), strict=True):
+        tail = substitute(other, dict(zip(first.outs, one.results, strict=True)))
+        arms.append(Block(one.bindings + tail.bindings, one.results + tail.results))
+    assert isinstance(first.op, If)
+    return Binding(first.outs + second.outs, If(first.op.condition, *arms), second.span), after
 
 
 def _rows_read(producer: Binding, consumer: Loop) -> dict[Var, Atom] | None:

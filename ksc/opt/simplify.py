@@ -198,7 +198,7 @@ class Simplifier(Builder):
         match slot:
             case Carry(param, init, steady):
                 fresh = env[param] = Var(param.name, param.type)
-                return Carry(fresh, *self.mapped((init,), env), steady=steady)
+                return Carry(fresh, self.mapped((init,), env)[0], steady)
             case Sum(Var() as init):
                 return Sum(env.get(init, init))
             case Stack(extents):

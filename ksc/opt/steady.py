@@ -1,7 +1,7 @@
 """Find the carried arrays that stay rectangular, and those that keep their extents.
 
 The proof is by induction. Suppose that a loop's state is shaped like its initial value, and build
-the body. If the next state then comes out the same, the supposition holds; if not, try a weaker one.
+the body. If the next state comes out the same, the supposition holds; if not, try a weaker one.
 """
 
 from __future__ import annotations

@@ -16,6 +16,7 @@ from ksc.lang.ir import (
     Function,
     Loop,
     More,
+    Slot,
     Var,
 )
 from ksc.lang.types import BOOL, INTEGER
@@ -56,6 +57,6 @@ def loop_tail_calls(function: Function, body: Body, facts: Facts) -> Body:
         return Block(block.bindings, (FALSE, *body.params, *(block.results[k] for k in extra)))
 
     steps = with_exits(body.block, (Var("more", BOOL), *carried), step)
-    slots = (More(), *map(Carry, carried, (*params, *blanks)))
+    slots: tuple[Slot, ...] = (More(), *map(Carry, carried, (*params, *blanks)))
     _, *outs = b.bind_loop(Loop(None, Var("step", INTEGER), slots, steps))
     return Body(params, b.scopes[0].block([outs[source] for source in sources]))
