@@ -168,7 +168,9 @@ KS_INLINE Float to_float(Integer x) { return Float(x); }
 KS_INLINE Floats to_float(Integers x) { return __builtin_convertvector(x, Floats); }
 
 // Products with a strong zero: a zero (co)tangent d gives zero, whatever x is.
-KS_INLINE Float scale(Float d, Float x) { return d == 0 ? d : d * x; }
+// On scalars it is the result that is tested, since zeros are common and NaN is not.
+KS_INLINE Float unless_zero(Float d, Float y) { return KS_UNLIKELY(y != y) && d == 0 ? d : y; }
+KS_INLINE Float scale(Float d, Float x) { return unless_zero(d, d * x); }
 #ifdef KS_AVX512  // where an instruction can be masked for nothing
 KS_INLINE Floats scale(Floats d, Floats x) { return d != 0 ? d * x : Floats(); }
 KS_INLINE Floats add_scaled(Floats sum, Floats d, Floats x) { return d != 0 ? sum + d * x : sum; }
@@ -176,10 +178,18 @@ KS_INLINE Floats add_scaled(Floats sum, Floats d, Floats x) { return d != 0 ? su
 KS_INLINE Floats scale(Floats d, Floats x) { return d * (d != 0 ? x : Floats()); }
 KS_INLINE Floats add_scaled(Floats sum, Floats d, Floats x) { return sum + scale(d, x); }
 #endif
-KS_INLINE Float scale_both(Float a, Float b) { return b == 0 ? b : scale(a, b); }
+KS_INLINE Float scale_both(Float a, Float b) { return unless_zero(a != 0 ? b : a, a * b); }
 KS_INLINE Floats scale_both(Floats a, Floats b) { return scale(b != 0 ? a : Floats(), b); }
-KS_INLINE Float over(Float d, Float x) { return d == 0 ? d : d / x; }
+KS_INLINE Float over(Float d, Float x) { return unless_zero(d, d / x); }
 KS_INLINE Floats over(Floats d, Floats x) { return d != 0 ? d / x : Floats(); }
+
+// `over`, given r = 1 / x. That serves unless x is zero, subnormal, infinite or NaN.
+KS_INLINE Float over_by(Float d, Float x, Float r) {
+    return KS_UNLIKELY(!(x * r < 2)) ? over(d, x) : d * r;
+}
+KS_INLINE Floats over_by(Floats d, Floats x, Floats r) {
+    return KS_UNLIKELY(any(~(x * r < 2))) ? over(d, x) : d * r;
+}
 
 // Zero in place of a subnormal number.
 KS_INLINE Floats flush(Floats d) {

@@ -99,8 +99,8 @@ class _Stager:
                 ]
             case Pushforward(moving):
                 return lambda b, args: self._pushforward(b, args, moving)
-            case Pullback(wrt):
-                return lambda b, args: self._vjp(b, args, wrt, args[self.arity :])[1]
+            case Pullback(moving):
+                return lambda b, args: self._vjp(b, args, moving, args[self.arity :])[1]
 
     def _body(self, types: Sequence[Type]) -> Body:
         return self.derivatives.trace(types, self.inner.code, self.inner.names)
