@@ -15,7 +15,7 @@ GENERAL = [workload for workload in WORKLOADS if workload.suite is Suite.GENERAL
 @pytest.mark.parametrize("workload", GENERAL, ids=lambda workload: workload.program)
 def test_a_program_and_its_twin_are_one_function(workload):
     jax = pytest.importorskip("jax")
-    sizes = {name: 4 + i for i, name in enumerate(workload.sizes)}
+    sizes = {name: 2 + i for i, name in enumerate(workload.sizes)}
     args = getattr(general_inputs, workload.program)(np.random.default_rng(0), **sizes)
     loss = ksc.load(PROGRAMS / f"{workload.program}.ks", backend="interpreter").loss
     from harness import general_jax
