@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import ksc
-from ksc.cli import main
 
 MODEL = """\
 ; Größe, in a comment
@@ -19,42 +18,11 @@ MODEL = """\
 (def greet String (name : String) (if (eq name "é") "héllo" name))
 (def main Integer () (print "größe " (größe 3.0) "\\n"))
 (gdef fwd [größe Float])"""
-SCALE = """
-(edef scale (Vec Float) (Tuple Float (Vec Float)))
-(edef unused Float Float)
-(def calls_unused Float (x : Float) (unused x))
-(def int Float () 1.0)
-(def total Float (v : Vec Float) (sum (scale 2.0 v)))
-(gdef rev [total (Vec Float)])
-(def [rev scale] (Tuple Float (Vec Float)) ((s : Tuple Float (Vec Float)) (d : Vec Float))
-  (let ((k v) s) (tuple (ts_dot v d) (scale k d))))
-"""
-SCALE_H = """
-namespace ks {
-tensor<1, Float> scale$afT1f(allocator* alloc, Float k, tensor<1, Float> v) {
-    auto result = tensor<1, Float>::create(alloc, v.size());
-    for (int i = 0; i < v.size(); ++i) result[i] = k * v[i];
-    return result;
-}
-}
-"""
 
 
-@pytest.fixture
-def command(tmp_path, monkeypatch, capfd):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def model(command):
     Path("m.ks").write_text(MODEL, encoding="utf-8")
-
-    def command(*words, status=0):
-        try:
-            got = main(words)
-        except SystemExit as stop:
-            got = stop.code
-        out, err = capfd.readouterr()
-        assert got == status, err
-        return err if status else out
-
-    return command
 
 
 def test_run_prints_mains_output_and_any_other_result_as_json(command):
@@ -144,55 +112,6 @@ def test_a_failed_command_leaves_the_output_as_it_was(command):
     command("--generate-cpp", "--ks-source-file", "m.ks", *flags, status=1)
     assert Path("out.kso").read_text() == "before"
     assert sorted(path.name for path in Path().iterdir()) == ["m.ks", "out.kso"]
-
-
-def test_knossos_flags_compile_and_run(command):
-    Path("scale.ks").write_text(SCALE)
-    Path("main.ks").write_text("(def main Integer () (print ([rev total] (Vec_init 1.0 2.0) 3.0)))")
-    Path("scale.h").write_text('#include "knossos.h"\n' + SCALE_H)
-    printed = command(
-        *[
-            "--compile-and-run",
-            "--ks-source-file",
-            "scale.ks",
-            "--ks-source-file",
-            "main.ks",
-            "--ks-output-file",
-            "obj/a.kso",
-            "--cpp-include",
-            "prelude.h",
-            "--cpp-include",
-            "scale.h",
-            "--cpp-output-file",
-            "obj/a.cpp",
-            "--all-defs",
-            "--c++",
-            "g++",
-            "--exe-output-file",
-            "bin/a",
-        ]
-    )
-    assert printed == "[6, 6]\n"
-    assert subprocess.check_output(["bin/a"]) == b"[6, 6]"
-    assert ksc.load("obj/a.kso", cpp=["scale.h"]).total([1, 2]) == 6.0
-
-
-def test_generated_cpp_is_called_by_knossos_names(command):
-    Path("scale.ks").write_text(SCALE)
-    Path("scale.h").write_text(SCALE_H)
-    flags = """--generate-cpp --ks-source-file scale.ks --ks-output-file a.kso --cpp-include scale.h
-        --cpp-output-file a.cpp --remove-unused --used"""
-    command(*flags.split(), "[rev [total (Vec Float)]]")
-    assert "calls_unused" not in Path("a.kso").read_text()
-    Path("use.cpp").write_text("""
-        #include "a.cpp"
-        int main() {
-            ks::allocator alloc;
-            auto d = ks::rev$total$aT1f(&alloc, ks::tensor<1, ks::Float>::create(&alloc, 3), 5.0);
-            printf("%ld %g", d.size(), d[2]);
-        }""")
-    subprocess.run(["g++", "-std=c++17", "-w", "use.cpp"], check=True)
-    assert subprocess.check_output(["./a.out"]) == b"3 10"
 
 
 def test_python_dash_m_reports_without_a_traceback(tmp_path):

@@ -59,7 +59,9 @@ def listing(compiler: Compiler, roots: Iterable[Function]) -> str:
     return print_program(definitions, table)
 
 
-def cpp_listing(compiler: Compiler, roots: Iterable[Function], user: UserCode) -> str:
+def cpp_units(
+    compiler: Compiler, roots: Iterable[Function], user: UserCode
+) -> list[standalone.Unit]:
     """An edef that `main` does not call needs no implementation: its callers are left out."""
     units = []
     for function in roots:
@@ -69,7 +71,7 @@ def cpp_listing(compiler: Compiler, roots: Iterable[Function], user: UserCode) -
                 user.require(unit.foreign, compiler.table)
             if all(map(user.implements, unit.foreign)):
                 units.append((function, unit))
-    return standalone.source(units, user)
+    return units
 
 
 def _callees(body: Body | None) -> Iterator[Function]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from ksc.backends import foreign
 from ksc.backends.cpp import CppUnit
@@ -13,6 +14,8 @@ from ksc.lang.ir import Function
 from ksc.lang.names import BaseFunId, DerivedFun
 from ksc.lang.resources import CPP_RUNTIME
 from ksc.lang.types import UNIT
+
+Unit: TypeAlias = tuple[Function, CppUnit]
 
 MAIN = DerivedFun((), BaseFunId("main", UNIT))
 
@@ -36,7 +39,7 @@ _SETUP = re.compile(r"^#(?:include|define KS_).*\n", re.MULTILINE)
 _LOCAL_INCLUDE = re.compile(r'^#include "(.+)"\n', re.MULTILINE)
 
 
-def source(units: Sequence[tuple[Function, CppUnit]], user: UserCode) -> str:
+def source(units: Sequence[Unit], user: UserCode) -> str:
     """It has a C++ `main` if the program has one."""
     setup = dict.fromkeys(line for _, unit in units for line in _SETUP.findall(unit.text))
     parts = [

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from ksc.api import sources
 from ksc.api.compiler import Compiler
-from ksc.api.listing import cpp_listing, listing, named, own_functions
+from ksc.api.listing import cpp_units, listing, named, own_functions
 from ksc.api.program import Program, Settings
 from ksc.backends import cache
-from ksc.backends.foreign import blame
-from ksc.backends.standalone import MAIN
+from ksc.backends.foreign import UserCode, blame
+from ksc.backends.standalone import MAIN, Unit, source
 from ksc.backends.toolchain import Rejected, Toolchain
 from ksc.cli import common
 from ksc.lang.errors import CompileError
@@ -51,32 +51,39 @@ def run(options: Namespace) -> int:
     program = Program(tuple(map(sources.from_file, options.ks_source_file)), Settings(cpp=headers))
     user = common.user_code(program, options.compiler)
 
-    def generate(compiler: Compiler) -> tuple[str, str]:
+    def generate(compiler: Compiler) -> tuple[str, list[Unit]]:
         roots = own_functions(compiler) if options.all_defs else named(compiler, options.used)
         if options.compile_and_run and MAIN not in [root.name for root in roots]:
             raise CompileError(f"there is no {MAIN} to run")
-        return listing(compiler, roots), cpp_listing(compiler, roots, user)
+        return listing(compiler, roots), cpp_units(compiler, roots, user)
 
-    kso, cpp = common.compile_with(program, generate)
+    kso, units = common.compile_with(program, generate)
+    texts = {options.ks_output_file: kso, options.cpp_output_file: source(units, user)}
     if not options.compile_and_run:
-        common.write_texts({options.ks_output_file: kso, options.cpp_output_file: cpp})
+        common.write_texts(texts)
         return 0
 
-    toolchain = Toolchain.find(options.compiler, target=())
-    with common.replacing(options.exe_output_file) as draft, cache.workspace() as folder:
-        (folder / "program.cpp").write_text(cpp, encoding="utf-8")
-        linking = toolchain.link_flags(threads="ks::parallel(" in cpp, blas=False)
-        try:
-            toolchain.run(
-                [*toolchain.flags, *user.flags, "program.cpp", *linking, "-o", draft], folder
-            )
-        except Rejected as error:
-            raise blame(error) if headers else error from None
-        common.write_texts({options.ks_output_file: kso, options.cpp_output_file: cpp})
+    # A unit holds all that its function calls, so only a header can need any but main's.
+    needed = [(function, unit) for function, unit in units if headers or function.name == MAIN]
+    with common.replacing(options.exe_output_file) as draft:
+        _link(needed, user, Toolchain.find(options.compiler, target=()), draft)
+        common.write_texts(texts)
     sys.stdout.flush()
     failed = subprocess.run([options.exe_output_file.absolute()]).returncode
     print()
     return 1 if failed else 0
+
+
+def _link(units: list[Unit], user: UserCode, toolchain: Toolchain, executable: Path) -> None:
+    linking = toolchain.link_flags(threads=any(unit.threads for _, unit in units), blas=False)
+    with cache.workspace() as folder:
+        (folder / "program.cpp").write_text(source(units, user), encoding="utf-8")
+        try:
+            toolchain.run(
+                [*toolchain.flags, *user.flags, "program.cpp", *linking, "-o", executable], folder
+            )
+        except Rejected as error:
+            raise blame(error) if user.includes else error from None
 
 
 def _header(name: str, output_folder: Path) -> Path:

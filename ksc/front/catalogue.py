@@ -113,9 +113,10 @@ class Catalogue:
             return self._instantiate(self._program, name, own)
         if not name.derivations:
             theirs = self._declared(self._prelude, name)
-            return self._stand_in(theirs) if theirs and self._has_own_rules(name.base) else theirs
+            has_rules = self._has_own_rules(name.base)
+            return self._stand_in(name, theirs) if theirs and has_rules else theirs
         if own and self._has_own_rules(name.base) and name.derivations[0] not in _PARTNERS:
-            return self._stand_in(self._lookup(self._prelude, name, own.definition.span))
+            return self._stand_in(name, self._lookup(self._prelude, name, own.definition.span))
         return None
 
     def _means_prelude(self, name: DerivedFun, own: Instance) -> bool:
@@ -139,7 +140,9 @@ class Catalogue:
             for rule in self._rules.get(base.name, ())
         )
 
-    def _stand_in(self, target: Function) -> Function:
+    def _stand_in(self, name: DerivedFun, target: Function) -> Function:
+        """The target has another name if it is a rule that serves both modes."""
+
         def define() -> Body:
             params = variables(target.arg_type, tuple(param.name for param in target.params))
             outs = variables(target.result, ())
@@ -147,7 +150,7 @@ class Catalogue:
 
         if not _is_ordinary(target):
             return target
-        function = Function(target.name, target.params, target.result, Origin.USER, None, define)
+        function = Function(name, target.params, target.result, Origin.USER, None, define)
         self._scopes[function] = self._program
         return function
 
