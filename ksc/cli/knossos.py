@@ -17,6 +17,7 @@ from ksc.api.listing import cpp_units, listing, named, own_functions
 from ksc.api.program import Program, Settings
 from ksc.backends import cache
 from ksc.backends.foreign import UserCode, blame
+from ksc.backends.headers import library_flags
 from ksc.backends.standalone import MAIN, Unit, source
 from ksc.backends.toolchain import Rejected, Toolchain
 from ksc.cli import common
@@ -76,6 +77,7 @@ def run(options: Namespace) -> int:
 
 def _link(units: list[Unit], user: UserCode, toolchain: Toolchain, executable: Path) -> None:
     linking = toolchain.link_flags(threads=any(unit.threads for _, unit in units), blas=False)
+    linking += library_flags(header for _, unit in units for header in unit.headers)
     with cache.workspace() as folder:
         (folder / "program.cpp").write_text(source(units, user), encoding="utf-8")
         try:
