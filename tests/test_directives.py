@@ -89,6 +89,17 @@ def test_unroll_applies_to_vectors_and_to_scalars(mode):
     assert compiler.cpp(function).text.count("unroll 3") == 1 + (mode == "reverse")
 
 
+@in_every_mode
+def test_tile_visits_a_nest_block_by_block(mode):
+    def strips(body):
+        compiler, function = staged(body, mode, "default")
+        return compiler.loops(function).count("for strip")
+
+    assert strips(PAIRS) == 0 and strips(directed("tile:16", PAIRS)) == 2
+    assert "tiled by 16 x 16" in scheduled(directed("tile:16", PAIRS), mode)[0]
+    assert "along its own index alone" in scheduled(directed("tile:16", SINES), mode)[0]
+
+
 def test_a_directive_stays_in_its_region():
     other = SINES.replace("sin", "cos")
     said, _ = scheduled(f"(add {directed('sequential', SINES)} {other})")
@@ -169,6 +180,7 @@ def test_checkpoint_keeps_a_long_folds_gradient_under_20_megabytes():
         ("parallel", FOLD, "each step needs the result of the one before", "independent"),
         ("vectorize", "(index 0 v)", "there is no loop in this region", "around one"),
         ("checkpoint", "(index 0 v)", "there is no loop in this region", "around one"),
+        ("tile:4", "(until (index 0 v))", "steps is not known", "as a fold"),
         ("inline", "(g (index 0 v) 3)", "`g` is recursive", "as a loop"),
         ("vectorise", SINES, "no such directive", 'did you mean "vectorize"'),
         ("unroll", SINES, "needs an amount", '"unroll:4"'),

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 import ksc
-from ksc.cli import main
 from ksc.lang.ir import Block, Body
 from ksc.opt import pipeline
 from ksc.opt.optimiser import Job, Optimiser
@@ -30,14 +29,8 @@ MODEL = """\
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capfd):
-    monkeypatch.chdir(tmp_path)
+def command(command):
     Path("m.ks").write_text(MODEL)
-
-    def command(*words, status=0):
-        assert main(words) == status
-        return capfd.readouterr()[status]
-
     return command
 
 
