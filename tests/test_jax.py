@@ -1,6 +1,8 @@
 """ksc functions as JAX primitives."""
 
 import inspect
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -134,6 +136,21 @@ def test_a_shape_rule_is_used_and_checked(m, x64):
 def test_a_fault_at_run_time_says_where(m, x64):
     with pytest.raises(Exception, match="<string>:3:.*assert"):
         jax.jit(as_jax(m.wave))(X, -1.0).block_until_ready()
+
+
+def test_python_may_exit_while_xla_is_in_a_kernel():
+    script = """
+import jax, ksc, threading, sys
+from ksc.interop.jax import as_jax
+m = ksc.loads('''
+(def spin Float ((x : Float) (n : Integer)) (if (eq n 0) x (spin (sin x) (sub n 1))))
+(def start Float (x : Float) (let (_ (print "started")) (spin x 60000000)))''')
+started = threading.Event()
+sys.stdout.write = lambda text: started.set()
+jax.jit(lambda x: as_jax(m.start)((x @ x).sum()))(jax.numpy.ones((500, 500)))
+assert started.wait(60)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 def test_arguments_that_do_not_fit(m):
