@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, SupportsFloat, SupportsIndex
+from typing import Any
 
 from ksc.api.function import Function
 from ksc.api.module import DTYPES
@@ -96,7 +96,7 @@ class Adapter:
                     raise self.refusal(f"the arrays of {place} differ in size")
                 return found
         wanted = f"{place} must be {f'an array of rank {axes}' if axes else 'a scalar'}"
-        if not (isinstance(value, SupportsFloat | SupportsIndex) or hasattr(value, "dtype")):
+        if not any(hasattr(value, name) for name in ("dtype", "__float__", "__index__")):
             raise self.refusal(f"{wanted}, not a {type(value).__name__}")
         if len(_shape(value)) != axes:
             raise self.refusal(f"{wanted}, but has shape {_shape(value)}")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import shlex
 from keyword import iskeyword
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic_arguments import MagicArgumentParser
-from IPython.utils.process import arg_split
 
 from ksc.api.module import DTYPES, loads
 from ksc.lang.errors import KscError
@@ -25,7 +25,10 @@ def load_ipython_extension(shell: Any) -> None:
     parser.add_argument("--cpp", action="append", default=[], metavar="FILE", help="C++ for edefs")
 
     def ks(line: str, cell: str) -> None:
-        options = vars(parser.parse_args(arg_split(line, posix=True, strict=False)))
+        try:
+            options = vars(parser.parse_args(shlex.split(line)))
+        except ValueError as error:
+            raise UsageError(str(error)) from None
         name = options.pop("name")
         if name and (iskeyword(name) or not name.isidentifier()):
             raise UsageError(f"{name!r} cannot be the name of a variable")

@@ -91,12 +91,12 @@ def _adapt(adapter: Adapter, args: Sequence[object], named: dict[str, object]) -
 
 
 def _tensor(adapter: Adapter, operand: Operand) -> Tensor:
-    value: Any = operand.value
-    if isinstance(value, float | torch.SymFloat):
-        value = torch.scalar_tensor(operand.value, dtype=torch.float64, device="cpu")
-    elif not isinstance(value, Tensor):
+    if isinstance(operand.value, Tensor):
+        value = operand.value
+    else:
+        exact = torch.float64 if isinstance(operand.value, float | torch.SymFloat) else None
         try:
-            value = torch.tensor(value, device="cpu")
+            value = torch.tensor(operand.value, dtype=exact, device="cpu")
         except (TypeError, ValueError, RuntimeError) as error:
             raise adapter.refusal(f"{operand.place} cannot be a tensor: {error}") from None
     if value.device.type != "cpu":
