@@ -80,7 +80,7 @@ def test_a_pickle_carries_its_cpp(tmp_path):
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("// half$af", r"<string>:1:.*\[half Float\] has no implementation.*Float half\$af\("),
+        ("// half$af", r"(?s)<string>:2:26: .*no implementation.*<string>:1:7.*Float half\$af\("),
         ("namespace ks { Float half$af(allocator*, Float) { return y; } }", "half.h:1:.*'y'"),
         ("double half$af(double x) { return x; }", r"namespace ks(.|\n)*Float half\$af\("),
         ('#include "absent.h"', "half.h:1:.*absent.h"),

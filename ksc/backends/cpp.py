@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ksc.backends import foreign
 from ksc.backends.cpp_statements import Emitter
 from ksc.backends.cpp_text import Names, reg_type, site
 from ksc.backends.headers import Header
+from ksc.lang.errors import Span
 from ksc.lang.ir import Function
 from ksc.lang.types import Tensor, is_flat
 from ksc.loops.affine import Reg
@@ -17,12 +18,12 @@ from ksc.loops.ir import Invoke, Let, Parallel, Procedure, walk
 
 @dataclass(frozen=True, slots=True)
 class CppUnit:
-    """`foreign` are the edefs whose C++ the user must supply."""
+    """`foreign` are the edefs whose C++ the user must supply, and where one call of each is."""
 
     text: str
     threads: bool
     blas: bool
-    foreign: tuple[Function, ...]
+    foreign: Mapping[Function, Span | None]
     headers: tuple[Header, ...] = ()  # of plugins
 
 
@@ -31,8 +32,8 @@ def emit_unit(
 ) -> CppUnit:
     """The first procedure is the entry."""
     statements = [statement for procedure in procedures for statement in walk(procedure.body)]
-    calls = [statement.callee for statement in statements if isinstance(statement, Invoke)]
-    external = tuple(dict.fromkeys(callee for callee in calls if isinstance(callee, Function)))
+    calls = [statement for statement in statements if isinstance(statement, Invoke)]
+    external = {call.callee: call.span for call in calls if isinstance(call.callee, Function)}
     code = "".join(statement.code for statement in statements if isinstance(statement, Let))
     names = Names()
     lines = [

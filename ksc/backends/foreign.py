@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ksc.backends import cache
 from ksc.backends.advice import name_the_pass
 from ksc.backends.toolchain import Rejected, Toolchain
-from ksc.lang.errors import CompileError, Source
+from ksc.lang.errors import CompileError, Source, Span
 from ksc.lang.ir import Function
 from ksc.lang.names import DerivedFun
 from ksc.lang.resources import CPP_RUNTIME
@@ -172,14 +172,16 @@ class UserCode:
     def implements(self, edef: Function) -> bool:
         return cpp_name(edef.name) in self.words
 
-    def require(self, edefs: Sequence[Function], symbols: Symbols) -> None:
-        for edef in edefs:
+    def require(self, calls: Mapping[Function, Span | None], symbols: Symbols) -> None:
+        for edef, call in calls.items():
             if not self.implements(edef):
                 name_the_pass("cpp", edef, symbols, edef.span)
                 raise CompileError(
-                    f"the edef {edef.name} has no implementation: define `{declaration(edef)}`"
-                    " in namespace ks, in a C++ file given with cpp= or --cpp",
-                    edef.span,
+                    f"the edef {edef.name} has no implementation\n"
+                    + (f"It is declared at {edef.span}. " if edef.span else "")
+                    + f"Define `{declaration(edef)}` in namespace ks, in a C++ file given with cpp="
+                    " or --cpp.",
+                    call or edef.span,
                 )
 
     def spliced(self, text: str) -> str:
@@ -194,7 +196,7 @@ def declaration(function: Function) -> str:
     return text.replace("ks_foreign::", "")
 
 
-def blame(error: Rejected, edefs: Sequence[Function] = ()) -> CompileError:
+def blame(error: Rejected, edefs: Iterable[Function] = ()) -> CompileError:
     """The compiler's complaints about the user's own files, or else what was expected of them."""
     ours = re.compile(rf"(kernel|user|program)\.cpp|{re.escape(str(CPP_RUNTIME))}|/usr/")
     lines = [line for line in error.log.splitlines() if "error" in line and not ours.match(line)]

@@ -41,7 +41,7 @@ def with_includes(unit: CppUnit, edefs: Iterable[Function], symbols: Symbols) ->
     return replace(
         unit,
         text=unit.text.replace(_RUNTIME, _RUNTIME + lines, 1),
-        foreign=tuple(edef for edef in unit.foreign if edef not in needs),
+        foreign={edef: call for edef, call in unit.foreign.items() if edef not in needs},
         headers=headers,
     )
 

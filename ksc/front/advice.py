@@ -94,10 +94,22 @@ def unknown_function(name: str, known: Iterable[str]) -> str:
             f"`{name}` is not supported\n"
             "Of the linear maps, only `lmApply` and `lmApplyR` of ([D f] x) are."
         )
-    if name == "lam":
-        return "expected (lam (NAME : TYPE) BODY)"
     mend = f"\nDid you mean `{_OPERATORS[name]}`?" if name in _OPERATORS else nearest(name, known)
     return f"unknown function `{name}`{mend}"
+
+
+def not_a_function(name: str) -> str:
+    """For the name of a variable, or for `lam` in a form that is no `lam`."""
+    if name == "lam":
+        return "expected (lam (NAME : TYPE) BODY)"
+    return f"unknown function `{name}`\nA variable cannot be called, and parentheses never group."
+
+
+def unknown_variable(name: str, known: Iterable[str], *, is_function: bool) -> str:
+    mend = nearest(name, known)
+    if is_function and not mend:
+        mend = f"\nA function is not a value: call it, as in (lam (x : TYPE) ({name} x))."
+    return f"unknown variable `{name}`{mend}"
 
 
 def no_overload(name: str, argument: Type, overloads: Sequence[Definition], usage: str) -> str:

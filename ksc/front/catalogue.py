@@ -76,6 +76,12 @@ class Catalogue:
             raise CompileError(f"`{name}` takes {wanted}, not {given}", name.span)
         return function
 
+    def has_function(self, name: str) -> bool:
+        """Whether any function has this name, whatever its type or derivations."""
+        return bool(generators.usage(name)) or any(
+            name in scope.names for scope in (self._program, self._prelude)
+        )
+
     def expansion(self, function: Function) -> Instance | None:
         return self._expansions.get(function)
 
@@ -92,7 +98,7 @@ class Catalogue:
         if overloads or generators.usage(word):
             cause = advice.no_overload(word, name.base.arg_type, overloads, generators.usage(word))
             raise CompileError(cause, span)
-        known = [*generators.NAMES, *(base for s in scopes for _, base in s.definitions)]
+        known = [*generators.NAMES, *(base for s in scopes for base in s.names)]
         raise CompileError(advice.unknown_function(word, known), span)
 
     def _declared(self, scope: Scope, name: DerivedFun) -> Function | None:

@@ -60,6 +60,8 @@ class Resolver(Protocol):
 
     def callee(self, name: Name, argument: Type, *, of_prelude: bool) -> Function: ...
 
+    def has_function(self, name: str) -> bool: ...
+
     def expansion(self, function: Function) -> Instance | None:
         """The definition to put in place of a call. See Note [Expansion]."""
 
@@ -178,7 +180,8 @@ class _Checker:
 
     def variable(self, word: Word) -> Value:
         if word.text not in self.scope:
-            cause = f"unknown variable `{word.text}`{advice.nearest(word.text, self.scope)}"
+            is_function = self.resolver.has_function(word.text)
+            cause = advice.unknown_variable(word.text, self.scope, is_function=is_function)
             raise CompileError(cause, word.span)
         value = self.scope[word.text]
         if value is None:
@@ -337,6 +340,10 @@ class _Checker:
         return Value(Lam(argument, result), (), Body(params, block))
 
     def apply(self, e: syntax.Apply, hint: Hint) -> Value:
+        word = e.name.base
+        is_misread = not self.in_prelude and (word in self.scope or word == "lam")
+        if is_misread and not self.resolver.has_function(word):
+            raise CompileError(advice.not_a_function(word), e.name.span)
         operands = _all([partial(self.operand, operand) for operand in e.operands])
         argument, name, span = argument_of(operands), e.name, self.span(e.span)
         match self.scope.get(name.base) if self.in_prelude else None:

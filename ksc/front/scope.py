@@ -56,6 +56,7 @@ class Scope:
                     self._schemas.setdefault(key, []).append(declaration)
                 else:
                     self._plain.setdefault((key, declaration.name.type), declaration)
+        self.names = {name for _, name in self.definitions}
 
     def find(self, name: DerivedFun) -> Instance | None:
         key, argument = (name.derivations, name.base.name), name.base.arg_type

@@ -33,3 +33,6 @@
 (gdef rev [square Integer])                             ; error: cannot be applied to (Integer)
 (gdef rev [build (Tuple Integer (Lam Integer Float))])  ; error: has no derived functions
 (rule "bad" (x : Float) (square x) 1)                   ; error: give Float and Integer
+(def ab Float (vv : Float) (neg (vv)))                  ; error: A variable cannot be called
+(def ac (Vec Float) (v : Vec Float) (map cos v))        ; error: A function is not a value
+(def ad (Vec Float) () (build 3 (lam i 1.0)))           ; error: expected (lam (NAME : TYPE) BODY)
