@@ -98,6 +98,7 @@ class Suite:
         if how == "stored":
             compiler = Compiler([Source("program.ks", text)], Options())
             text = listing(compiler, compiler.table.functions[-1:])
+        self.text = text
         self.dispatch = ksc.loads(text, backend="cpp" if how == "cpp" else "interpreter").dispatch
 
     def needs(self, expectation):
