@@ -240,4 +240,4 @@ def _threads(asked: int | None) -> int:
 @cache
 def _own_version() -> str:
     """The compiler's own text, since a checkout changes without changing its version number."""
-    return files_digest([*Path(__file__).parents[1].rglob("*.py"), *PRELUDE.rglob("*.ks")])
+    return files_digest(Path(__file__).parents[1], ".py") + files_digest(PRELUDE, ".ks")

@@ -7,7 +7,7 @@ import os
 import platform
 import shlex
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -124,10 +124,14 @@ class Toolchain:
         return Rejected(f"{compiler} failed. Its report is in {report}", log)
 
 
-def files_digest(paths: Iterable[Path]) -> str:
+def files_digest(root: Path, suffix: str) -> str:
+    """Of all such files below a folder. Every load pays for this, and pathlib would triple it."""
     total = hashlib.sha256()
-    for path in sorted(paths):
-        total.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(set(folders) - {"__pycache__"})
+        for name in sorted(name for name in names if name.endswith(suffix)):
+            with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+                total.update(name.encode() + hashlib.sha256(file.read()).digest())
     return total.hexdigest()
 
 
@@ -158,7 +162,7 @@ def _predefined(toolchain: Toolchain) -> str:
 
 @cache
 def _headers() -> str:
-    return files_digest(CPP_RUNTIME.rglob("*.h"))
+    return files_digest(CPP_RUNTIME, ".h")
 
 
 @cache
