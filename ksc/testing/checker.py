@@ -229,7 +229,7 @@ class _Check:
                 yield from [run] * (min(plan.examples, FEWEST) if name == "at" else 1)
         for count in range(5 * max(plan.examples, FEWEST) if plan.at is None else 0):
             yield search.next(wild=self.report.valid >= 4 and count % 3 > 0)
-            if not search.valid and count >= 12:
+            if not search.valid and (count >= 12 or search.obstacles[ENDLESS] >= 3):
                 return
 
     def _given(self, option: str, args: Sequence[object]) -> Input:

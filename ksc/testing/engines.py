@@ -9,6 +9,7 @@ that have no Python, for functions that are too slow to interpret, and when the 
 from __future__ import annotations
 
 import math
+import re
 from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -35,6 +36,7 @@ _STEEP_AT_ZERO = {"sqrt", "cbrt", "hypot", "pow", "atan2"}
 _EXACT = {"$at", "$select", "$unbox", "neg", "to_float", "stop_gradient", *_PIECEWISE}
 _HUGE = 1e150
 _MEMORY_BUDGET = 1 << 30
+_EXHAUSTION = re.compile("recursion is too deep|out of memory")
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,13 +134,17 @@ class Interpreter:
 
 
 class Native:
-    budget, allowance, rounding = 30_000_000, 1_000_000_000, EPSILON
+    """A function itself is built with no passes, which might drop a loop that never ends."""
+
+    budget, allowance, rounding = 5_000_000, 50_000_000, EPSILON
 
     def __init__(self, program: Program) -> None:
         self.program, self.work = program, 0
+        self.plain = Program(program.sources, replace(program.settings, passes=""))
 
     def run(self, function: Function, x: Leaves, budget: int, trace: Trace | None = None) -> Leaves:
-        kernel = self.program.compiled(Recipe(str(function.name)), function.arg_leaves).runner
+        program = self.program if function.name.derivations else self.plain
+        kernel = program.compiled(Recipe(str(function.name)), function.arg_leaves).runner
         assert isinstance(kernel, Kernel)
         limits = replace(self.program.resources, work_budget=budget, memory_budget=_MEMORY_BUDGET)
         self.work += self.allowance // 20_000  # for the call itself
@@ -146,6 +152,11 @@ class Native:
             outcome = kernel.within(limits).run(list(map(_as_declared, x, function.arg_leaves)))
         except OverBudget:
             self.work += budget
+            raise
+        except ExecutionError as error:
+            if _EXHAUSTION.search(str(error)):
+                self.work += budget
+                raise OverBudget(str(error)) from None
             raise
         self.work += outcome.work
         if trace:

@@ -14,7 +14,9 @@ def sanitizers():
     where = ["g++", "-print-file-name=libasan.so"]
     return {
         "CXX": "g++",
-        "KSC_CXXFLAGS": "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all",
+        # A failing kernel jumps off a stack of its own, and ASan would leave that one poisoned.
+        "KSC_CXXFLAGS": "-O0 -fsanitize=address,undefined -fno-sanitize-recover=all"
+        " --param asan-stack=0",
         "LD_PRELOAD": f"{subprocess.check_output(where, text=True).strip()} libstdc++.so.6",
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
     }
