@@ -46,7 +46,7 @@ def complaint(function, **options):
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
+def run_ksc(tmp_path, monkeypatch, capsys):
     """Runs ksc in a folder that holds the program, as model.ks. Gives the status and the output."""
     monkeypatch.chdir(tmp_path)
 
@@ -70,8 +70,8 @@ def test_wrong_derivatives_fail(name):
     assert WRONG[name] in said
 
 
-def test_a_failure_is_small_and_its_command_shows_it_again(command):
-    status, output = command(CUBE, "check model.ks total")
+def test_a_failure_is_small_and_its_command_shows_it_again(run_ksc):
+    status, output = run_ksc(CUBE, "check model.ks total")
     assert status == 1
     assert re.search(r"^  v +\[-?1\.0\]$", output, re.M)
     expected, actual = (
@@ -79,22 +79,22 @@ def test_a_failure_is_small_and_its_command_shows_it_again(command):
     )
     assert (abs(expected), abs(actual)) == (3.0, 3.003)
     assert "The innermost wrong rule is [rev [cube Float]], at model.ks:3:" in output
-    status, again = command(CUBE, re.search(r"To see it again: ksc (.+)", output)[1])
+    status, again = run_ksc(CUBE, re.search(r"To see it again: ksc (.+)", output)[1])
     assert status == 1
     assert again.split("\n\n")[0] == output.split("\n\n")[0]
 
 
-def test_the_table_has_every_function_of_the_file_alone(command):
+def test_the_table_has_every_function_of_the_file_alone(run_ksc):
     Path("library.ks").write_text(CUBE)
     text = "(def f Float (x : Float) (sin x)) (def g Integer (n : Integer) n)"
-    status, output = command(text, "check model.ks --with library.ks --examples 7")
+    status, output = run_ksc(text, "check model.ks --with library.ks --examples 7")
     assert status == 0
     rows = [line.split() for line in output.splitlines()[1:]]
     assert rows == [["f", "fwd,", "rev", "7", "0", "ok"], ["g", "0", "0", "no", "derivative"]]
 
 
-def test_a_rule_for_a_function_of_the_prelude_is_checked(command):
-    status, output = command("(def [rev tan] Float ((x : Float) (d : Float)) d)", "check model.ks")
+def test_a_rule_for_a_function_of_the_prelude_is_checked(run_ksc):
+    status, output = run_ksc("(def [rev tan] Float ((x : Float) (d : Float)) d)", "check model.ks")
     assert status == 1
     assert "wrong rule is [rev [tan Float]], at model.ks:1:" in output
 
@@ -110,16 +110,16 @@ def test_a_rule_for_a_function_of_the_prelude_is_checked(command):
         ("--at [1,2]", "parameter 'v' has type (Vec Float)"),
     ],
 )
-def test_bad_options_are_explained(command, options, words):
-    status, output = command(CUBE, f"check model.ks total {options}")
+def test_bad_options_are_explained(run_ksc, options, words):
+    status, output = run_ksc(CUBE, f"check model.ks total {options}")
     assert status == 1
     assert words in output
 
 
 @pytest.mark.parametrize("options", ["--examples 0", "--range v=1", "--shape v=x", "--seed -1"])
-def test_wrong_usage_has_its_own_status(command, options):
+def test_wrong_usage_has_its_own_status(run_ksc, options):
     with pytest.raises(SystemExit, match="2"):
-        command(CUBE, f"check model.ks {options}")
+        run_ksc(CUBE, f"check model.ks {options}")
 
 
 def test_the_seed_decides_the_inputs():
@@ -165,11 +165,11 @@ def test_a_transform_is_refused():
         check_gradient(ksc.grad(loads(CUBE).cube))
 
 
-def test_an_edef_in_cpp_is_checked_as_cpp(command):
+def test_an_edef_in_cpp_is_checked_as_cpp(run_ksc):
     text = """
         (edef twice Float Float (cpp "2 * {0}"))
         (def [rev twice] Float ((x : Float) (d : Float)) (mul d (if (gt x 0.0) 2.0 1.0)))"""
-    status, output = command(text, "check model.ks")
+    status, output = run_ksc(text, "check model.ks")
     assert status == 1
     assert "rev in C++" in output
     assert re.search(r"expected +2\.0\n +actual +1\.0\n", output)
@@ -234,8 +234,8 @@ def test_the_nan_that_reaches_the_result_is_found():
     assert find_nan(f, 1.0, np.inf) == "an argument is NaN or infinite"
 
 
-def test_an_infinite_gradient_is_traced_to_its_line(command):
-    status, output = command(MASKED, "grad model.ks f -1 0 --find-nan --backend interpreter")
+def test_an_infinite_gradient_is_traced_to_its_line(run_ksc):
+    status, output = run_ksc(MASKED, "grad model.ks f -1 0 --find-nan --backend interpreter")
     assert status == 0
     assert "model.ks:3:15: (div 1.0 0.0) gave inf\n" in output
     assert "(root (sqrt y))" in output

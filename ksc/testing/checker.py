@@ -301,18 +301,22 @@ class _Check:
         """The same fault along one coordinate, with a cotangent of ones and zeros if possible."""
         if fault.probe is None or fault.operands:
             return fault
-        point, dx, dy = fault.point, fault.probe.dx, fault.probe.dy
+        dx, dy = fault.probe.dx, fault.probe.dy
         directions = [1.0 * (np.arange(dx.size) == k) for k in np.flatnonzero(dx)[:30]]
         cotangents = [1.0 * (np.arange(dy.size) == k) for k in np.flatnonzero(dy)[:30]]
-        probe = fault.probe
-        for name, options in ("dx", directions), ("dy", [*cotangents, 0 * dy + 2, dy.round(1)]):
-            for option in options:
-                try:
-                    self.examiner.confirmed(point, candidate := replace(probe, **{name: option}))
-                except Fault as plainer:
-                    if (plainer.mode, plainer.problem) == (fault.mode, fault.problem):
-                        fault, probe = plainer, candidate
-                        break
+        fault = self._again(fault, [replace(fault.probe, dx=each) for each in directions])
+        cotangents += [np.full(dy.size, 2.0), dy.round(1)]
+        assert fault.probe is not None
+        return self._again(fault, [replace(fault.probe, dy=each) for each in cotangents])
+
+    def _again(self, fault: Fault, probes: Sequence[Probe]) -> Fault:
+        """The fault as the first of these probes shows it, if any does."""
+        for probe in probes:
+            try:
+                self.examiner.confirmed(fault.point, probe)
+            except Fault as other:
+                if (other.mode, other.problem) == (fault.mode, fault.problem):
+                    return other
         return fault
 
     def _blame(self, fault: Fault) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def varied(space: Space, x: Input, *, wild: bool) -> Input:
         elif slot.type is INTEGER and random.random() < 0.4:
             x = slot.changed(x, _integers(space, slot, x))
         elif slot.type in (BOOL, STRING):
-            x = slot.changed(x, lambda _, slot=slot: space.drawn(slot, 1))
+            x = space.redrawn(x, slot)
     return x
 
 
@@ -102,7 +103,11 @@ def equalised(space: Space, x: Input, a: int, b: int, slack: Sequence[int]) -> I
         yield from _with_length(space, x, a, wanted)
         for slot in space.integers:
             if a in slot.values(x) and abs(wanted) < 2**63:
-                yield slot.changed(x, lambda e, wanted=wanted: wanted if e == a else e)
+                yield slot.changed(x, partial(_swapped, a, wanted))
+
+
+def _swapped(old: int, new: int, e: int) -> int:
+    return new if e == old else e
 
 
 def _with_length(space: Space, x: Input, old: int, new: int) -> Iterator[Input]:
@@ -149,7 +154,7 @@ def guessed(space: Space, x: Input, *, floats_only: bool) -> Input:
         return slot.changed(x, _integers(space, slot, x))
     if isinstance(slot.type, Tensor):
         return _reshaped(space, x, wild=False)
-    return slot.changed(x, lambda _: space.drawn(slot, 1))
+    return space.redrawn(x, slot)
 
 
 _FLOAT_GUESSES: list[Callable[[float], float]] = [
@@ -214,7 +219,11 @@ def simpler(space: Space, x: Input) -> Iterator[Input]:
         yield slot.changed(x, lambda e: float(np.sign(e)))
         yield slot.changed(x, lambda e: float(round(e / 2)) if abs(e) > 2 else e)
         for digits in 1, 2, 4:
-            yield slot.changed(x, lambda e, digits=digits: float(f"{e:.{digits}g}"))
+            yield slot.changed(x, partial(_rounded, digits))
+
+
+def _rounded(digits: int, e: float) -> float:
+    return float(f"{e:.{digits}g}")
 
 
 def _sliced(x: Input, axes: Sequence[Slot], part: slice) -> Input:

@@ -22,7 +22,7 @@ from ksc.backends.interpreter import Observer, OutOfSteps, interpret
 from ksc.backends.interpreter_arrays import laid_out
 from ksc.backends.kernel import Kernel, OverBudget
 from ksc.backends.leaves import Leaf, objects
-from ksc.lang.errors import Span
+from ksc.lang.errors import ExecutionError, Span
 from ksc.lang.ir import Function
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import Tensor, Type, is_flat

@@ -143,6 +143,9 @@ class Space:
     def drawn(self, slot: Slot, size: int) -> Any:
         return self._draw(slot.type, slot.path, size)
 
+    def redrawn(self, x: Input, slot: Slot) -> Input:
+        return slot.changed(x, lambda _: self.drawn(slot, 1))
+
     def _draw(self, t: Type, path: Path, size: int) -> Any:
         match t:
             case Tuple(members):
@@ -163,7 +166,7 @@ class Space:
 
     def resized(self, x: Input, axes: Sequence[Slot], length: int) -> Input:
         for axis in axes:
-            x = axis.changed(x, lambda rows, axis=axis: self.rows(axis, rows, length))
+            x = axis.changed(x, partial(self.rows, axis, length=length))
         return x
 
     def rows(self, axis: Slot, rows: list[Any], length: int) -> list[Any]:

@@ -104,7 +104,7 @@ class Examiner:
         if not self.modes(point.function):
             return True
         told = [self.confirmed(point, probe) for probe in _probes(point, rng)]
-        return any(told) and point.moving.any() and floats(point.y).size > 0
+        return any(told) and bool(point.moving.any()) and floats(point.y).size > 0
 
     def confirmed(self, point: Point, probe: Probe) -> bool:
         """A fault at one point alone, on the edge of a branch, is a kink that has been hidden.
@@ -262,8 +262,8 @@ class Examiner:
             own = np.array([owner is mode for owner in owners], bool)
             is_finite = np.isfinite(claims[own]).all()
             if found.wrong[own].any() and (is_finite or (found.wrong | found.right).all()):
-                expected, error = found.slope[own] * reach, found.error[own] * reach
-                raise self._wrong_slope(point, probe, mode, expected, error, errors.get(mode))
+                expected, doubt = found.slope[own] * reach, found.error[own] * reach
+                raise self._wrong_slope(point, probe, mode, expected, doubt, errors.get(mode))
         if modes[0].is_forward and not errors:
             self._check_identity(point, probe, terms, lambda: rounding()[1] * reach, reach)
         if (
@@ -353,7 +353,7 @@ def _probes(point: Point, rng: np.random.Generator) -> Sequence[Probe]:
 
 def _random(rng: np.random.Generator, count: int) -> Array:
     """Of either sign, and never so small as to test nothing."""
-    return rng.uniform(0.25, 1, count) * rng.choice([-1, 1], count)
+    return np.copysign(rng.uniform(0.25, 1, count), rng.normal(size=count))
 
 
 def _part(leaves: Leaves, allowed: Array, rng: np.random.Generator) -> Array:
