@@ -3,7 +3,6 @@
 import random
 from unittest import mock
 
-import pytest
 from hypothesis import HealthCheck, given, reject, settings
 
 from generator.programs import generate, programs

@@ -72,7 +72,8 @@ def _seen_as(t: Type, actual: Type, doc: Doc) -> Doc:
 
 def _with(directives: Sequence[ir.Directive], doc: Doc) -> Doc:
     for directive in reversed(directives):
-        doc = Form(["$with", quoted(str(directive)), doc], indent=2)
+        if directive.span:  # any other is a mark of the compiler's own, which it would not read
+            doc = Form(["$with", quoted(str(directive)), doc], indent=2)
     return doc
 
 

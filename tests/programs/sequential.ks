@@ -68,3 +68,8 @@
   (if (eq depth 0)
       v
       (map (lam (x : Float) (sin (sum (tree (mul x v) (sub depth 1))))) v)))
+
+; The stored derivatives of a checkpointed loop hold no mark of the compiler's own.
+; smooth: checkpointed([0.3, 0.7, 0.2])
+(def checkpointed Float (v : Vec Float)
+  ($with "checkpoint" (fold (lam (p : Tuple Float Float) (sin (add p))) 0.5 v)))
