@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ksc.backends import cache as disk
 from ksc.lang.errors import CompileError, CompilerBug
+from ksc.lang.limits import MAX_NESTING
 from ksc.lang.resources import CPP_RUNTIME
 
 # No -ffast-math: NaN and infinity propagate. The emitter vectorises, so the compiler need not try.
@@ -84,6 +85,7 @@ class Toolchain:
 
     def compile_flags(self, *, threads: bool, blas: bool) -> list[str]:
         wanted = {"-fopenmp": threads, "-DKS_BLAS": blas}
+        wanted[f"-fbracket-depth={4 * MAX_NESTING}"] = "__clang__" in _predefined(self)
         return [*self.flags, f"-I{CPP_RUNTIME}", *(flag for flag in wanted if wanted[flag])]
 
     def run(self, arguments: Sequence[str | Path], folder: Path) -> str:
