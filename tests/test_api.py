@@ -76,7 +76,7 @@ def test_structured_names(m):
 
 
 def test_signature_help_and_repr(native):
-    assert list(inspect.signature(native.scaled).parameters) == ["w", "k"]
+    assert str(inspect.signature(native.scaled)) == "(w: '(Vec Float)', k: 'Float') -> 'Float'"
     assert list(inspect.signature(ksc.hvp(native.scaled)).parameters) == ["w", "d_w", "k"]
     assert "scaled(w: (Vec Float), k: Float) -> Float" in pydoc.render_doc(native.scaled)
     assert repr(ksc.grad(native.cube)) == "<ksc.Function grad(cube)(x: Float) -> Float>"

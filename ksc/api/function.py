@@ -40,7 +40,7 @@ class Function:
         if len(self._overloads) > 1:
             return inspect.signature(lambda *args, **kwargs: None)
         [only] = self._overloads
-        return inspect.Signature(only.parameters, return_annotation=only.signature.result)
+        return inspect.Signature(only.parameters, return_annotation=str(only.signature.result))
 
     def __repr__(self) -> str:
         return f"<ksc.Function {self.__name__}{' | '.join(map(_describe, self._overloads))}>"

@@ -102,7 +102,8 @@ class Overload:
             name = name if name.isidentifier() else f"_{name}"
             while iskeyword(name) or name in found:
                 name += "_"
-            found[name] = Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, annotation=param.type)
+            kind = Parameter.POSITIONAL_OR_KEYWORD
+            found[name] = Parameter(name, kind, annotation=str(param.type))
         return list(found.values())
 
     def position(self, name: str) -> int:
