@@ -245,10 +245,9 @@ class _Check:
         return str(run.obstacle)
 
     def _examine(self, run: Run, seed: int) -> bool:
-        rng, examiner, wrt = np.random.default_rng(seed), self.examiner, self.plan.wrt
-        chosen = [
-            wrt is None or p.name in wrt for p in self.function.params for _ in leaves(p.type)
-        ]
+        rng, examiner, params = np.random.default_rng(seed), self.examiner, self.function.params
+        wrt = [param for param in params if param.name in (self.plan.wrt or ())] or params
+        chosen = [param in wrt for param in params for _ in leaves(param.type)]
         moving = np.repeat(chosen or [False], [floats([leaf]).size for leaf in run.x])
         point = Point(self.function, run.x, run.y, run.trace, moving)
         if not examiner.examine(point, rng):
