@@ -64,17 +64,23 @@ KS_INLINE auto at(Vector v, int lane) {
     return v[lane];
 }
 
+// The given lanes of two vectors, which are numbered as one.
+template <int... lane, class Vector>
+KS_INLINE Vector shuffle(Vector a, Vector b) {
+#ifdef __clang__
+    return __builtin_shufflevector(a, b, lane...);
+#else
+    return __builtin_shuffle(a, b, decltype(a < b){lane...});
+#endif
+}
+
 // The last `count` lanes of `earlier`, and then the first lanes of `later`.
 template <int count, int... lane>
 KS_INLINE Floats shift(Floats earlier, Floats later) {
     if constexpr (sizeof...(lane) < width)
         return shift<count, lane..., width - count + sizeof...(lane)>(earlier, later);
     else
-#ifdef __clang__
-        return __builtin_shufflevector(earlier, later, lane...);
-#else
-        return __builtin_shuffle(earlier, later, Mask{lane...});
-#endif
+        return shuffle<lane...>(earlier, later);
 }
 
 // Comparison and logic

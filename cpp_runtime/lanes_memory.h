@@ -170,4 +170,44 @@ KS_INLINE void accumulate(S* data, Lanes<S> v, Masked... mask) {
     store(data, load(data, mask...) + v, mask...);
 }
 
+// Rows, one for each lane.
+
+// Swaps the blocks on either side of the diagonal of two rows of a matrix.
+template <int block, class Vector, int... lane>
+KS_INLINE void swap_blocks(Vector& upper, Vector& lower) {
+    if constexpr (sizeof...(lane) < width) {
+        swap_blocks<block, Vector, lane..., sizeof...(lane)>(upper, lower);
+    } else {
+        Vector top = shuffle<(lane & block ? width + lane - block : lane)...>(upper, lower);
+        lower = shuffle<(lane & block ? width + lane : lane + block)...>(upper, lower);
+        upper = top;
+    }
+}
+
+template <int block = 1, class Vector>
+KS_INLINE void transpose(Vector* rows) {
+    if constexpr (block < width) {
+        for_lanes([&](int k) { if (!(k & block)) swap_blocks<block>(rows[k], rows[k + block]); });
+        transpose<2 * block>(rows);
+    }
+}
+
+// Lane k of `count` vectors, which lie `step` apart, goes to the row at `k * stride`.
+template <class S>
+[[gnu::noinline]] void store_rows(S* data, Integer stride, const Lanes<S>* vectors, Integer step,
+                                  Integer count, Mask mask) {
+    const unsigned active = bits(mask);
+    for (Integer start = 0; start < count; start += width) {
+        Lanes<S> rows[width];
+        for_lanes([&](int k) { rows[k] = vectors[min(start + k, count - 1) * step]; });
+        transpose(rows);
+        const Mask columns = first_lanes(count - start);
+        for_lanes([&](int k) {
+            if (!(active >> k & 1)) return;
+            __builtin_prefetch(data + (k + 4 * width) * stride + start, 1);
+            store(data + k * stride + start, rows[k], columns);
+        });
+    }
+}
+
 }  // namespace ks

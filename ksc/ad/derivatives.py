@@ -85,7 +85,7 @@ class Derivatives:
         self, of: Function, suffix: str, params: Sequence[Type], results: Sequence[Type]
     ) -> Function:
         function = helper(f"{of.name.base.name}${suffix}", params, results)
-        function.span = of.span
+        function.span, function.made_from = of.span, of
         self._orders[function] = self._orders.get(of, 0) + 1
         if self._orders[function] > MAX_ORDER:
             raise _too_deep(of)

@@ -6,15 +6,18 @@ from collections.abc import Callable, Sequence
 
 from ksc.ad.derivatives import Derivatives, run_forward
 from ksc.ad.forward import Mask
-from ksc.lang.ir import ZERO, Atom, Body, Sum, integer
+from ksc.lang.ir import ZERO, Atom, Block, Body, Directive, Sum, Var, integer, reads
 from ksc.lang.types import FLOAT, INTEGER, UNIT, Tensor, depth, is_flat, rank_of, scalar_of
 from ksc.opt.builder import Atoms
+from ksc.opt.dead import prune
+from ksc.opt.inline import callees
 from ksc.opt.scalar_rules import ONE
-from ksc.opt.simplify import Simplifier
+from ksc.opt.simplify import Env, Simplifier
 
 Path = tuple[Atom, ...]  # the indices of one scalar of a leaf
 
 _REVERSE_COST = 2  # of a sweep, as a multiple of a forward one
+_APART = Directive("apart", None, None)  # loops whose directives differ are not fused
 
 
 def jacobian(
@@ -45,14 +48,10 @@ def jacobian(
     def by_columns() -> list[Atom]:
         def columns(k: int) -> Atoms:
             dual = derivatives.forward(body, tuple(n == k for n in range(len(mask))))
+            return _columns(b, dual, args, args[k], [results[j] for j in outputs])
 
-            def column(path: Path) -> Atoms:
-                return b.inline(dual, [*args, _seed(b, args[k], path)])[len(results) :]
-
-            return _over(b, args[k], column)
-
-        found = {k: dict(zip(outputs, columns(k), strict=True)) for k in inputs}
-        return [_transposed(b, found[k][j], args[k], results[j]) for j in outputs for k in inputs]
+        found = [columns(k) for k in inputs]
+        return [blocks[n] for n in range(len(outputs)) for blocks in found]
 
     rows, columns = (
         _count(b, atoms) for atoms in ([results[j] for j in outputs], [args[k] for k in inputs])
@@ -113,11 +112,63 @@ def _seed(b: Simplifier, like: Atom, path: Path | None) -> Atom:
     return _over(b, like, element)[0]
 
 
-def _transposed(b: Simplifier, columns: Atom, argument: Atom, result: Atom) -> Atom:
-    def gradient(row: Path) -> Atoms:
-        return _over(b, argument, lambda column: [_at(b, columns, (*column, *row))])
+def _columns(
+    b: Simplifier, dual: Body, args: Sequence[Atom], argument: Atom, results: Sequence[Atom]
+) -> Atoms:
+    """Each sweep adds its tangents to their column, so sweeps in lanes write side by side.
 
-    return _over(b, result, gradient)[0]
+    Calls cannot run in lanes. The part of the sweeps that has them is a loop of its own.
+    """
+    *params, direction = dual.params
+    tangents = dual.block.results[-len(results) :]
+    fixed, early, late = _phases(prune(Block(dual.block.bindings, tangents), b.facts), direction)
+    env: Env = dict(zip(params, args, strict=True))
+    b.copy(fixed, env)
+    handed = _over(b, argument, lambda at: b.copy(early, env | {direction: _seed(b, argument, at)}))
+    zeros = [b.zero_like(_over(b, y, lambda _: [b.zero_like(argument)])[0]) for y in results]
+
+    def sweep(column: Path) -> Sequence[Atom]:
+        given = {v: _at(b, a, column) for v, a in zip(early.results, handed, strict=True)}
+        seed = {direction: _seed(b, argument, column)}
+        found = b.copy(late, env | seed | {v: a for v, a in given.items() if isinstance(v, Var)})
+        return [in_column(*pair, column) for pair in zip(results, found, strict=True)]
+
+    def in_column(result: Atom, tangent: Atom, column: Path) -> Atom:
+        return _over(b, result, lambda row: [_onehot(b, argument, column, _at(b, tangent, row))])[0]
+
+    def summed(shape: Atom, path: Path) -> Sequence[Atom]:
+        if not isinstance(shape.type, Tensor):
+            return sweep(path)
+        slots = [Sum(zero) for zero in zeros]
+        return b.loop(
+            b.size(shape), slots, lambda i: summed(_row_shape(b, shape, i), (*path, i)), (_APART,)
+        )
+
+    return tuple(summed(b.zero_like(argument), ()))
+
+
+def _phases(block: Block, direction: Var) -> tuple[Block, Block, Block]:
+    """What all sweeps share; a sweep up to its last call, giving what the rest needs; the rest."""
+    moving: set[Atom] = {direction}
+    fixed, swept = [], []
+    for binding in block.bindings:
+        if moving.isdisjoint(reads(binding.op)):
+            fixed.append(binding)
+        else:
+            swept.append(binding)
+            moving.update(binding.outs)
+    cut = max((k + 1 for k, each in enumerate(swept) if callees(Block((each,), ()))), default=0)
+    late = Block(tuple(swept[cut:]), block.results)
+    handed = tuple(out for binding in swept[:cut] for out in binding.outs if out in late.free)
+    return Block(tuple(fixed), ()), Block(tuple(swept[:cut]), handed), late
+
+
+def _onehot(b: Simplifier, like: Atom, path: Path, value: Atom) -> Atom:
+    if not path:
+        return value
+    shape = b.zero_like(like)
+    row = _onehot(b, _row_shape(b, shape, path[0]), path[1:], value)
+    return b.prim("$onehot", shape, path[0], row)
 
 
 def _count(b: Simplifier, arrays: Sequence[Atom]) -> Atom:

@@ -232,6 +232,12 @@ class Function:
     define: Callable[[], Body] | None = None
     primitive: str | None = None
     directive: Directive | None = None
+    made_from: Function | None = None  # of a helper
+
+    @property
+    def written_name(self) -> str:
+        """The name by which the user knows it."""
+        return self.made_from.written_name if self.made_from else self.name.base.name
 
     @cached_property
     def body(self) -> Body | None:

@@ -14,12 +14,14 @@ from ksc.lang.ir import FALSE, TRUE, Const
 from ksc.lang.types import INTEGER
 from ksc.loops.affine import ZERO, Affine, Reg, is_tame
 from ksc.loops.ir import (
+    Alloc,
     For,
     If,
     Let,
     Operand,
     Statement,
     Statements,
+    cloned,
     inputs,
     substituted,
     walk,
@@ -49,18 +51,17 @@ class _Inside:
     above: int
 
 
-def split_interiors(statements: Statements) -> Statements:
+def split_interiors(statements: Statements, sizes: dict[Reg, Affine]) -> Statements:
     done: list[Statement] = []
     for statement in statements:
-        if isinstance(statement, For) and (parts := _split(statement)):
-            *edges, interior = parts
-            done += [*edges, with_nested(interior, split_interiors)]
-        else:
-            done.append(with_nested(statement, split_interiors))
+        if isinstance(statement, For) and (parts := _split(statement, sizes)):
+            *edges, statement = parts
+            done += edges
+        done.append(with_nested(statement, lambda inner: split_interiors(inner, sizes)))
     return tuple(done)
 
 
-def _split(loop: For) -> list[Statement]:
+def _split(loop: For, sizes: dict[Reg, Affine]) -> list[Statement]:
     """The edges, and last the interior; or nothing if the loop does nothing at its boundary."""
     stop, body = loop.stop, list(walk(loop.body))
     if not isinstance(stop, Affine) or loop.obstacle or loop.keeps_heap:
@@ -68,6 +69,8 @@ def _split(loop: For) -> list[Statement]:
     lets = [each for each in body if isinstance(each, Let)]
     found = {let.reg: it for let in lets if let.reg and (it := _inside(let, loop.index, stop))}
     if not found or (stop.constant or _WIDE) < _WIDE or len(body) > _LARGEST_BODY:
+        return []
+    if any(isinstance(statement, Alloc) for statement in body):  # then it is no stencil
         return []
     below = max(0, *(inside.below for inside in found.values()))
     above = max(0, *(inside.above for inside in found.values()))
@@ -81,7 +84,7 @@ def _split(loop: For) -> list[Statement]:
     interior = _decided(loop.body, known, {})
     return [
         Let(gap, "max", "ks::max({0}, {1})", (stop - below - above, ZERO), simd=True),
-        *([edges] if below or above else []),
+        *([cloned(edges, sizes)] if below or above else []),
         replace(loop, start=Affine.of(below), stop=stop - above, body=interior),
     ]
 
@@ -125,7 +128,7 @@ def _decided(
     """Fold in what is known. The `indices` that hang on it are composed into the affine maps."""
     done: list[Statement] = []
     for statement in statements:
-        match statement := substituted(statement, indices):
+        match statement := substituted(statement, indices, {}) if indices else statement:
             case Let(Reg() as reg) if value := known.get(reg) or _folded(statement, known):
                 done.append(Let(reg, "copy", "{0}", (value,), cost=0, simd=True))
                 if value in (TRUE, FALSE):

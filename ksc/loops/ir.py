@@ -12,9 +12,9 @@ used, so that an affine map means the same wherever it is moved.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ksc.lang.errors import Span
 from ksc.lang.ir import Const, Directive, Function
@@ -199,7 +199,7 @@ class Invoke:
         why = "is written in C++"
         if isinstance(self.callee, Procedure):
             why = "is recursive" if self.callee.recurses else "is too large to inline"
-        return f"it calls `{self.function.name.base.name}`, which {why}"
+        return f"it calls `{self.function.written_name}`, which {why}"
 
 
 Statement: TypeAlias = (
@@ -288,40 +288,33 @@ def inputs(statement: Statement) -> list[Operand]:
     return [statement.start, statement.stop, *statement.threads.work, *sizes]
 
 
-def substituted(statement: Statement, mapping: Mapping[Reg, Affine]) -> Statement:
-    """Compose a statement's own affine maps with others."""
+def substituted(
+    statement: Statement, maps: Mapping[Reg, Affine], regs: Mapping[Reg, Reg]
+) -> Statement:
+    """Compose all its affine maps with others, and rename the registers outside of those."""
 
-    def affine(value: Affine) -> Affine:
-        return value.substitute(mapping)
+    def visit(part: Any) -> Any:
+        match part:
+            case Affine():
+                return part.substitute(maps)
+            case Reg():
+                return regs.get(part, part)
+            case tuple():
+                return tuple(map(visit, part))
+        if not isinstance(part, Statement):
+            return part
+        return replace(part, **{f.name: visit(getattr(part, f.name)) for f in fields(part)})
 
-    def operand(value: Operand) -> Operand:
-        return affine(value) if isinstance(value, Affine) else value
+    changed: Statement = visit(statement)
+    return changed
 
-    match statement:
-        case Let() | Invoke():
-            return replace(statement, args=tuple(map(operand, statement.args)))
-        case Declare(reg, Affine() as init):
-            return Declare(reg, affine(init))
-        case Assign(_, value):
-            return replace(statement, value=operand(value))
-        case Alloc(_, extents):
-            return replace(statement, extents=tuple(map(affine, extents)))
-        case Load(_, _, index):
-            return replace(statement, index=affine(index))
-        case Store(_, index, value, _, path):
-            return replace(
-                statement, index=affine(index), value=operand(value), path=tuple(map(affine, path))
-            )
-        case Check(_, args, _, sweeps):
-            swept = tuple((affine(step), affine(count)) for step, count in sweeps)
-            return replace(statement, args=tuple(map(operand, args)), sweeps=swept)
-        case For(_, start, stop):
-            return replace(
-                statement,
-                start=affine(start),
-                stop=affine(stop) if isinstance(stop, Affine) else stop,
-            )
-    return statement
+
+def cloned(statement: Statement, sizes: dict[Reg, Affine]) -> Statement:
+    """A copy that defines registers of its own. Its buffers are added to `sizes`."""
+    regs = {reg: replace(reg) for each in walk((statement,)) for reg in defined(each)}
+    maps = {old: Affine.of(new) for old, new in regs.items()}
+    sizes.update({new: sizes[old].substitute(maps) for old, new in regs.items() if old in sizes})
+    return substituted(statement, maps, regs)
 
 
 def regs_of(operands: Sequence[Operand]) -> set[Reg]:

@@ -14,6 +14,7 @@ from ksc.loops.affine import Affine, Reg
 from ksc.loops.bounds import remove_checks
 from ksc.loops.interior import EDGE, split_interiors
 from ksc.loops.ir import (
+    Assign,
     For,
     If,
     Let,
@@ -39,6 +40,7 @@ from ksc.opt.facts import Facts
 
 _MINOR = 0.03  # a loop with less than this share of the work gets the smallest code
 _JAMMED_SIZE = 1200  # the most statements that jamming may make of one loop
+_JAMMED_SUMS = 6  # four vectors for each of more would not fit in registers
 _SHORT = 4  # the longest inner loops for which a nest has a second version
 
 
@@ -61,14 +63,15 @@ def schedule(
     apply("lowering", drop_unread(procedure.body))
     yield ()
     if "bounds" in passes:
-        apply("interiors", split_interiors(procedure.body))
+        apply("interiors", split_interiors(procedure.body, procedure.sizes))
         apply("bounds", remove_checks(procedure.body))
     apply("tiling", tile_marked_loops(drop_unread(procedure.body), facts))
     if "bounds" in passes:
         apply("registers", promote(reuse_buffers(procedure.body)))
         yield ("bounds",)
     scheduler = _Scheduler(procedure, passes, target)
-    apply("scheduling", drop_unread(scheduler.block(procedure.body, _Place())))
+    whole = _Place(cost.scalar_cost(procedure.body))
+    apply("scheduling", drop_unread(scheduler.block(procedure.body, whole)))
     for loop, decisions in scheduler.decisions.items():
         facts.remark(loop.span, f"a loop: {'; '.join(decisions)}")
     yield tuple(name for name in ("vectorize", "parallel") if name in passes)
@@ -82,6 +85,7 @@ class _Lanes:
 
 @dataclass(frozen=True, slots=True)
 class _Place:
+    total: float  # the cost of the procedure, were it to come this way
     runs: float = 1  # how often it is expected to be reached
     has_threads: bool = True  # to spare
     is_nested: bool = False
@@ -121,7 +125,6 @@ class _Scheduler:
         self.lanes = cache(self._lanes)
         self.decisions: dict[For, list[str]] = {}
         self.costs = _Costs(self, cost.data_dependent_counts(procedure.body))
-        self.total = cost.scalar_cost(procedure.body)
 
     def _lanes(self, loop: For) -> _Lanes | str:
         """The loop as a vectorised one, or why it cannot be."""
@@ -143,14 +146,24 @@ class _Scheduler:
             if isinstance(statement, For):
                 done += self._loop(statement, place)
             else:
-                done.append(with_nested(statement, lambda inner: self.block(inner, place)))
+                done.append(self._branches(statement, place))
         return tuple(done)
+
+    def _branches(self, statement: Statement, place: _Place) -> Statement:
+        """An arm's loops are not minor merely because the other arm's are dear."""
+
+        def arm(body: Statements) -> Statements:
+            saved = place.runs * (cost.scalar_cost((statement,)) - cost.scalar_cost(body))
+            return self.block(body, replace(place, total=place.total - saved))
+
+        return with_nested(statement, arm)
 
     def _loop(self, loop: For, place: _Place) -> list[Statement]:
         width = self.target.width
-        is_minor = place.runs * cost.scalar_cost((loop,)) < _MINOR * self.total
+        share = place.runs * cost.scalar_cost((loop,))
+        is_minor = share < _MINOR * place.total and not loop.directives
         lanes = self._choose_lanes(loop)
-        jam = self._jam(lanes.loop) if lanes and (not is_minor or loop.directive("unroll")) else 0
+        jam = self._jam(lanes.loop) if lanes and not is_minor else 0
         if lanes:
             jammed = f", {jam} vectors jammed" if jam > 1 else ""
             self._remark(loop, f"vectorised: {width} lanes{jammed}")
@@ -170,7 +183,8 @@ class _Scheduler:
         if lanes:
             code = on_lanes(lanes, jam)
         else:
-            inside = _Place(place.runs * cost.trips(loop), place.has_threads and not threads, True)
+            spare = place.has_threads and not threads
+            inside = _Place(place.total, place.runs * cost.trips(loop), spare, is_nested=True)
             code = [replace(loop, start=start, stop=stop, body=self.block(loop.body, inside))]
             if not is_minor and (version := self._for_short_rows(loop)):
                 test, lanes = version
@@ -249,7 +263,10 @@ class _Scheduler:
             return 0
         if is_innermost(loop):
             return 4 if size <= 12 else 2 if size <= 40 else 1 if size <= 200 else 0
-        return next((jam for jam in (4, 2) if jam * size <= _JAMMED_SIZE), 0)
+        innermost = (s for s in walk(loop.body) if isinstance(s, For) and is_innermost(s))
+        sums = max(len({s.reg for s in walk(i.body) if isinstance(s, Assign)}) for i in innermost)
+        most = 4 if sums <= _JAMMED_SUMS else 2
+        return next((jam for jam in (most, 2) if jam * size <= _JAMMED_SIZE), 0)
 
     def _remark(self, loop: For, decision: str) -> None:
         if loop.obstacle != EDGE:

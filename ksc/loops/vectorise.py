@@ -17,7 +17,7 @@ from dataclasses import replace
 from ksc.lang.ir import ZERO as ZERO_OF
 from ksc.lang.ir import Const
 from ksc.lang.types import BOOL, FLOAT, INTEGER, Type
-from ksc.loops.affine import ZERO, Affine, Reg
+from ksc.loops.affine import ONE, ZERO, Affine, Reg
 from ksc.loops.ir import (
     Alloc,
     Assign,
@@ -55,8 +55,8 @@ def vectorise(loop: For, variation: Variation, width: int, jam: int) -> list[Sta
     if jam:
         # A nest waits on its inner loops, so several vectors take little longer than one. Masks
         # cost it little, too, if the machine has them.
-        masked = not is_innermost(loop) and jam > 2 and width >= 4
-        slack, step = ((jam - 2) * width - 1) * masked, jam * width
+        masked = not is_innermost(loop) and jam > 1 and width >= 4
+        slack, step = ((jam - jam // 2) * width - 1) * masked, jam * width
         code = f"ks::min({{0}}, (ks::max({{0}}, 0l) + {slack}) / {step} * {step})"
         whole = Reg("whole", INTEGER)
         middle = loop.start + Affine.of(whole)
@@ -218,6 +218,8 @@ class _Widener:
                     self._store(statement, masks)
                 case Check() if varies:
                     self._check(statement, masks)
+                case For() if self._stored_as_rows(statement, masks):
+                    pass
                 case For(body=body):
                     self.out.append(replace(statement, body=self._nested(body, masks)))
                 case If(condition) if varies:
@@ -315,6 +317,29 @@ class _Widener:
                     value = self._select(mask, value, old, leaf)
             accumulate = store.accumulate and lanes is not None
             self.out.append(Store(target, index, value, accumulate, store.path, lanes))
+
+    def _stored_as_rows(self, loop: For, masks: Masks) -> bool:
+        """for k: out[i, k] = local[k]   =>   transpose the vectors, and store whole rows"""
+        match loop.body:
+            case (Load(x, source, here), Store(target, there, value, False)) if value == operand_of(
+                x
+            ):
+                stride, count = self.variation.stride(there), loop.count
+            case _:
+                return False
+        is_copy = here.stride(loop.index) == there.stride(loop.index) == ONE
+        is_wide = source in self.variation.regs and not self.variation.varies(here)
+        is_shared = target not in self.variation.local and target.type is not BOOL
+        if not (is_copy and is_wide and is_shared and stride and count):
+            return False
+        here, there = (index.substitute({loop.index: loop.start}) for index in (here, there))
+        code = f"ks::store_rows({{0}} + {{1}}, {{2}}, {{3}} + {{4}}, {self.jam}, {{5}}, {{6}})"
+        for copy, mask in enumerate(masks):
+            rows = target, self._shifted(there, copy), stride
+            vectors = self._of(source)[0], here * self.jam + copy, count
+            active = mask or self._splat(Const(True, BOOL))
+            self.out.append(Let(None, "store rows", code, (*rows, *vectors, active), pure=False))
+        return True
 
     def _check(self, check: Check, masks: Masks) -> None:
         """Check each active lane. The emitter tests all lanes at once where it can."""

@@ -176,7 +176,7 @@ class Optimiser:
                 hint, function.arg_leaves, function.result_leaves
             )
             twin.define = self._silent_definition(function)
-            twin.span, twin.directive = function.span, function.directive
+            twin.span, twin.directive, twin.made_from = function.span, function.directive, function
             self.facts.declare_silent(twin, rules_from=function)
         return self._silent[function]
 
