@@ -95,7 +95,8 @@ def test_a_zero_cotangent_stays_zero_in_a_product():
 
 def test_a_shared_reciprocal_that_overflows_is_not_used():
     text = """(def f Float ((v : Tuple Float Float Float) (x : Float))
-                (let ((a b c) v) (mul 1e-20 (add (div a x) (sub (mul 2.0 (div b x)) (div c x))))))"""
+                (let ((a b c) v)
+                  (mul 1e-20 (add (div a x) (sub (mul 2.0 (div b x)) (div c x))))))"""
     gradient = ksc.grad(ksc.loads(text).f)
     for x in 4.0, 1e-310:
         assert gradient((0.0, 0.0, 0.0), x) == pytest.approx((1e-20 / x, 2e-20 / x, -1e-20 / x))

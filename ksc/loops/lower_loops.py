@@ -210,7 +210,9 @@ class _State(_Slot):
         self.memory.clear(first)
 
     def _state(self, step: Affine) -> Flat:
-        if not self.tape and step.constant is None:
+        if not self.tape and step.constant is not None:
+            step = Affine.of(step.constant % 2)
+        elif not self.tape:
             parity = Reg("parity", INTEGER, is_size=True)
             self.memory.emit(Let(parity, "bit_and", "{0} & {1}", (step, Affine.of(1)), simd=True))
             step = Affine.of(parity)
