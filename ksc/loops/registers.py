@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
 
 from ksc.lang.ir import ZERO as ZERO_OF
@@ -16,7 +15,6 @@ from ksc.loops.ir import (
     If,
     Let,
     Load,
-    Operand,
     Statement,
     Statements,
     Store,
@@ -26,8 +24,7 @@ from ksc.loops.ir import (
     walk,
     with_nested,
 )
-
-_SHARERS = 3  # how many derivatives must be divided by one number for its reciprocal to pay
+from ksc.loops.reciprocals import share_reciprocals
 
 
 def promote(statements: Statements) -> Statements:
@@ -36,26 +33,7 @@ def promote(statements: Statements) -> Statements:
     for statement in statements:
         statement = with_nested(statement, promote)
         done += _promoted(statement) if isinstance(statement, For) else [statement]
-    return _merge_sums(_share_reciprocals(done))
-
-
-def _share_reciprocals(statements: list[Statement]) -> list[Statement]:
-    """$over a x; $over b x; $over c x    =>    r = 1 / x; a * r; b * r; c * r"""
-    divisions = {s: s.args[1] for s in statements if isinstance(s, Let) and s.name == "$over"}
-    counts = Counter(divisions.values())
-    reciprocals: dict[Operand, Reg] = {}
-    done: list[Statement] = []
-    for statement in statements:
-        if isinstance(statement, Let) and counts[x := divisions.get(statement, ZERO)] >= _SHARERS:
-            if x not in reciprocals:
-                reciprocals[x] = Reg("reciprocal", FLOAT)
-                done.append(
-                    replace(statement, reg=reciprocals[x], name="1 /", code="1 / {0}", args=(x,))
-                )
-            code, args = "ks::over_by({0}, {1}, {2})", (*statement.args, reciprocals[x])
-            statement = replace(statement, code=code, args=args, cost=1)
-        done.append(statement)
-    return done
+    return _merge_sums(share_reciprocals(done))
 
 
 def _merge_sums(statements: list[Statement]) -> Statements:
