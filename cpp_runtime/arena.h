@@ -53,11 +53,12 @@ struct Arena {
     Integer allowance;  // the most that `capacity` may grow to
     Integer allocated;  // by this call, released or not
 
-    // Aligned to 16 bytes, and to a cache line if it fills one.
+    // Aligned to 16 bytes, and to a cache line if it holds vectors or fills several.
     template <class T>
     T* alloc(Integer n, Site site) {
         Integer bytes = (bytes_of<T>(n, site) + 15) & -16l;
-        char* start = bytes >= 64 ? (char*)((Address(cursor) + 63) & -64ul) : cursor;
+        const bool by_line = alignof(T) > 16 || bytes >= 256;
+        char* start = by_line ? (char*)((Address(cursor) + 63) & -64ul) : cursor;
         if (KS_UNLIKELY(bytes > end - start)) start = advance(bytes, site);
         cursor = start + bytes;
         allocated += bytes;

@@ -7,6 +7,7 @@ from ksc.opt.contract import find_contractions
 from ksc.opt.fuse import fuse
 from ksc.opt.hoist import hoist
 from ksc.opt.optimiser import Job
+from ksc.opt.peel import peel
 from ksc.opt.pipeline import PASSES, Named, Pass, parse
 from ksc.opt.simplify import simplify
 from ksc.opt.steady import find_steady_states
@@ -26,6 +27,11 @@ def _census(body: Body) -> list[object]:
     ]
 
 
+def _peel(body: Body, job: Job, _: str) -> Body:
+    """Before differentiation, it would only add to the tape."""
+    return peel(job.owner, body, job.facts) if job.final and job.owner else body
+
+
 for _pass in (
     Pass("inline", lambda body, job, _: job.inline(body), "put functions in place of their calls"),
     Pass("simplify", _simplify, "fold constants, share equal work and drop unused work"),
@@ -41,6 +47,7 @@ for _pass in (
         lambda body, job, _: find_contractions(body, job.facts),
         "recognise matrix products",
     ),
+    Pass("peel", _peel, "inline the base cases of a recursion"),
     Pass(
         "replace",
         lambda body, job, kind: job.replace(body, kind),
@@ -55,7 +62,7 @@ for _pass in (
     PASSES.add(_pass.name, _pass)
 
 for _name, _text in {
-    "loops": "inline,fix(steady,fix(hoist,contract,fuse),simplify),bounds,vectorize,parallel",
+    "loops": "inline,fix(steady,fix(hoist,contract,fuse),simplify),peel,bounds,vectorize,parallel",
     "default": "loops,replace:blas",
 }.items():
     PASSES.add(_name, Named(_name, parse(_text)))
