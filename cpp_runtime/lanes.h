@@ -202,36 +202,38 @@ KS_INLINE Floats flush(Floats d) {
     return abs(d) < Float(is_double ? __DBL_MIN__ : __FLT_MIN__) ? Floats() : d;
 }
 
-// Combines the lanes of a vector, by halves.
-template <class S, int count, class F>
-KS_INLINE S across(const void* lanes, F combine) {
-    if constexpr (count == 2) {
-        S pair[2];
-        __builtin_memcpy(pair, lanes, sizeof pair);
-        return combine(pair[0], pair[1]);
+// Some consecutive lanes. Copying their bytes would send them through memory.
+template <int start, int count, int... lane, class Vector>
+KS_INLINE auto part(Vector v) {
+    if constexpr (sizeof...(lane) < count) {
+        return part<start, count, lane..., start + sizeof...(lane)>(v);
     } else {
-        typedef S Half __attribute__((vector_size(count / 2 * sizeof(S))));
-        Half low, high;
-        __builtin_memcpy(&low, lanes, sizeof low);
-        __builtin_memcpy(&high, (const char*)lanes + sizeof low, sizeof high);
-        Half combined = combine(low, high);
-        return across<S, count / 2>(&combined, combine);
+        typedef decltype(at(v, 0)) Part __attribute__((vector_size(count * sizeof v[0])));
+        return Part{v[lane]...};
     }
+}
+
+// Combines the lanes of a vector, by halves.
+template <class Vector, class F>
+KS_INLINE auto across(Vector v, F combine) {
+    constexpr int half = sizeof v / sizeof v[0] / 2;
+    if constexpr (half == 1)
+        return combine(at(v, 0), at(v, 1));
+    else
+        return across(combine(part<0, half>(v), part<half, half>(v)), combine);
 }
 
 template <class Vector>
 KS_INLINE auto add_across(Vector v) {
-    return across<decltype(at(v, 0)), width>(&v, [](auto a, auto b) { return a + b; });
+    return across(v, [](auto a, auto b) { return a + b; });
 }
 template <class Vector>
 KS_INLINE auto max_across(Vector v) {
-    auto larger = [](auto a, auto b) { return b != b ? b : b > a ? b : a; };
-    return across<decltype(at(v, 0)), width>(&v, larger);
+    return across(v, [](auto a, auto b) { return b != b ? b : b > a ? b : a; });
 }
 template <class Vector>
 KS_INLINE auto min_across(Vector v) {
-    auto smaller = [](auto a, auto b) { return b != b ? b : b < a ? b : a; };
-    return across<decltype(at(v, 0)), width>(&v, smaller);
+    return across(v, [](auto a, auto b) { return b != b ? b : b < a ? b : a; });
 }
 
 }  // namespace ks
