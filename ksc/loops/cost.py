@@ -20,6 +20,8 @@ from ksc.loops.ir import (
     Store,
     defined,
     inputs,
+    is_innermost,
+    nested,
     regs_of,
     walk,
 )
@@ -131,3 +133,25 @@ def vectorised_cost(loop: For, variation: Variation, width: int, guesses: Guesse
     vectors = -(-trips(loop, guesses) // width)
     each = ROUND + vector_cost(loop.body, variation, width, guesses)
     return vectors * each + _VECTOR_START + _LAST_SUM * len(sums)
+
+
+def gathering(statements: Statements, variation: Variation, width: int, guesses: Guesses) -> float:
+    """The share of a vector's cost that goes on one lane after another."""
+    whole, rest = (vector_cost(statements, variation, n, guesses) for n in (width, 0))
+    return 1 - rest / whole if whole else 0
+
+
+def inner_arithmetic(loop: For, variation: Variation, width: int, guesses: Guesses) -> float:
+    """The share of a vector's cost that goes on innermost loops, but for those that only gather."""
+
+    def within(statements: Statements) -> float:
+        total = 0.0
+        for each in statements:
+            if not (isinstance(each, For) and is_innermost(each)):
+                runs = trips(each, guesses) if isinstance(each, For) else 1
+                total += runs * sum(map(within, nested(each)))
+            elif gathering((each,), variation, width, guesses) < 0.5:
+                total += vector_cost((each,), variation, width, guesses)
+        return total
+
+    return within(loop.body) / vector_cost(loop.body, variation, width, guesses)

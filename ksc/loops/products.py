@@ -14,9 +14,9 @@ from ksc.loops.affine import Reg
 from ksc.loops.ir import For, Let, Load, Operand, Statements, changing, walk
 
 
-def strong_products(body: Statements) -> dict[Operand, Let]:
-    """The statements `r = $scale d x`, by their results."""
-    lets = (each for each in walk(body) if isinstance(each, Let) and each.name == "$scale")
+def lets_named(name: str, body: Statements) -> dict[Operand, Let]:
+    """The statements of one operation, by their results."""
+    lets = (each for each in walk(body) if isinstance(each, Let) and each.name == name)
     return {let.reg: let for let in lets if let.reg}
 
 
@@ -25,6 +25,7 @@ def reused_derivatives(body: Statements) -> set[Reg]:
     found: set[Operand] = set()
     for loop in walk(body):
         if isinstance(loop, For):
-            found |= {let.args[0] for let in strong_products(loop.body).values()} - changing(loop)
+            products = lets_named("$scale", loop.body).values()
+            found |= {let.args[0] for let in products} - changing(loop)
     made = (each.reg for each in walk(body) if isinstance(each, Let | Load))
     return {reg for reg in made if reg and reg in found}

@@ -41,6 +41,7 @@ from ksc.opt.facts import Facts
 _MINOR = 0.03  # a loop with less than this share of the work gets the smallest code
 _JAMMED_SIZE = 1200  # the most statements that jamming may make of one loop
 _JAMMED_SUMS = 6  # four vectors for each of more would not fit in registers
+_WORTH_JAMMING = 0.25  # a share of a loop's cost. More vectors hide latency, but not gathers
 _SHORT = 4  # the longest inner loops for which a nest has a second version
 
 
@@ -163,7 +164,7 @@ class _Scheduler:
         share = place.runs * cost.scalar_cost((loop,))
         is_minor = share < _MINOR * place.total and not loop.directives
         lanes = self._choose_lanes(loop)
-        jam = self._jam(lanes.loop) if lanes and not is_minor else 0
+        jam = self._jam(lanes) if lanes and not is_minor else 0
         if lanes:
             jammed = f", {jam} vectors jammed" if jam > 1 else ""
             self._remark(loop, f"vectorised: {width} lanes{jammed}")
@@ -178,7 +179,7 @@ class _Scheduler:
 
         def on_lanes(lanes: _Lanes, jam: int) -> list[Statement]:
             ranged = replace(lanes.loop, start=start, stop=stop)
-            return vectorise(ranged, lanes.variation, width, jam)
+            return vectorise(ranged, width, jam)
 
         if lanes:
             code = on_lanes(lanes, jam)
@@ -254,15 +255,20 @@ class _Scheduler:
         self._remark(loop, f"threaded{private}")
         return replace(plan, work=(Affine.of(2**60),)) if demanded else plan
 
-    def _jam(self, loop: For) -> int:
+    def _jam(self, lanes: _Lanes) -> int:
+        loop = lanes.loop
         if (unroll := loop.directive("unroll")) and unroll.amount:
             return unroll.amount
         size = sum(1 for _ in walk(loop.body))
         count = loop.count.constant if loop.count else None
         if count is not None and count < 2 * self.target.width:
             return 0
+        model = lanes.variation, self.target.width, self.costs.guesses
         if is_innermost(loop):
-            return 4 if size <= 12 else 2 if size <= 40 else 1 if size <= 200 else 0
+            most = 1 if cost.gathering(loop.body, *model) > _WORTH_JAMMING else 4
+            return min(most, 4 if size <= 12 else 2 if size <= 40 else 1 if size <= 200 else 0)
+        if cost.inner_arithmetic(loop, *model) < _WORTH_JAMMING:
+            return 0
         innermost = (s for s in walk(loop.body) if isinstance(s, For) and is_innermost(s))
         sums = max(len({s.reg for s in walk(i.body) if isinstance(s, Assign)}) for i in innermost)
         most = 4 if sums <= _JAMMED_SUMS else 2

@@ -39,19 +39,20 @@ from ksc.loops.ir import (
     walk,
 )
 from ksc.loops.memory import constant, scalar_type
-from ksc.loops.products import reused_derivatives, strong_products
+from ksc.loops.products import lets_named, reused_derivatives
 from ksc.loops.shift import align_sums
-from ksc.loops.varying import Variation
+from ksc.loops.unroll import BOTH_ROWS, pair_rows, with_prefetches
+from ksc.loops.varying import Variation, variation
 from ksc.opt.facts import COSTLY
 
 Masks = Sequence[Reg | None]  # one for each jammed vector; None where all lanes are active
 
 
-def vectorise(loop: For, variation: Variation, width: int, jam: int) -> list[Statement]:
+def vectorise(loop: For, width: int, jam: int) -> list[Statement]:
     """With a `jam` of 0 there is only the masked loop, which is half the code."""
     count, stop = loop.count, loop.stop
     assert count is not None and isinstance(stop, Affine)
-    rest = _Widener(loop, variation, width, 1)
+    rest = _Widener(loop, width, 1)
     if jam:
         # A nest waits on its inner loops, so several vectors take little longer than one. Masks
         # cost it little, too, if the machine has them.
@@ -60,7 +61,7 @@ def vectorise(loop: For, variation: Variation, width: int, jam: int) -> list[Sta
         code = f"ks::min({{0}}, (ks::max({{0}}, 0l) + {slack}) / {step} * {step})"
         whole = Reg("whole", INTEGER)
         middle = loop.start + Affine.of(whole)
-        main = _Widener(loop, variation, width, jam)
+        main = _Widener(pair_rows(loop) if masked else loop, width, jam)
         main.run(loop.start, middle, masked=masked)
         rest.out = [Let(whole, "round", code, (count,)), *main.out]
         rest.resume(main)
@@ -72,15 +73,18 @@ def vectorise(loop: For, variation: Variation, width: int, jam: int) -> list[Sta
 
 
 class _Widener:
-    def __init__(self, loop: For, variation: Variation, width: int, jam: int) -> None:
-        self.loop, self.variation, self.width, self.jam = loop, variation, width, jam
+    def __init__(self, loop: For, width: int, jam: int) -> None:
+        found = variation(loop)
+        assert isinstance(found, Variation)
+        self.loop, self.variation, self.width, self.jam = loop, found, width, jam
         self.copies = range(jam)
         self.out: list[Statement] = []
         self.vectors: dict[Reg, list[Reg]] = {}
         self.reduced: dict[Reg, str] = {}
         self.starts: dict[Reg, Operand] = {}  # of the reductions that another loop has begun
         self.branches = 0  # how many masked branches enclose the current statement
-        self.products = strong_products(loop.body)
+        self.products = lets_named("$scale", loop.body)
+        self.pairs = lets_named(BOTH_ROWS, loop.body)
         self.reused = reused_derivatives(loop.body) if jam > 1 else set()
 
     def run(self, start: Affine, stop: Affine, *, masked: bool) -> None:
@@ -159,6 +163,10 @@ class _Widener:
 
     def _added(self, total: Operand | None, term: Operand, copy: int, mask: Reg | None) -> Operand:
         """A vector plus the active lanes of a term. A strong zero is itself a mask."""
+        if pair := self.pairs.get(term):
+            return self._added(
+                self._added(total, pair.args[0], copy, mask), pair.args[1], copy, mask
+            )
         leaf = INTEGER if isinstance(term, Affine) else term.type
         zero = self._splat(constant(ZERO_OF[leaf]))
         if (product := self.products.get(term)) and self.variation.varies(term):
@@ -221,7 +229,8 @@ class _Widener:
                 case For() if self._stored_as_rows(statement, masks):
                     pass
                 case For(body=body):
-                    self.out.append(replace(statement, body=self._nested(body, masks)))
+                    widened = replace(statement, body=self._nested(body, masks))
+                    self.out.append(with_prefetches(widened) if statement.step == 2 else widened)
                 case If(condition) if varies:
                     self._masked_branch(statement, masks)
                 case If(condition, then, otherwise):
