@@ -12,6 +12,7 @@ from ksc.lang.types import BOOL
 from ksc.loops import cost
 from ksc.loops.affine import Affine, Reg
 from ksc.loops.bounds import remove_checks
+from ksc.loops.clears import drop_clears
 from ksc.loops.interior import EDGE, split_interiors
 from ksc.loops.ir import (
     Assign,
@@ -68,7 +69,7 @@ def schedule(
         apply("bounds", remove_checks(procedure.body))
     apply("tiling", tile_marked_loops(drop_unread(procedure.body), facts))
     if "bounds" in passes:
-        apply("registers", promote(reuse_buffers(procedure.body)))
+        apply("registers", promote(reuse_buffers(drop_clears(procedure.body))))
         yield ("bounds",)
     scheduler = _Scheduler(procedure, passes, target)
     whole = _Place(cost.scalar_cost(procedure.body))
