@@ -81,3 +81,39 @@
               (add (add (atan2 (tanh x) (cosh x)) (pow (hypot x 1.0) x))
                    (if (gt x 0.0) (div (log x) (add 1.0 x)) (mul (erfc x) (asinh x)))))
             a)))
+
+; Each row gets a lane, and in it is multiplied by a matrix, or by the matrix's lower triangle.
+(def rectangles Float (a : Vec (Vec Float))
+  (sumbuild (size a) (lam (i : Integer)
+    (let (x (index i a))
+      (logsumexp (build 3 (lam (k : Integer)
+        (sumbuild (size a) (lam (r : Integer)
+          (square (sumbuild (size x) (lam (c : Integer)
+            (mul (index c (index r a)) (add (index c x) (to_float k)))))))))))))))
+
+(def triangles Float (a : Vec (Vec Float))
+  (sumbuild (size a) (lam (i : Integer)
+    (let (x (index i a))
+      (logsumexp (build 3 (lam (k : Integer)
+        (sumbuild (min (size a) (size x)) (lam (r : Integer)
+          (square (sumbuild (add r 1) (lam (c : Integer)
+            (mul (index c (index r a)) (add (index c x) (to_float k)))))))))))))))
+
+(def by_columns Float (a : Tensor 2 Float)
+  (let ((n m) (size a))
+    (sumbuild m (lam (j : Integer)
+      (sumbuild n (lam (i : Integer) (sin (index (tuple i j) a))))))))
+
+(def but_last_column Float (a : Tensor 2 Float)
+  (let ((n m) (size a))
+    (sumbuild (max 0 (sub m 1)) (lam (j : Integer)
+      (sumbuild n (lam (i : Integer) (sin (index (tuple i j) a))))))))
+
+(def halves Float ((u : Vec Float) (from : Integer) (count : Integer))
+  (if (lte count 1)
+      (if (eq count 0) 1.0 (index from u))
+      (let (half (div count 2))
+        (sin (add (halves u from half) (mul 2.0 (halves u (add from half) (sub count half))))))))
+
+(def tree Float (a : Vec (Vec Float))
+  (sumbuild (size a) (lam (r : Integer) (halves (index r a) 0 (size (index r a))))))

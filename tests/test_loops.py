@@ -120,3 +120,20 @@ def test_a_nest_is_tiled_in_both_dimensions():
     compiler, function = staged(KERNELS, "tiled", GRADIENT)
     compiler.procedures(function)
     assert any(re.search("tiled by 5 x 5", text) for _, text in compiler.optimiser.facts.remarks)
+
+
+@pytest.mark.parametrize("name", ["rectangles", "triangles"])
+def test_a_product_within_the_lanes_takes_two_rows_at_a_time(name):
+    assert any(loop.step == 2 for loop in statements(KERNELS, name, kind=For, vector_bytes=64))
+
+
+@pytest.mark.parametrize(("name", "adds"), [("by_columns", False), ("but_last_column", True)])
+def test_a_gradient_is_cleared_only_if_a_nest_leaves_some_of_it_out(name, adds):
+    assert any(s.accumulate for s in statements(KERNELS, name, GRADIENT, kind=Store)) == adds
+
+
+def test_the_leaves_of_a_recursion_are_not_calls():
+    def loads(passes):
+        return len(statements(KERNELS, "halves", kind=Load, passes=passes))
+
+    assert (loads("inline,simplify"), loads("inline,simplify,peel")) == (1, 3)

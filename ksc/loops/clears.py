@@ -8,6 +8,7 @@ That saves two of three passes through memory. Adding zero keeps the sign of a s
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from ksc.lang.ir import ZERO as ZERO_OF
 from ksc.lang.types import FLOAT
@@ -34,7 +35,7 @@ def drop_clears(statements: Statements, untouched: frozenset[Reg] = frozenset())
     cleared: dict[Reg, tuple[int, Affine]] = {}  # where in `done`, and how many elements
     for statement in statements:
         inherited = untouched if isinstance(statement, If) else frozenset()
-        statement = with_nested(statement, lambda inner, b=inherited: drop_clears(inner, b))
+        statement = with_nested(statement, partial(drop_clears, untouched=inherited))
         every = list(walk((statement,)))
         used = [reg for each in every for reg in regs_of(inputs(each)) if reg.pointer]
         for buffer in [reg for reg in dict.fromkeys(used) if reg in cleared]:
