@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ksc
 from ksc.backends import interpreter
 from ksc.lang.errors import CompileError, ExecutionError
 from loading import load, run
@@ -79,3 +80,13 @@ def test_a_tensor_too_large_for_memory_is_refused_at_once():
     table = load("(def f (Vec Float) (n : Integer) (constVec n 0.0))")
     with pytest.raises(ExecutionError, match="out of memory"):
         run(table, "f", 2**62)
+
+
+def test_an_empty_vector_of_matrices_keeps_no_sizes_to_disagree_with():
+    text = """
+    (def g Float ((fuel : Integer) (c : Float) (v : Vec (Tensor 2 Float)))
+      (if (lte fuel 0) c (let (unused (g (sub fuel 1) c v)) c)))
+    (def f Float ((k : Integer) (y : Float))
+      (g 3 y (build k (lam (j : Integer) (constVec (tuple 5 2) y)))))"""
+    module = ksc.loads(text, backend="interpreter", passes="skip")
+    assert module["[rev f]"]((0, 2.0), 1.0) == ((), 1.0)

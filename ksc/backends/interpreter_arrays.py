@@ -42,9 +42,13 @@ def bound(i: Integer, n: Integer) -> Integer:
     return i
 
 
-def _same_size(m: Integer, n: Integer) -> None:
-    if m != n:
-        raise ExecutionError(f"sizes {m} and {n} differ")
+def _same_shape(left: Sequence[Integer], right: Sequence[Integer]) -> None:
+    """Up to the first empty axis. With no rows, a tensor that was nested has lost their sizes."""
+    for m, n in zip(left, right, strict=True):
+        if m != n:
+            raise ExecutionError(f"sizes {m} and {n} differ")
+        if m == 0:
+            return
 
 
 def at(i: Integer, x: Array) -> Leaf:
@@ -78,9 +82,8 @@ def stacked(rows: Sequence[Leaf], t: Type, extents: Sequence[Integer], floats: s
     for i, row in enumerate(rows):
         if extents:
             row = laid_out(row, row_type(t), floats)
-            for m, n in zip(extents, row.shape, strict=True):
-                _same_size(m, n)
-        if t.element != UNIT:
+            _same_shape(extents, row.shape)
+        if t.element != UNIT and result.size:
             result[i] = row
     return result
 
@@ -110,8 +113,9 @@ def added(a: Leaf, b: Leaf, t: Type, floats: str) -> Leaf:
     if not isinstance(t, Tensor):
         return None if t == UNIT else a + b
     a, b = laid_out(a, t, floats), laid_out(b, t, floats)
-    for m, n in zip(a.shape, b.shape, strict=True):
-        _same_size(m, n)
+    _same_shape(a.shape, b.shape)
+    if not a.size:
+        return max(a, b, key=np.shape)
     if not a.dtype.hasobject:
         return a if a.dtype == UNITS else a + b
     result = np.empty(a.shape, object)
