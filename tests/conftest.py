@@ -1,7 +1,7 @@
 """Every test runs with the IR verified after each pass, and in a fresh cache.
 
 Annotations are checked at run time in the layers that take a user's values. Below those, mypy sees
-every caller, and the checks would make the compiler several times slower.
+every caller, and the checks make the compiler several times slower: see test_annotations.py.
 """
 
 import os
