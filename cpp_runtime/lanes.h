@@ -161,9 +161,29 @@ inline Lanes<S> by_lane(Mask mask, F code) {
 
 // Arithmetic
 
+// x, unless it lies beyond the limit. Each is one instruction, which g++ does not find for itself.
+template <class T> KS_INLINE T at_least(T x, T limit) { return select(gt(limit, x), limit, x); }
+template <class T> KS_INLINE T at_most(T x, T limit) { return select(lt(limit, x), limit, x); }
+#if defined(KS_AVX512) || defined(KS_AVX2)
+KS_INLINE Floats at_least(Floats x, Floats limit) {
+    if constexpr (is_double)
+        asm("vmaxpd %1, %2, %0" : "=v"(x) : "v"(x), "v"(limit));
+    else
+        asm("vmaxps %1, %2, %0" : "=v"(x) : "v"(x), "v"(limit));
+    return x;
+}
+KS_INLINE Floats at_most(Floats x, Floats limit) {
+    if constexpr (is_double)
+        asm("vminpd %1, %2, %0" : "=v"(x) : "v"(x), "v"(limit));
+    else
+        asm("vminps %1, %2, %0" : "=v"(x) : "v"(x), "v"(limit));
+    return x;
+}
+#endif
+
 // A NaN in either operand is the result.
-template <class T> KS_INLINE T max(T a, T b) { return select(ne(b, b), b, select(gt(b, a), b, a)); }
-template <class T> KS_INLINE T min(T a, T b) { return select(ne(b, b), b, select(lt(b, a), b, a)); }
+template <class T> KS_INLINE T max(T a, T b) { return select(ne(b, b), b, at_least(a, b)); }
+template <class T> KS_INLINE T min(T a, T b) { return select(ne(b, b), b, at_most(a, b)); }
 
 KS_INLINE Floats abs(Floats x) { return Floats(Mask(x) & ~Mask(splat(Float(-0.0)))); }
 KS_INLINE Float abs(Float x) { return is_double ? __builtin_fabs(x) : __builtin_fabsf(x); }

@@ -76,7 +76,7 @@ KS_LANEWISE_FUNCTION(floor)
 // Adding this rounds a moderate number to a whole one, which is left in the sum's low bits.
 constexpr Float rounder = is_double ? 0x1.8p52 : 0x1.8p23;
 
-// x * 2^k for a whole k.
+// x * 2^k for a whole k. AVX-512 takes any k, and rounds it down.
 KS_INLINE Floats times_two_to(Floats x, Floats k) {
 #if defined(KS_AVX512)
     if constexpr (is_double)
@@ -93,12 +93,15 @@ KS_INLINE Floats times_two_to(Floats x, Floats k) {
 #endif
 }
 
+// log 2 in two parts, of which the first has few enough digits for its products to be exact.
+constexpr Float log2_high = is_double ? 0x1.62e42feep-1 : 0x1.62e4p-1;
+constexpr Float log2_low = is_double ? 0x1.a39ef35793c76p-33 : 0x1.7f7d1cf79abcap-20;
+constexpr Float over_log2 = 1.4426950408889634;
+
 // Writes x as k log 2 + r, with |r| <= (log 2) / 2, and gives e^r - 1 by its Taylor series.
 template <class T>
 KS_INLINE T reduced_expm1(T x, T& k) {
-    constexpr Float log2_high = is_double ? 0x1.62e42feep-1 : 0x1.62e4p-1;
-    constexpr Float log2_low = is_double ? 0x1.a39ef35793c76p-33 : 0x1.7f7d1cf79abcap-20;
-    k = x * Float(1.4426950408889634) + rounder - rounder;
+    k = x * over_log2 + rounder - rounder;
     T r = x - k * log2_high - k * log2_low, r2 = r * r;
     // The even and the odd terms are two chains, which halves the latency.
     T even = Float(1.0 / 720) - T(), odd = Float(1.0 / 5040) - T();
@@ -111,10 +114,29 @@ KS_INLINE T reduced_expm1(T x, T& k) {
     return r + r2 * (even + r * odd);
 }
 
+#ifdef KS_AVX512
+// With k in sixteenths, the series is half as long. Two registers hold the sixteen powers 2^(j/16).
+KS_INLINE Floats exp_by_table(Floats x) {
+    Floats low = {1.0, 0x1.0b5586cf9890fp+0, 0x1.172b83c7d517bp+0, 0x1.2387a6e756238p+0,
+                  0x1.306fe0a31b715p+0, 0x1.3dea64c123422p+0, 0x1.4bfdad5362a27p+0, 0x1.5ab07dd485429p+0},
+           high = {0x1.6a09e667f3bcdp+0, 0x1.7a11473eb0187p+0, 0x1.8ace5422aa0dbp+0, 0x1.9c49182a3f090p+0,
+                  0x1.ae89f995ad3adp+0, 0x1.c199bdd85529cp+0, 0x1.d5818dcfba487p+0, 0x1.ea4afa2a490dap+0};
+    Floats sum = x * over_log2 + rounder / 16, k = sum - rounder / 16;
+    Floats r = x - k * log2_high - k * log2_low, r2 = r * r;
+    asm("vpermi2pd %2, %1, %0" : "+v"(sum) : "v"(low), "v"(high));  // j is in the low bits
+    Floats series = Float(1.0 / 720) + r * Float(1.0 / 5040);
+    series = Float(1.0 / 24) + r * Float(1.0 / 120) + r2 * series;
+    series = Float(0.5) + r * Float(1.0 / 6) + r2 * series;
+    return times_two_to(sum + sum * (r + r2 * series), k);
+}
+#endif
+
 KS_INLINE Floats exp(Floats x) {
     const Floats limit = splat(Float(is_double ? 750 : 110));  // beyond it lie only 0 and infinity
-    x = x > limit ? limit : x;
-    x = x < -limit ? -limit : x;
+    x = at_least(at_most(x, limit), -limit);
+#ifdef KS_AVX512
+    if constexpr (is_double) return exp_by_table(x);
+#endif
     Floats k, fraction = reduced_expm1(x, k);
     return times_two_to(1 + fraction, k);
 }
@@ -122,7 +144,7 @@ KS_INLINE Floats exp(Floats x) {
 // tanh |x| = t / (t + 2), where t = e^(2|x|) - 1 has no cancellation near 0.
 KS_INLINE Floats tanh(Floats x) {
     const Floats limit = splat(Float(20)), size = abs(x);
-    Floats k, fraction = reduced_expm1(2 * (size > limit ? limit : size), k);
+    Floats k, fraction = reduced_expm1(2 * at_most(size, limit), k);
     Floats power = times_two_to(splat(Float(1)), k), t = power * fraction + (power - 1);
     return Floats(Mask(t / (t + 2)) | (Mask(x) ^ Mask(size)));
 }

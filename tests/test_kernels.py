@@ -100,3 +100,14 @@ def test_a_shared_reciprocal_that_overflows_is_not_used():
     gradient = ksc.grad(ksc.loads(text).f)
     for x in 4.0, 1e-310:
         assert gradient((0.0, 0.0, 0.0), x) == pytest.approx((1e-20 / x, 2e-20 / x, -1e-20 / x))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_exp_on_vectors_over_its_whole_range(dtype):
+    exp = ksc.loads("(def f (Vec Float) (v : Vec Float) (exp v))", dtype=dtype).f
+    limits = np.finfo(dtype)
+    ends = np.log([limits.smallest_subnormal, limits.max / 2])
+    x = np.linspace(*ends, 100_001, dtype=dtype)
+    np.testing.assert_array_max_ulp(exp(x), np.exp(x.astype(np.longdouble)).astype(dtype), 2)
+    special = exp([0, np.nan, np.inf, -np.inf, 1e30, -1e30])
+    np.testing.assert_array_equal(special, [1, np.nan, np.inf, 0, np.inf, 0])

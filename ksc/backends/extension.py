@@ -30,6 +30,7 @@ void ks_free_tape(void* tape);
 void* ks_share(void* runtime, int (*host)(const char* output, long size));
 """
 _CALLBACKS = 'extern "Python" int ks_host(const char* output, long size);'
+_LONG = 800  # lines, from which compiling a kernel takes long enough to hurry
 
 _locks: dict[str, threading.Lock] = {}
 os.register_at_fork(after_in_child=_locks.clear)
@@ -62,7 +63,8 @@ def build(
 
     def make(folder: Path) -> None:
         (folder / "kernel.cpp").write_text(text, encoding="utf-8")
-        compiling = toolchain.compile_flags(threads=threads, blas=blas)
+        is_long = text.count("\n") > _LONG
+        compiling = toolchain.compile_flags(threads=threads, blas=blas, hasty=is_long)
         toolchain.run([*compiling, *flags, "-c", "kernel.cpp"], folder)
         objects = ["kernel.o", *map(str, _shared_objects(toolchain))]
         linking = toolchain.link_flags(threads=threads, blas=blas)

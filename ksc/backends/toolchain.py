@@ -30,6 +30,20 @@ FLAGS = (
     "-fvisibility=hidden",
     "-w",
 )
+# What g++'s -O2 adds to these is half as much time again, and on most kernels no speed at all.
+_HASTY = (
+    "-O1",
+    "-falign-loops",
+    "-fcaller-saves",
+    "-fexpensive-optimizations",
+    "-finline-functions",
+    "-finline-small-functions",
+    "-fipa-ra",
+    "-fipa-sra",
+    "-foptimize-sibling-calls",
+    "-fpeephole2",
+    "-freorder-blocks-algorithm=stc",
+)
 NATIVE = ("-march=native",)
 
 _HOW_TO_INSTALL = "install g++ or clang++ (Debian: `apt install g++`), or set CXX to one"
@@ -66,7 +80,7 @@ class Toolchain:
         """All that decides what this toolchain makes of a text. No process is started for it."""
         programs = [Path(path).stat() for path in filter(None, map(shutil.which, self.command))]
         versions = [(status.st_size, status.st_mtime_ns) for status in programs]
-        return disk.digest(self.command, self.flags, versions, _processor(), _headers())
+        return disk.digest(self.command, self.flags, _HASTY, versions, _processor(), _headers())
 
     def vector_bytes(self) -> int:
         """The width of the target's vectors."""
@@ -83,10 +97,14 @@ class Toolchain:
             flags += ["-Xlinker", "-rpath", "-Xlinker", folder]
         return [*flags, "-lm", *(["-fuse-ld=gold"] if shutil.which("ld.gold") else [])]
 
-    def compile_flags(self, *, threads: bool, blas: bool) -> list[str]:
+    def compile_flags(self, *, threads: bool, blas: bool, hasty: bool = False) -> list[str]:
+        is_clang = "__clang__" in _predefined(self)
         wanted = {"-fopenmp": threads, "-DKS_BLAS": blas}
-        wanted[f"-fbracket-depth={4 * MAX_NESTING}"] = "__clang__" in _predefined(self)
-        return [*self.flags, f"-I{CPP_RUNTIME}", *(flag for flag in wanted if wanted[flag])]
+        wanted[f"-fbracket-depth={4 * MAX_NESTING}"] = is_clang
+        flags = list(self.flags)
+        if hasty and not is_clang:
+            flags[len(FLAGS) : len(FLAGS)] = _HASTY  # before the user's, which override them
+        return [*flags, f"-I{CPP_RUNTIME}", *(flag for flag in wanted if wanted[flag])]
 
     def run(self, arguments: Sequence[str | Path], folder: Path) -> str:
         """Runs the compiler in a temporary folder, and returns what it prints."""
