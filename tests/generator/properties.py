@@ -124,7 +124,10 @@ class Trial:
         value = self.oracle(0, self.x, self.dx, None)
         self.dy = direction(value, self.rng)
         self.expected = [value, *(self.oracle(mode, self.x, self.dx, self.dy) for mode in (1, 2))]
-        if not np.all(np.abs(numbers(value, only_floats=True)) < 1e12):
+        sizes = np.abs(numbers(value, only_floats=True))
+        slopes = np.abs(numbers(self.expected[1:], only_floats=True))
+        is_chaotic = np.any(slopes[np.isfinite(slopes)] > 1e15)  # rounding decides the results
+        if is_chaotic or not np.all(sizes < 1e12):
             raise Unsuitable
 
     @cached_property
