@@ -70,6 +70,11 @@ def test_the_prelude_is_reached_past_a_program_that_hides_it():
     assert run(load(printed(text)), "f", 0.0) == (1.0,)
 
 
+def test_a_region_that_gives_nothing_gains_no_wrapper_when_printed_again():
+    once = printed('(def f (Tuple) (x : Float) ($with "checkpoint" (let (_ (print x)) (tuple))))')
+    assert printed(once).count("(def ") == once.count("(def ")
+
+
 def test_bodies_and_edefs_print_alone():
     table = load("(def f Float (x : Float) (sin (neg x)))")
     assert print_body(function(table, "f").body) == "(lam (x : Float) (sin (neg x)))"

@@ -12,7 +12,7 @@ from ksc.lang.layout import WIDTH, Doc, Form, form, render, width
 from ksc.lang.limits import FORMAT_VERSION, room_to_recurse
 from ksc.lang.names import BaseFunId, Derivation, DerivedFun
 from ksc.lang.symbols import Associate, Rewrite, Symbols
-from ksc.lang.types import Type, packed
+from ksc.lang.types import UNIT, Type, packed
 from ksc.lang.unparser import Names, Unparser, quoted
 
 
@@ -182,9 +182,15 @@ def _sole_region(function: Function) -> Function | None:
         return None
     match body.block.bindings:
         case [ir.Binding(outs, Call() as call)] if call.function.directive:
-            if (call.args, outs) == (body.params, body.block.results):
+            passed_on = _informative(call.args) == _informative(body.params)
+            if passed_on and _informative(outs) == _informative(body.block.results):
                 return call.function
     return None
+
+
+def _informative(atoms: Sequence[ir.Atom]) -> list[ir.Atom | None]:
+    """All values of the unit type are one, whether a variable or `(tuple)` spells them."""
+    return [None if atom.type == UNIT else atom for atom in atoms]
 
 
 def _callees(body: Body) -> list[Function]:
