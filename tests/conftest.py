@@ -11,7 +11,15 @@ import tempfile
 import pytest
 import typeguard
 
-typeguard.install_import_hook(["ksc.api", "ksc.cli", "ksc.ext", "ksc.interop"])
+PER_ELEMENT = "ksc.api.arguments", "ksc.api.results"  # these run for each element of a value
+
+
+class Finder(typeguard.TypeguardFinder):
+    def should_instrument(self, module_name):
+        return module_name not in PER_ELEMENT and super().should_instrument(module_name)
+
+
+typeguard.install_import_hook(["ksc.api", "ksc.cli", "ksc.ext", "ksc.interop"], cls=Finder)
 os.environ["KSC_VERIFY"] = "1"
 
 

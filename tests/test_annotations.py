@@ -6,9 +6,12 @@ from pathlib import Path
 
 TESTS = Path(__file__).parent
 SCRIPT = """
-import typeguard
+import sys, cffi.recompiler, hypothesis.strategies, numpy as np, pytest, rich.progress, typeguard
+
+# The usual bytecode cache has unchecked code under typeguard's name, from the other tests.
+sys.pycache_prefix = sys.argv[1]
 typeguard.install_import_hook("ksc")
-import numpy as np, pytest, ksc
+import ksc
 from ksc.cli import main
 from ksc.lang.types import depth
 from ksc.testing import check_gradient
@@ -27,7 +30,6 @@ check_gradient(m.square, order=2, examples=10)
 
 
 def test_the_annotations_of_every_layer_hold(tmp_path):
-    # The usual bytecode cache has unchecked code under typeguard's name, from the other tests.
-    command = [sys.executable, "-X", f"pycache_prefix={tmp_path}", "-c", SCRIPT]
+    command = [sys.executable, "-c", SCRIPT, tmp_path]
     done = subprocess.run(command, cwd=TESTS, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -9,6 +9,9 @@ from __future__ import annotations
 import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from ksc.api import sources
@@ -22,6 +25,7 @@ from ksc.backends.standalone import MAIN, Unit, source
 from ksc.backends.toolchain import Rejected, Toolchain
 from ksc.cli import common
 from ksc.lang.errors import CompileError
+from ksc.lang.ir import Function
 
 _BUILT_IN = "prelude.h", "knossos.h"
 
@@ -52,38 +56,55 @@ def run(options: Namespace) -> int:
     program = Program(tuple(map(sources.from_file, options.ks_source_file)), Settings(cpp=headers))
     user = common.user_code(program, options.compiler)
 
-    def generate(compiler: Compiler) -> tuple[str, list[Unit]]:
-        roots = own_functions(compiler) if options.all_defs else named(compiler, options.used)
-        if options.compile_and_run and MAIN not in [root.name for root in roots]:
-            raise CompileError(f"there is no {MAIN} to run")
-        return listing(compiler, roots), cpp_units(compiler, roots, user)
+    def roots(compiler: Compiler) -> list[Function]:
+        return own_functions(compiler) if options.all_defs else named(compiler, options.used)
 
-    kso, units = common.compile_with(program, generate)
-    texts = {options.ks_output_file: kso, options.cpp_output_file: source(units, user)}
+    def linked_units(compiler: Compiler) -> list[Unit]:
+        """A unit holds all that its function calls, so only a header can need any but main's."""
+        mains = [root for root in roots(compiler) if root.name == MAIN]
+        if not mains:
+            raise CompileError(f"there is no {MAIN} to run")
+        return cpp_units(compiler, roots(compiler) if headers else mains, user)
+
+    linked = common.compile_with(program, linked_units) if options.compile_and_run else []
+
+    def texts(compiler: Compiler) -> dict[Path, str]:
+        done = {function for function, _ in linked}
+        others = cpp_units(compiler, [root for root in roots(compiler) if root not in done], user)
+        return {
+            options.ks_output_file: listing(compiler, roots(compiler)),
+            options.cpp_output_file: source(others + linked, user),
+        }
+
     if not options.compile_and_run:
-        common.write_texts(texts)
+        common.write_texts(common.compile_with(program, texts))
         return 0
 
-    # A unit holds all that its function calls, so only a header can need any but main's.
-    needed = [(function, unit) for function, unit in units if headers or function.name == MAIN]
+    toolchain = Toolchain.find(options.compiler, target=())
     with common.replacing(options.exe_output_file) as draft:
-        _link(needed, user, Toolchain.find(options.compiler, target=()), draft)
-        common.write_texts(texts)
+        with _linking(linked, user, toolchain, draft):
+            written = common.compile_with(program, texts)
+        common.write_texts(written)
     sys.stdout.flush()
     failed = subprocess.run([options.exe_output_file.absolute()]).returncode
     print()
     return 1 if failed else 0
 
 
-def _link(units: list[Unit], user: UserCode, toolchain: Toolchain, executable: Path) -> None:
+@contextmanager
+def _linking(
+    units: list[Unit], user: UserCode, toolchain: Toolchain, executable: Path
+) -> Iterator[None]:
+    """The C++ compiler works while the `with` block runs, and has finished after it."""
     linking = toolchain.link_flags(threads=any(unit.threads for _, unit in units), blas=False)
     linking += library_flags(header for _, unit in units for header in unit.headers)
-    with cache.workspace() as folder:
+    command = [*toolchain.flags, *user.flags, "program.cpp", *linking, "-o", str(executable)]
+    with cache.workspace() as folder, ThreadPoolExecutor(1) as pool:
         (folder / "program.cpp").write_text(source(units, user), encoding="utf-8")
+        running = pool.submit(toolchain.run, command, folder)
+        yield
         try:
-            toolchain.run(
-                [*toolchain.flags, *user.flags, "program.cpp", *linking, "-o", executable], folder
-            )
+            running.result()
         except Rejected as error:
             raise blame(error) if user.includes else error from None
 
