@@ -24,6 +24,15 @@ struct Array {
     Kind kind;
 };
 
+// A copy that can stay in registers. A handle that is copied whole, or whose address a rare path
+// takes, goes through memory, where a wide load waits for the narrow stores before it.
+template <int D, class S>
+[[gnu::always_inline]] inline Array<D, S> by_fields(const Array<D, S>& a) {
+    Array<D, S> copy{a.data, {}, a.kind};
+    for (int axis = 0; axis < D; ++axis) copy.dim[axis] = a.dim[axis];
+    return copy;
+}
+
 template <class A, class B>
 constexpr bool same_type = false;
 template <class A>
@@ -79,10 +88,11 @@ inline bool is_zero(const Context& ctx, const Array<D, S>& a) {
 
 // The array must not be deferred, but its row may be.
 template <int D, class S>
-inline Array<D - 1, S> row(Context& ctx, const Array<D, S>& a, Integer index) {
+[[gnu::always_inline]] inline Array<D - 1, S> row(Context& ctx, const Array<D, S>& a,
+                                                  Integer index) {
     if (a.kind != flat) {
-        Array<D - 1, S> found = ((Array<D - 1, S>*)a.data)[index];
-        return a.kind == rows ? found : zero_like<S>(ctx, found, nullptr);
+        Array<D - 1, S> found = by_fields(((Array<D - 1, S>*)a.data)[index]);
+        return a.kind == rows ? found : by_fields(zero_like<S>(ctx, by_fields(found), nullptr));
     }
     Array<D - 1, S> found{a.data, {}, flat};
     for (int axis = 1; axis < D; ++axis) index *= found.dim[axis - 1] = a.dim[axis];

@@ -128,15 +128,15 @@ template <int D, class S>
 inline Array<D, S> force(Context& ctx, const Array<D, S>& a, Site site) {
     if (!KS_UNLIKELY(a.kind == deferred)) return a;
     if constexpr (D > 1)
-        return summed_rows(ctx, a, site);
+        return by_fields(summed_rows(ctx, by_fields(a), site));
     else
-        return summed_flat(ctx, a, site);
+        return by_fields(summed_flat(ctx, by_fields(a), site));
 }
 
 // For an array whose type says that it is rectangular.
 template <int D, class S>
 inline Array<D, S> flatten(Context& ctx, const Array<D, S>& a, Site site) {
-    return KS_UNLIKELY(a.kind != flat) ? summed_flat(ctx, a, site) : a;
+    return KS_UNLIKELY(a.kind != flat) ? by_fields(summed_flat(ctx, by_fields(a), site)) : a;
 }
 
 template <int D, class S, class Row>

@@ -11,15 +11,7 @@ import tempfile
 import pytest
 import typeguard
 
-PER_ELEMENT = "ksc.api.arguments", "ksc.api.results"  # these run for each element of a value
-
-
-class Finder(typeguard.TypeguardFinder):
-    def should_instrument(self, module_name):
-        return module_name not in PER_ELEMENT and super().should_instrument(module_name)
-
-
-typeguard.install_import_hook(["ksc.api", "ksc.cli", "ksc.ext", "ksc.interop"], cls=Finder)
+typeguard.install_import_hook(["ksc.api", "ksc.cli", "ksc.ext", "ksc.interop"])
 os.environ["KSC_VERIFY"] = "1"
 
 
