@@ -116,38 +116,4 @@
     (let (inner ($inner_size a b))
       ($as M (build (tuple ($size 0 a) ($columns b)) (lam (ij : Index 2)
         (let ((i j) ij)
-          (sumbuild inner (lam (k : Integer) (mul ($entry a i k) ($entry b k j))))))))))
-
-  ; The side of a square matrix.
-  (def $side Integer (a : M)
-    (let ((n ($size 0 a))
-          (m ($columns a))
-          (_ ($require (eq n m) "a matrix of size {} by {} is not square" n m)))
-      n)
-    (expand 1))
-
-  ; Column by column; each step shares the earlier columns, and so takes time for its own alone.
-  (def cholesky M (a : M)
-    (let ((n ($side a))
-          (columns
-           ($loop (j n) ((carry done ($dummy (Vec (Vec Float)))))
-             (let ((known ($sum_onto (constVec n 0.0) j (lam (k : Integer)
-                            (let ((column (index k done)) (weight (index j column)))
-                              (mul weight column)))))
-                   (rest (build n (lam (i : Integer)
-                           (if (lt i j) 0.0 (sub ($entry a i j) (index i known))))))
-                   (pivot (sqrt (index j rest))))
-               (concat done (Vec_init (map (lam (x : Float) ($over x pivot)) rest)))))))
-      ($as M (build (tuple n n) (lam (ij : Index 2) (let ((i j) ij) ($entry columns j i)))))))
-
-  (def solve_lower (Vec Float) ((l : M) (b : Vec Float))
-    ($loop (i ($same ($side l) (size b))) ((carry x ($dummy (Vec Float))))
-      (let (known (sumbuild i (lam (k : Integer) (mul ($entry l i k) (index k x)))))
-        (concat x (Vec_init (div (sub (index i b) known) ($entry l i i)))))))
-
-  (def solve_upper (Vec Float) ((u : M) (b : Vec Float))
-    ($loop (solved ($same ($side u) (size b))) ((carry x ($dummy (Vec Float))))
-      (let ((i (sub (sub (size b) 1) solved))
-            (known (sumbuild solved (lam (k : Integer)
-                     (mul ($entry u i (add (add i 1) k)) (index k x))))))
-        (concat (Vec_init (div (sub (index i b) known) ($entry u i i))) x)))))
+          (sumbuild inner (lam (k : Integer) (mul ($entry a i k) ($entry b k j)))))))))))

@@ -11,7 +11,9 @@ import tempfile
 import pytest
 import typeguard
 
-typeguard.install_import_hook(["ksc.api", "ksc.cli", "ksc.ext", "ksc.interop"], ignore_packages=["ksc.api.arguments", "ksc.api.results"],  # these run for each element
+typeguard.install_import_hook(
+    ["ksc.api", "ksc.cli", "ksc.ext", "ksc.interop"],
+    ignore_packages=["ksc.api.arguments", "ksc.api.results"],  # these run for each element
 )
 os.environ["KSC_VERIFY"] = "1"
 

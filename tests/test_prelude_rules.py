@@ -23,6 +23,7 @@ INSTANCES = {
     "$at": [f"(Tuple Integer {VEC})", f"(Tuple Integer (Vec {VEC}))"],
     "$zero": [f"(Tuple Float {VEC})"],
     "$onehot": [f"(Tuple {VEC} Integer Float)", f"(Tuple (Vec {VEC}) Integer {VEC})"],
+    "cholesky": ["(Tensor 2 Float)", f"(Vec {VEC})"],
 }
 
 # Rules that show only within a larger function, since a Float is not on both their sides.
@@ -93,8 +94,16 @@ def spoil(name, mode, compiler):
 
 
 # The optimiser knows that `$zero` is constant, so its rules are never used on a function's input.
-@pytest.mark.parametrize("mode", [Derivation.FWD, Derivation.REV], ids=lambda mode: mode.value)
-@pytest.mark.parametrize("name", [name for name in RULED if not name.startswith("[$zero")])
+BREAKABLE = [
+    pytest.param(name, mode, id=f"{name}-{mode.value}")
+    for name in RULED
+    for mode in (Derivation.FWD, Derivation.REV)
+    if not name.startswith("[$zero")
+    if not name.startswith("[cholesky") or mode is Derivation.REV  # its only rule
+]
+
+
+@pytest.mark.parametrize(("name", "mode"), BREAKABLE)
 def test_a_broken_rule_is_caught(name, mode):
     function = ksc.loads(caller_of(name), backend="interpreter").f
     program, _ = subjects(function)

@@ -39,6 +39,13 @@
 ; fails: factor([[4.0, 2.0]]) => 1 by 2 is not square
 (def factor (Tensor 2 Float) (a : Tensor 2 Float) (cholesky a))
 
+; The second pivot is negative, and the NaNs that follow from it have no part in the result.
+; run: first_column([[4.0, 0.0], [2.0, -9.0]]) => 3.0
+; grad: first_column([[4.0, 0.0], [2.0, -9.0]]) => [[0.125, 0.0], [0.5, 0.0]]
+; grad: first_column([]) => []
+(def first_column Float (a : Vec (Vec Float))
+  (sum (map (lam (row : Vec Float) (index 0 row)) (cholesky a))))
+
 ; run: solved([[2.0, 0.0], [1.0, 3.0]], [8.0, 22.0]) => [1.0, 2.0]
 ; smooth: solved([[2.0, 0.0], [1.0, 3.0]], [8.0, 22.0])
 (def solved (Vec Float) ((l : Vec (Vec Float)) (b : Vec Float))
