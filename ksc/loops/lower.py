@@ -230,6 +230,7 @@ class Lowering(Placement):
     def _branch(self, binding: Binding, branch: ir.If) -> None:
         memory = self.memory
         places = [self.place(out) for out in binding.outs]
+        self.clear_shared(places)
         regs = [Reg(out.name, out.type) for out in binding.outs]
         for reg, place in zip(regs, places, strict=True):
             if not place and reg.type != UNIT:

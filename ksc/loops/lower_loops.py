@@ -265,6 +265,13 @@ def lower_loop(low: Lowering, binding: Binding, loop: Loop) -> None:
         ):
             low.open(var)  # forced once, and not in every iteration
 
+    filled = [
+        out
+        for slot, out in zip(loop.slots, binding.outs, strict=True)
+        if isinstance(slot, Sum | Stack)
+    ]
+    low.clear_shared([low.destination(out) for out in filled])
+
     running = extrema(loop) or {}
     results = list(loop.body.results)
     slots: dict[int, _Slot] = {}

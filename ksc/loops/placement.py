@@ -99,6 +99,12 @@ class Placement:
                         return self.place(out)
         return None
 
+    def clear_shared(self, destinations: Sequence[Destination | None]) -> None:
+        """Outputs of one binding arrive in any order, so those that share a place must all add."""
+        for k, destination in enumerate(destinations):
+            if destination and any(destination is other for other in destinations[:k]):
+                self.memory.clear(destination)
+
     def hot_row(self, whole: Destination, index: Atom) -> Destination:
         self.memory.clear(whole)
         self.memory.check(Test.INDEX, self.integer(index), whole.target.extents[0])
