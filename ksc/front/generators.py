@@ -339,7 +339,7 @@ def _gathered(name: str, argument: Type, *, regular: bool) -> str | None:
     if len(set(map(types.flattened, rows))) > 1 or not is_data(argument):
         return None
     if leaves(rows[0]) != (rows[0],) or packed(rows) != argument:
-        uniform = f"(Tuple {_each('T', len(rows))})"
+        uniform = f"(Tuple {_each('T', len(rows))})" if isinstance(argument, Tuple) else "T"
         return None if regular else f"(forall (T) (edef {name} (Vec T) {uniform} (leafwise 1)))"
     row = reduce(types.widest, rows)
     result = types.stacked_type(row, regular=regular)

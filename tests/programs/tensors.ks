@@ -98,3 +98,7 @@
 (def aliased Float ((u : Vec Float) (v : Vec Float))
   (sumbuild 4 (lam (i : Integer)
     (let (w (if (lt i 2) u v)) (mul (sin (index (mod i 2) w)) (index 0 u))))))
+
+; run: lone_row([(1.5, 2)]) => [[(1.5, 2)]]
+; smooth: lone_row([(1.5, 2)])
+(def lone_row (Vec (Vec (Tuple Float Integer))) (p : Vec (Tuple Float Integer)) (Vec_init p))
