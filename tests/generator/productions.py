@@ -218,6 +218,16 @@ def ts_add(a, t, s, room):
     return form("ts_add", *a.terms(s, room, t, tangent(t)))
 
 
+@production(4, lambda t: is_tensor(t) and is_summable(t))
+def twins(a, t, s, room):
+    """Two arrays that come from one branch, loop or call, and may end in one sum."""
+    both = pair(t, t)
+    made = a.pick(branch, branch, fold, sumbuild, new_function, recursion)(a, both, s, room)
+    if made and a.chance(0.6):
+        return form("ts_add", made)
+    return made and a.unpack(made, both, t, s, room / 2)
+
+
 @production(1, is_summable)
 def linear(a, t, s, room):
     return a.pick(
