@@ -3,10 +3,12 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import ksc
 from compiling import GRADIENT, staged, statements
 from ksc.lang.errors import CompilerBug
 from ksc.lang.types import FLOAT, INTEGER
@@ -137,3 +139,61 @@ def test_the_leaves_of_a_recursion_are_not_calls():
         return len(statements(KERNELS, "halves", kind=Load, passes=passes))
 
     assert (loads("inline,simplify"), loads("inline,simplify,peel")) == (1, 3)
+
+
+X = np.linspace(0.1, 1.9, 19)
+
+
+def test_threads_that_sum_into_a_state_can_read_the_one_before():
+    text = """(def f Float (v : Vec Float)
+      (sum (fold (lam (a : Tuple (Vec Float) Float) (let ((s t) a)
+        ($with "parallel" (build (size s) (lam (j : Integer)
+          (mul t (index (mod (add j 1) (size s)) s))))))) v (constVec 3 2.0))))"""
+    assert ksc.grad(ksc.loads(text, threads=2).f)(np.ones(75)) == pytest.approx(np.full(75, 8))
+
+
+def test_tiles_on_threads_share_the_rows_that_they_clear():
+    text = """(def f (Vec (Vec Float)) (v : Vec Float)
+      ($with "parallel" ($with "tile:4" (build (size v) (lam (i : Integer)
+        (sumbuild (size v) (lam (k : Integer) (build (size v) (lam (j : Integer)
+          (sin (mul (index i v) (add (index k v) (index j v)))))))))))))"""
+    f, expected = ksc.loads(text, threads=2).f, np.sin(X[:, None, None] * (X[:, None] + X)).sum(1)
+    for _ in range(3):  # fresh memory is zero, and would hide a row that is not cleared
+        assert f(X) == pytest.approx(expected)
+
+
+def test_a_packed_sum_leaves_the_rows_of_other_threads_alone():
+    text = """(def f Float ((x : Tensor 2 Float) (w : Tensor 2 Float))
+      (let (((n d) (size x)) ((m wider) (size w)))
+        ($with "parallel" ($with "vectorize" (sumbuild n (lam (i : Integer)
+          (sumbuild m (lam (k : Integer) (sumbuild wider (lam (c : Integer)
+            (if (lt c d) (mul (index (tuple i c) x) (index (tuple k c) w)) 0.0)))))))))))"""
+    gradient = ksc.grad(ksc.loads(text, threads=2).f, wrt="x")
+    x, w = np.ones((512, 4)), np.ones((2, 2048))
+    assert all((gradient(x, w) == 2).all() for _ in range(50))
+
+
+def test_sums_into_one_place_stay_apart_if_it_is_read_between_them():
+    text = """(def f (Vec Float) (v : Vec Float)
+      (let ((pairs (sumbuild (size v) (lam (i : Integer) (deltaVec 10 (div i 2) (index i v)))))
+            (a (ts_add pairs (deltaVec 10 0 2.0))))
+        (ts_add (map (lam (x : Float) (mul x x)) a) (deltaVec 10 0 3.0))))"""
+    assert ksc.loads(text).f(np.ones(20)) == pytest.approx([19] + [4] * 9)
+
+
+def test_a_product_of_clamped_indices_is_not_taken_for_affine():
+    text = """(def f (Vec Float) ((u : Vec Float) (v : Vec Float))
+      (build (size u) (lam (i : Integer)
+        (index (mul (max (sub i 1) 0) (min (add i 1) (sub (size u) 1))) v))))"""
+    expected = [max(i - 1, 0) * min(i + 1, 18) for i in range(19)]
+    assert ksc.loads(text).f(X, np.arange(400.0)) == pytest.approx(expected)
+
+
+def test_lanes_do_not_share_a_ragged_sum():
+    text = """(def g Float ((rows : Vec (Vec Float)) (x : Float))
+      (sumbuild (size rows) (lam (k : Integer) (mul x (index 0 (index k rows))))))
+    (def f (Vec Float) ((rows : Vec (Vec Float)) (v : Vec Float))
+      (build (size v) (lam (i : Integer)
+        (let (d (get$1$2 ([rev g] (tuple rows (index i v)) 1.0)))
+          (sumbuild (size d) (lam (k : Integer) (exp (index 0 (index k d)))))))))"""
+    assert ksc.loads(text).f([X[:2], X[:3]], X) == pytest.approx(2 * np.exp(X))

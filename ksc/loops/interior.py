@@ -133,7 +133,7 @@ def _decided(
                 done.append(Let(reg, "copy", "{0}", (value,), cost=0, simd=True))
                 if value in (TRUE, FALSE):
                     known[reg] = value
-                elif isinstance(value, Affine) and _stays_affine(reg, statements):
+                elif isinstance(value, Affine) and _stays_affine(reg, statements, indices):
                     indices[reg] = value
             case If(condition, then, otherwise) if condition in known:
                 done += _decided(then if known[condition] == TRUE else otherwise, known, indices)
@@ -154,7 +154,8 @@ def _folded(let: Let, known: dict[Operand, Operand]) -> Operand | None:
     return None
 
 
-def _stays_affine(reg: Reg, statements: Statements) -> bool:
+def _stays_affine(reg: Reg, statements: Statements, indices: dict[Reg, Affine]) -> bool:
     """Whether a register is never multiplied by an index, so that an index may take its place."""
     maps = (part for each in walk(statements) for part in inputs(each) if isinstance(part, Affine))
-    return not any(part.stride(reg).has_index or part.stride(reg).mentions((reg,)) for part in maps)
+    factors = (part.substitute(indices).stride(reg) for part in maps)
+    return not any(factor.has_index or factor.mentions((reg,)) for factor in factors)

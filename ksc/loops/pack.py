@@ -70,7 +70,13 @@ def pack_rows(loop: For, sizes: Mapping[Reg, Affine]) -> For:
         )
         if row.is_sum:
             fill = (Store(copy, here, ZERO_OF[FLOAT], False),)
-            flush = test, If(inside, (Load(x, copy, here), Store(row.buffer, there, x, True)))
+            # What overhangs the row is zero. Adding that could undo another thread's sum.
+            added = Reg("added", BOOL)
+            flush = (
+                Load(x, copy, here),
+                Let(added, "ne", "ks::ne({0}, {1})", (x, ZERO_OF[FLOAT]), simd=True),
+                If(added, (Store(row.buffer, there, x, True),)),
+            )
             body.append(For(column, ZERO, row.length, flush, None))
         allocation = Alloc(copy, (row.length,), Lifetime.BLOCK, loop.span)
         body[:0] = allocation, For(column, ZERO, row.length, fill, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import replace
 
 from ksc.lang.ir import ZERO as ZERO_OF
@@ -37,12 +38,12 @@ def promote(statements: Statements) -> Statements:
 
 
 def _merge_sums(statements: list[Statement]) -> Statements:
-    """b[k] += x; ...; b[k] += y   =>   ...; b[k] += x + y, as nothing reads an unfinished sum"""
+    """b[k] += x; ...; b[k] += y   =>   ...; b[k] += x + y, unless b is read in between"""
     merged: list[Statement | None] = []
-    latest: dict[tuple[Reg, Affine], tuple[int, Store]] = {}
+    latest: dict[Reg, dict[Affine, tuple[int, Store]]] = defaultdict(dict)
     for statement in statements:
         if isinstance(statement, Store) and statement.accumulate and statement.buffer.type is FLOAT:
-            if found := latest.get((statement.buffer, statement.index)):
+            if found := latest[statement.buffer].get(statement.index):
                 position, earlier = found
                 total = Reg("total", FLOAT)
                 merged[position] = None
@@ -50,7 +51,11 @@ def _merge_sums(statements: list[Statement]) -> Statements:
                     Let(total, "add", "{0} + {1}", (earlier.value, statement.value), simd=True)
                 )
                 statement = replace(statement, value=total)
-            latest[statement.buffer, statement.index] = len(merged), statement
+            latest[statement.buffer][statement.index] = len(merged), statement
+        elif latest:  # an array that has been read may pass its buffer on: see `reuse`
+            for each in walk((statement,)):
+                if isinstance(each, Load):
+                    latest.pop(each.buffer, None)
         merged.append(statement)
     return tuple(statement for statement in merged if statement)
 

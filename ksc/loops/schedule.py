@@ -32,7 +32,7 @@ from ksc.loops.ir import (
 from ksc.loops.pack import pack_rows
 from ksc.loops.registers import drop_unread, promote
 from ksc.loops.reuse import reuse_buffers
-from ksc.loops.threads import plan_threads
+from ksc.loops.threads import plan_threads, reading_originals
 from ksc.loops.tile import tile_marked_loops
 from ksc.loops.varying import Variation, variation
 from ksc.loops.vectorise import vectorise
@@ -195,7 +195,7 @@ class _Scheduler:
         if not threads:
             return code
         assert isinstance(loop.stop, Affine)
-        return [Parallel(loop.start, loop.stop, threads, tuple(code), loop.span)]
+        return reading_originals(Parallel(loop.start, loop.stop, threads, tuple(code), loop.span))
 
     def _choose_lanes(self, loop: For) -> _Lanes | None:
         lanes, demanded = self.lanes(loop), loop.directive("vectorize")

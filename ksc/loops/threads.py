@@ -1,12 +1,13 @@
 """Whether a loop can be split among threads, and what each of them needs a copy of.
 
-A buffer is shared if every iteration writes only its own row. Any other buffer that the loop adds
-to is private to each part, and the parts are summed in order, so results are reproducible.
+A buffer is shared if every iteration writes only its own row, as it must if it overwrites any.
+Any other is private to each part, and the parts are summed in order, so results are reproducible.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 
 from ksc.lang.types import INTEGER
 from ksc.loops.affine import Affine, Reg
@@ -18,13 +19,18 @@ from ksc.loops.ir import (
     If,
     Invoke,
     Let,
+    Load,
+    Parallel,
     Procedure,
+    Statement,
     Statements,
     Store,
     Threads,
     changing,
     defined,
+    substituted,
     walk,
+    with_nested,
 )
 
 
@@ -53,12 +59,25 @@ def plan_threads(loop: For, procedure: Procedure, grain: int) -> Threads | str:
     private = [
         (buffer, procedure.sizes[buffer])
         for buffer, writes in stores.items()
-        if any(write.accumulate for write in writes)
+        if all(write.accumulate for write in writes)
         and not (buffer in allocated and _owns_rows(loop.index, writes, variable))
     ]
     work = count, *_work(loop.body, variable)
     start, stop = Reg("start", INTEGER, is_size=True), Reg("stop", INTEGER, is_size=True)
     return Threads(work, grain, tuple(reduced.items()), tuple(private), start, stop)
+
+
+def reading_originals(parallel: Parallel) -> list[Statement]:
+    """Only sums go to a part's copy. A fold reads one row of a buffer while it adds to the next."""
+    originals = {buffer: replace(buffer) for buffer, _ in parallel.threads.private_buffers}
+
+    def visit(statement: Statement) -> Statement:
+        if isinstance(statement, Load | Let):
+            return substituted(statement, {}, originals)
+        return with_nested(statement, lambda inner: list(map(visit, inner)))
+
+    aliases = [Let(new, "copy", "{0}", (old,), cost=0) for old, new in originals.items()]
+    return [*aliases, visit(parallel) if originals else parallel]
 
 
 def _owns_rows(index: Reg, writes: list[Store], variable: set[Reg]) -> bool:

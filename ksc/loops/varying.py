@@ -84,6 +84,8 @@ class _Analysis:
             match statement:
                 case Invoke():
                     raise _Obstacle(statement.obstacle)
+                case Let(name="allocate"):  # the lanes would all add to one array
+                    raise _Obstacle("each iteration sums into an array that may be ragged")
                 case Let(reg, name, _, args, pure=pure):
                     uses_arrays = any(isinstance(arg, Reg) and arg.pointer for arg in args)
                     if not pure or (varies and (reg is None or reg.pointer or uses_arrays)):
