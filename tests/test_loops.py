@@ -145,11 +145,11 @@ X = np.linspace(0.1, 1.9, 19)
 
 
 def test_threads_that_sum_into_a_state_can_read_the_one_before():
-    text = """(def f Float (v : Vec Float)
-      (sum (fold (lam (a : Tuple (Vec Float) Float) (let ((s t) a)
-        ($with "parallel" (build (size s) (lam (j : Integer)
-          (mul t (index (mod (add j 1) (size s)) s))))))) v (constVec 3 2.0))))"""
-    assert ksc.grad(ksc.loads(text, threads=2).f)(np.ones(75)) == pytest.approx(np.full(75, 8))
+    text = """(def f (Vec Float) (v : Vec Float)
+      (fold (lam (a : Tuple (Vec Float) Float) (let ((s t) a)
+        ($with "parallel" (sumbuild 40 (lam (k : Integer) (build (size s) (lam (j : Integer)
+          (mul (mul t (to_float k)) (index j s))))))))) v (constVec 2 0.5)))"""
+    assert ksc.loads(text, threads=2).f(X) == pytest.approx(390**2 * X)
 
 
 def test_tiles_on_threads_share_the_rows_that_they_clear():
