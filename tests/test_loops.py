@@ -145,11 +145,12 @@ X = np.linspace(0.1, 1.9, 19)
 
 
 def test_threads_that_sum_into_a_state_can_read_the_one_before():
-    text = """(def f (Vec Float) (v : Vec Float)
+    text = """(def f (Vec Float) ((v : Vec Float) (ts : Vec Float))
       (fold (lam (a : Tuple (Vec Float) Float) (let ((s t) a)
         ($with "parallel" (sumbuild 40 (lam (k : Integer) (build (size s) (lam (j : Integer)
-          (mul (mul t (to_float k)) (index j s))))))))) v (constVec 2 0.5)))"""
-    assert ksc.loads(text, threads=2).f(X) == pytest.approx(390**2 * X)
+          (sin (mul (mul t (to_float k)) (index j s)))))))))) v ts))"""
+    expected = np.sin(0.5 * np.arange(40)[:, None] * X).sum(0)
+    assert ksc.loads(text, threads=2).f(X, np.array([0.5])) == pytest.approx(expected)
 
 
 def test_tiles_on_threads_share_the_rows_that_they_clear():
