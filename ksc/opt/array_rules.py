@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ksc.lang.ir import NOTHING, Atom, Call, Const, If, Stack, Sum, Var, integer
-from ksc.lang.types import UNIT, Tensor, conforms, depth, is_flat, rank_of, scalar_of
+from ksc.lang.types import BOOL, STRING, UNIT, Tensor, conforms, depth, is_flat, rank_of, scalar_of
 from ksc.opt.builder import Atoms, Builder, rule
 from ksc.opt.shapes import known_extents
 
@@ -109,7 +109,7 @@ def onehot(b: Builder, call: Call) -> Atom | None:
         return b.prim("$onehot", zero, index, row)
     if b.is_zero(row) and isinstance(row, Const):
         return zero
-    size = _small_size(b, like)
+    size = 0 if scalar_of(like.type) in (BOOL, STRING) else _small_size(b, like)  # no `$plus`
     if isinstance(index, Const) and index.value in range(size):
         blank = b.prim("$at", index, zero)
         rows = [b.prim("$plus", blank, row) if k == index.value else blank for k in range(size)]

@@ -92,6 +92,7 @@ class Builder:
         self.index_below: dict[Var, Atom | None] = {}
         self.conditions: dict[Atom, Const] = {}
         self.non_negative: set[Var] = set()
+        self.is_printing = False  # in a loop with output, which must keep its place among failures
         self._made: dict[tuple[Function, Atoms], tuple[Atoms, Scope]] = {}
 
     # Asking about what has been built

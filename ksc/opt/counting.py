@@ -129,5 +129,6 @@ def _trips(b: Simplifier, counter: _Counter) -> tuple[Atom, Atom]:
     high, low = (bound, counter.param) if counter.step > 0 else (counter.param, bound)
     distance = b.prim("sub", high, low)
     steps = b.prim("add", distance, integer(int(counter.relation == "lte")))
-    otherwise = _ENDLESS if counter.relation == "ne" else integer(0)
-    return distance, b.prim("$select", b.prim("gte", high, low), steps, otherwise)
+    if counter.relation == "ne":  # the counter may wrap round on its way
+        return distance, b.prim("$select", b.prim("gte", distance, integer(0)), steps, _ENDLESS)
+    return distance, b.prim("$select", b.prim("gte", high, low), steps, integer(0))

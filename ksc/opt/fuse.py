@@ -135,7 +135,8 @@ def _make_adjacent(
             tainted.update(binding.outs)
     if not tainted.difference(first.outs).isdisjoint(reads(second.op)):
         return "the second needs a value that is known only after the first has ended"
-    if any(facts.prints(binding) or facts.checks(binding) for binding in after):
+    is_late = facts.checks(first) and any(map(facts.prints, before))  # it would fail after output
+    if is_late or any(facts.prints(binding) or facts.checks(binding) for binding in after):
         return "output or an assertion lies between them"
     done[start:] = before
     return after

@@ -8,6 +8,7 @@ The guard keeps a loop that never runs from failing, and from costing anything.
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import takewhile
 
 from ksc.lang.ir import ZERO, Atom, Binding, Block, Body, Loop, integer, loop_params, reads, walk
 from ksc.lang.types import is_flat, scalar_of
@@ -31,12 +32,15 @@ def _invariants(loop: Loop, facts: Facts) -> list[Binding]:
     varying = set(loop_params(loop))
     invariant = []
     for binding in loop.body.bindings:
-        if varying.isdisjoint(reads(binding.op)) and not facts.prints(binding):
+        if varying.isdisjoint(reads(binding.op)):
             invariant.append(binding)
         else:
             varying.update(binding.outs)
     if all(facts.cost(binding) < COSTLY for binding in invariant):
         return []
+    # What follows output stays after it, since it might fail.
+    silent = set(takewhile(lambda binding: not facts.prints(binding), loop.body.bindings))
+    invariant = [binding for binding in invariant if binding in silent]
     needed: set[Atom] = set()
     chosen = []
     for binding in reversed(invariant):

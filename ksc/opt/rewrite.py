@@ -6,10 +6,13 @@ call wins, and its result may be rewritten in turn, but only so often: rules may
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ksc.lang.ir import (
+    TRUE,
     Atom,
+    Binding,
+    Block,
     Body,
     Call,
     Function,
@@ -24,6 +27,7 @@ from ksc.lang.ir import (
 )
 from ksc.lang.symbols import Rewrite
 from ksc.opt.builder import Atoms
+from ksc.opt.dead import prune
 from ksc.opt.facts import Facts
 from ksc.opt.simplify import Env, Simplifier, simplify
 
@@ -47,6 +51,13 @@ class _Pattern:
         roots = {self.definition.get(atom) for atom in self.results if isinstance(atom, Var)}
         root = roots.pop() if len(roots) == 1 else None
         self.root = root if root and root.outs == self.results else None
+        outer = lhs.block.bindings
+        self.conditions = [
+            prune(Block(outer, (condition,)), facts, keep_effects=False)
+            for condition in map(_asserted, outer)
+            if condition
+        ]
+        self.inner_assertions = [x.op for x in walk(lhs.block) if _asserted(x) and x not in outer]
 
 
 class _Rewriter(Simplifier):
@@ -61,8 +72,11 @@ class _Rewriter(Simplifier):
 
     def copy_loop(self, old: Loop, env: Env, hints: list[str]) -> Atoms:
         outs = super().copy_loop(old, env, hints)
-        op = self.op_of(outs[0]) if outs else None
-        return (isinstance(op, Loop) and self._rewritten(op)) or outs
+        # The builder may have merged or removed slots, so that `outs` are not one loop's outputs.
+        made = self.definition.get(outs[0]) if outs and isinstance(outs[0], Var) else None
+        if made and isinstance(made.op, Loop) and (results := self._rewritten(made.op)):
+            return self.mapped(outs, dict(zip(made.outs, results, strict=True)))
+        return outs
 
     def _rewritten(self, op: Op) -> Atoms | None:
         is_outermost = not self._is_rewriting
@@ -76,7 +90,7 @@ class _Rewriter(Simplifier):
                 and self._matches(pattern, pattern.root.op, op, found)
             ):
                 continue
-            if all(param in found and self.in_scope(found[param]) for param in _used(pattern)):
+            if self._are_found(_used(pattern), found) and self._assertions_hold(pattern, op, found):
                 self._allowance -= 1
                 self._is_rewriting = True
                 args = [
@@ -86,6 +100,30 @@ class _Rewriter(Simplifier):
                 self._is_rewriting = not is_outermost
                 return results
         return None
+
+    def _are_found(self, params: Iterable[Var], found: Env) -> bool:
+        return all(param in found and self.in_scope(found[param]) for param in params)
+
+    def _assertions_hold(self, pattern: _Pattern, op: Op, found: Env) -> bool:
+        """A rule says nothing of the cases in which its left side fails an assertion."""
+        matched = [op, *(self.op_of(found[var]) for var in pattern.definition if var in found)]
+        inside = [block for each in matched if each for block in blocks(each)]
+        made = [each.op for block in inside for each in block.bindings if _asserted(each)]
+        return all(self._is_known(code, found) for code in pattern.conditions) and all(
+            any(self._matches(pattern, wanted, actual, dict(found)) for actual in made)
+            for wanted in pattern.inner_assertions
+        )
+
+    def _is_known(self, condition: Block, found: Env) -> bool:
+        """Whether a condition is plainly true here, or has been tested or asserted."""
+        if not self._are_found(condition.free, found):
+            return False
+        allowance, is_rewriting = self._allowance, self._is_rewriting
+        self._allowance, self._is_rewriting = 0, True
+        (holds,) = self.copy(condition, dict(found))
+        self._allowance, self._is_rewriting = allowance, is_rewriting
+        asserted = (_asserted(each) for scope in self.scopes for each in scope.bindings)
+        return self.conditions.get(holds, holds) == TRUE or holds in asserted
 
     def _matches(self, pattern: _Pattern, wanted: Op, actual: Op, found: Env) -> bool:
         match wanted, actual:
@@ -113,6 +151,11 @@ class _Rewriter(Simplifier):
         found[wanted] = actual
         same_output = binding.outs.index(wanted) == self.position_of(actual)
         return same_output and self._matches(pattern, binding.op, op, found)
+
+
+def _asserted(binding: Binding) -> Atom | None:
+    op = binding.op
+    return op.args[0] if isinstance(op, Call) and op.primitive == "$require" else None
 
 
 def _parts(op: Op) -> list[Atom]:

@@ -127,6 +127,8 @@ def extent_outside_loops(b: Builder, call: Call) -> Atom | None:
     scope = b.scopes[-1]
     if not scope.is_loop or b.level(n) == scope.level:
         return None
+    if b.is_printing and any(map(b.facts.prints, scope.bindings)):
+        return None
     with b.outside():
         if scope.count:
             n = b.prim("$select", b.prim("gt", scope.count, integer(0)), n, integer(0))

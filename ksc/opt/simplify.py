@@ -58,7 +58,6 @@ class Simplifier(Builder):
         super().__init__(facts, params)
         self.expand = expand
         self.views = set(views)
-        self.is_printing = False  # output must wait until the arrays before it have been made
         self._slices: dict[Atom, Block] = {}
         self._region: tuple[Directive, ...] = ()
         self._directed: set[Directive] = set()
@@ -300,12 +299,20 @@ def element_of_view(b: Builder, call: Call) -> Atom | None:
     if not found or not (array in b.views or _only_moves_data(found[1])):
         return None
     loop, code = found
-    if isinstance(call.function.result, Tensor) and any(isinstance(x.op, Loop) for x in walk(code)):
+    is_row = isinstance(call.function.result, Tensor)
+    if is_row and any(isinstance(x.op, Loop) for x in walk(code)):
         return None
     assert loop.count is not None
-    (element,) = b.copy(code, {loop.index: b.prim("$bound", indices[0], loop.count)})
+    checked = b.prim("$bound", indices[0], loop.count)
+    # Code that ignores its index would leave the check unused, and so it would be dropped.
+    loses_check = checked != indices[0] and loop.index not in code.free
+    if loses_check and is_row:
+        return None
+    (element,) = b.copy(code, {loop.index: checked})
     for inner in indices[1:]:
         element = b.prim("$at", inner, element)
+    if loses_check:
+        return b.prim("$select", b.prim("eq", checked, indices[0]), element, b.zero_like(element))
     return element
 
 
