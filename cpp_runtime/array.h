@@ -100,27 +100,49 @@ template <int D, class S>
     return found;
 }
 
+// The same array, with the extents of its first `rank` axes, along which it must be rectangular.
+// A sum is as regular as its most regular term, so its rows may come from one that had no extents.
+template <int rank, int D, class S>
+inline Array<D, S> with_extents(Array<D, S> a) {
+    if constexpr (rank > 1)
+        if (KS_UNLIKELY(!a.dim[rank - 1] && a.kind != flat && a.dim[0])) {
+            Array<D, S> shape = a.kind == deferred ? *(Array<D, S>*)a.data : a;
+            if (shape.kind != flat) {
+                auto first = with_extents<rank - 1>(*(Array<D - 1, S>*)shape.data);
+                for (int axis = 1; axis < rank; ++axis) shape.dim[axis] = first.dim[axis - 1];
+            }
+            for (int axis = 1; axis < rank; ++axis) a.dim[axis] = shape.dim[axis];
+        }
+    return a;
+}
+
 template <class S>
 inline S* cleared(S* data, Integer count) {
     if (count) __builtin_memset((void*)data, 0, count * sizeof(S));
     return data;
 }
 
-// Zeros on the heap, shaped like an array, that can be added to.
-template <int D, class S>
-[[gnu::noinline]] Array<D, S> writable_zeros(Context& ctx, Array<D, S> a, Site site) {
-    if (a.kind == deferred) a = *(Array<D, S>*)a.data;
-    if constexpr (D > 1)
+// Zeros on the heap, shaped like an array, that can be added to. The type's innermost tensors have
+// this rank, and they are made flat however the array holds them.
+template <class S, int rank, int D, class T>
+[[gnu::noinline]] Array<D, S> writable_zeros(Context& ctx, Array<D, T> a, Site site) {
+    if constexpr (D == rank)
+        a = with_extents<D>(a);
+    else if (a.kind == deferred)
+        a = *(Array<D, T>*)a.data;
+    Array<D, S> zero{nullptr, {}, flat};
+    for (int axis = 0; axis < D; ++axis) zero.dim[axis] = a.dim[axis];
+    if constexpr (D > rank)
         if (a.kind != flat) {
             auto* handles = ctx.heap.alloc<Array<D - 1, S>>(a.dim[0], site);
             for (Integer i = 0; i < a.dim[0]; ++i)
-                handles[i] = writable_zeros(ctx, ((Array<D - 1, S>*)a.data)[i], site);
-            a.data = handles, a.kind = rows;
-            return a;
+                handles[i] = writable_zeros<S, rank>(ctx, ((Array<D - 1, T>*)a.data)[i], site);
+            zero.data = handles, zero.kind = rows;
+            return zero;
         }
-    Integer count = same_type<S, Unit> ? 0 : volume(a, site);
-    a.data = cleared(ctx.heap.alloc<S>(count, site), count);
-    return a;
+    Integer count = same_type<S, Unit> ? 0 : volume(zero, site);
+    zero.data = cleared(ctx.heap.alloc<S>(count, site), count);
+    return zero;
 }
 
 }  // namespace ks

@@ -96,9 +96,7 @@ template <int D, class S>
 
 template <int D, class S>
 [[gnu::noinline]] Array<D, S> summed_flat(Context& ctx, const Array<D, S>& a, Site site) {
-    Array<D, S> total = a;
-    total.kind = flat;
-    total = writable_zeros(ctx, total, site);
+    Array<D, S> total = writable_zeros<S, D>(ctx, a, site);
     add_to(ctx, total, a, site);
     ctx.spend(a.dim[0]);
     return total;
@@ -137,6 +135,24 @@ inline Array<D, S> force(Context& ctx, const Array<D, S>& a, Site site) {
 template <int D, class S>
 inline Array<D, S> flatten(Context& ctx, const Array<D, S>& a, Site site) {
     return KS_UNLIKELY(a.kind != flat) ? by_fields(summed_flat(ctx, by_fields(a), site)) : a;
+}
+
+// `with_extents` at every level. The ranks are those of the type's tensors, outermost first.
+template <int rank, int... inner, int D, class S>
+[[gnu::noinline]] Array<D, S> with_all_extents(Context& ctx, Array<D, S> a, Site site) {
+    a = with_extents<rank>(a);
+    if constexpr (sizeof...(inner) > 0)
+        if (a.kind != flat) {
+            a = force(ctx, a, site);
+            auto* handles = ctx.heap.alloc<Array<D - 1, S>>(a.dim[0], site);
+            for (Integer i = 0; i < a.dim[0]; ++i)
+                if constexpr (rank > 1)
+                    handles[i] = with_all_extents<rank - 1, inner...>(ctx, row(ctx, a, i), site);
+                else
+                    handles[i] = with_all_extents<inner...>(ctx, row(ctx, a, i), site);
+            a.data = handles, a.kind = rows;
+        }
+    return a;
 }
 
 template <int D, class S, class Row>

@@ -98,8 +98,8 @@ class Lowering(Placement):
         for leaf, value in zip(
             actual if self.is_entry else function.result_leaves, values, strict=True
         ):
-            if self.is_entry and isinstance(value, Handle) and is_flat(leaf):
-                value = memory.opened(value)
+            if self.is_entry and isinstance(value, Handle):
+                value = memory.opened(value) if is_flat(leaf) else memory.exported(value)
             if value and leaf != UNIT:
                 results.append(Reg("result", leaf))
                 memory.emit(Assign(results[-1], memory.operand(value)))

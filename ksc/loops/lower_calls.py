@@ -21,7 +21,17 @@ from ksc.lang.types import (
 )
 from ksc.loops.affine import Affine, Reg
 from ksc.loops.ir import Let, Operand, Test
-from ksc.loops.memory import Destination, Flat, Handle, Value, Zeros, cpp_type, holes, scalar_type
+from ksc.loops.memory import (
+    Destination,
+    Flat,
+    Handle,
+    Value,
+    Zeros,
+    cpp_type,
+    holes,
+    scalar_type,
+    with_extents,
+)
 
 if TYPE_CHECKING:
     from ksc.loops.lower import Lowering
@@ -206,7 +216,7 @@ def _unbox(low: Lowering, outs: Sequence[Var], box: Atom, defaults: Sequence[Ato
     memory.let(opened, "unbox", f"ks::open<{types}>({{ctx}}, {{0}}, {{site}})", source)
     offset = 0
     for out, default in zip(outs, defaults, strict=True):
-        code = f"ks::field({{0}}, {offset}, {{1}})"
+        code = with_extents(f"ks::field({{0}}, {offset}, {{1}})", out.type)
         low.values[out] = memory.computed(
             "field", out.type, code, opened, *_operands(low, [default])
         )

@@ -177,7 +177,7 @@ class _Rows(_Slot):
         rows = Flat(self.buffer, ZERO, (count,))
         if isinstance(self.element, Tensor):
             handle = self.memory.handle_over_rows(rows, self.out.type, (count, *self.inner))
-            self.low.values[self.out] = handle
+            self.low.values[self.out] = self.memory.opened(handle)
         else:
             self.low.values[self.out] = rows
 
@@ -355,8 +355,9 @@ def _outlives_step(low: Lowering, loop: Loop, param: Var) -> bool:
     while pending:
         for use in low.uses.of.get(pending.pop(), ()):
             if use.binding is None and use.block is loop.body:
-                slot = loop.slots[use.position]
-                if not (isinstance(slot, Stack) and slot.extents and loop.count):
+                slot, row = loop.slots[use.position], loop.body.results[use.position].type
+                is_copied = isinstance(slot, Stack) and slot.extents and loop.count and is_flat(row)
+                if not is_copied or scalar_of(row) is BOG:
                     return True
             else:
                 aliases = [alias for alias in low.aliases(use) if alias not in seen]

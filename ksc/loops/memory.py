@@ -83,6 +83,16 @@ def cpp_type(leaf: Type) -> str:
     return f"ks::Array<{depth(leaf)}, {scalar}>" if depth(leaf) else scalar
 
 
+def ranks(leaf: Type) -> list[int]:
+    """Those of the tensors in a leaf, outermost first."""
+    return [leaf.rank, *ranks(leaf.element)] if isinstance(leaf, Tensor) else []
+
+
+def with_extents(code: str, leaf: Type) -> str:
+    """Code for a handle that may lack some of the extents that its type promises."""
+    return f"ks::with_extents<{rank_of(leaf)}>({code})" if rank_of(leaf) > 1 else code
+
+
 def holes(count: int, start: int = 0) -> str:
     """Places for so many operands in a `Let`'s code."""
     return ", ".join(f"{{{k}}}" for k in range(start, start + count))
@@ -114,18 +124,20 @@ class Memory:
         self.emit(Let(reg, "copy", "{0}", (value,), self.span, cost=0, simd=True))
         return Affine.of(reg)
 
-    def check(self, test: Test, *args: Operand) -> None:
+    def check(self, test: Test, *args: Operand, unless_zero: Sequence[Affine] = ()) -> None:
         match test, args:
             case Test.SAME_SIZE, (left, right) if left == right:
                 pass
             case Test.EXTENT, (Affine() as n,) if is_tame(n) and all(c > 0 for _, c in n.terms):
                 pass
             case _:
-                self.emit(Check(test, args, self.span))
+                sweeps = tuple((ZERO, n) for n in unless_zero if not n.constant)
+                self.emit(Check(test, args, self.span, sweeps))
 
     def same_extents(self, left: Sequence[Affine], right: Sequence[Affine]) -> None:
-        for pair in zip(left, right, strict=False):
-            self.check(Test.SAME_SIZE, *pair)
+        """Up to the first empty axis, since rows that do not exist cannot differ."""
+        for axis, pair in enumerate(zip(left, right, strict=False)):
+            self.check(Test.SAME_SIZE, *pair, unless_zero=left[:axis])
 
     # Making and converting arrays
 
@@ -200,6 +212,15 @@ class Memory:
         self.sizes[buffer] = product_of(array.extents)
         return Flat(buffer, ZERO, array.extents)
 
+    def exported(self, array: Handle) -> Value:
+        """An array for the kernel's caller, who reads the extents of its rows as they stand."""
+        leaf = array.reg.type
+        if max(ranks(leaf)[1:], default=1) == 1:
+            return array
+        levels = ", ".join(map(str, ranks(leaf)))
+        code = f"ks::with_all_extents<{levels}>({{ctx}}, {{0}}, {{site}})"
+        return self.computed("extents", leaf, code, array.reg)
+
     def row(self, array: Array, index: Affine, name: str = "row", *, forced: bool = False) -> Array:
         """Row `index` of an opened array. A flat scalar is a `Flat` with no extents."""
         match array:
@@ -212,7 +233,7 @@ class Memory:
                 return Flat(buffer, offset + index * stride, tuple(rest), (*path, index))
         assert isinstance(array, Handle)
         reg = Reg(name, row_type(array.reg.type))
-        self.let(reg, "row", "ks::row({ctx}, {0}, {1})", array.reg, index)
+        self.let(reg, "row", with_extents("ks::row({ctx}, {0}, {1})", reg.type), array.reg, index)
         found = self.value_in(reg, forced=forced)
         assert isinstance(found, Handle)
         return found
@@ -295,8 +316,8 @@ class Memory:
     def handle_over_rows(self, rows: Flat, leaf: Type, extents: Sequence[Affine]) -> Handle:
         """The array whose rows are the handles in a buffer."""
         reg = Reg(rows.buffer.name, leaf)
-        assert len(extents) == rank_of(leaf) < depth(leaf)
+        assert len(extents) == rank_of(leaf)
         self.let(
             reg, "rows", f"ks::of_rows({{0}}, {holes(len(extents), 1)})", rows.buffer, *extents
         )
-        return Handle(reg, tuple(extents), forced=True)
+        return Handle(reg, tuple(extents), forced=not is_flat(leaf))

@@ -33,10 +33,20 @@ from ksc.lang.ir import (
     Var,
     operands,
 )
-from ksc.lang.types import BOG, Tensor, depth, is_flat, scalar_of
+from ksc.lang.types import BOG, UNIT, Tensor, depth, is_flat, scalar_of
 from ksc.loops.affine import Affine, Reg
 from ksc.loops.ir import Lifetime, Test
-from ksc.loops.memory import Destination, Flat, Handle, Memory, Value, Zeros, constant
+from ksc.loops.memory import (
+    Destination,
+    Flat,
+    Handle,
+    Memory,
+    Value,
+    Zeros,
+    constant,
+    ranks,
+    scalar_type,
+)
 from ksc.loops.uses import Use, Uses, holds_memory
 
 
@@ -84,6 +94,8 @@ class Placement:
             return self.results[use.block][use.position]
         op, outs = use.binding.op, use.binding.outs
         match op:
+            case Call() if outs and scalar_of(outs[0].type) == UNIT:
+                pass  # a sum of these is just its first operand
             case Call("$plus"):
                 return self.place(outs[0])
             case Call("$onehot", (_, index, _)) if use.position == 2:
@@ -121,7 +133,9 @@ class Placement:
                 return self.buffer_for(var, extents)
             case Handle(reg, extents):
                 zeroed = Reg(var.name, var.type)
-                self.memory.let(zeroed, "allocate", "ks::writable_zeros({ctx}, {0}, {site})", reg)
+                kind = f"{scalar_type(scalar_of(var.type))}, {ranks(var.type)[-1]}"
+                code = f"ks::writable_zeros<{kind}>({{ctx}}, {{0}}, {{site}})"
+                self.memory.let(zeroed, "allocate", code, reg)
                 target = self.memory.value_in(zeroed, extents, forced=True)
                 assert isinstance(target, Handle)
                 opened = self.memory.opened(target)
@@ -189,7 +203,7 @@ class Placement:
                 sizes = args[:2]
             case Call("$vec", rows), _ if depth(atom.type) == 1:
                 return (Affine.of(len(rows)),)
-            case Call("$stack", rows), _:
+            case Call("$stack", rows), _ if is_flat(atom.type):
                 inner = self._shape(rows[0], seen)
                 return (Affine.of(len(rows)), *inner) if isinstance(inner, tuple) else None
             case Stack() as stack, _ if is_flat(atom.type):
