@@ -200,6 +200,8 @@ class Lowering(Placement):
             for k, arg in enumerate(call.args)
             if arg.type != UNIT
         ]
+        if not function.define:
+            args = [memory.exported(arg) if isinstance(arg, Handle) else arg for arg in args]
         destinations = [self._sum_for(out) if function.define else None for out in binding.outs]
         targets = [each and memory.operand(each.target) for each in destinations]
         variant = tuple(target.type if isinstance(target, Reg) else None for target in targets)
