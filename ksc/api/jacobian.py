@@ -6,8 +6,33 @@ from collections.abc import Callable, Sequence
 
 from ksc.ad.derivatives import Derivatives, run_forward
 from ksc.ad.forward import Mask
-from ksc.lang.ir import ZERO, Atom, Block, Body, Directive, Sum, Var, integer, reads
-from ksc.lang.types import FLOAT, INTEGER, UNIT, Tensor, depth, is_flat, rank_of, scalar_of
+from ksc.lang.ir import (
+    ZERO,
+    Atom,
+    Block,
+    Body,
+    Call,
+    Directive,
+    Function,
+    Origin,
+    Sum,
+    Var,
+    integer,
+    reads,
+    walk,
+)
+from ksc.lang.names import Derivation
+from ksc.lang.types import (
+    FLOAT,
+    INTEGER,
+    UNIT,
+    Tensor,
+    depth,
+    has_derivative,
+    is_flat,
+    rank_of,
+    scalar_of,
+)
 from ksc.opt.builder import Atoms
 from ksc.opt.dead import prune
 from ksc.opt.inline import callees
@@ -32,13 +57,14 @@ def jacobian(
     results = b.inline(derivatives.optimiser.silenced(body), args)
     inputs = [k for k, active in enumerate(mask) if active]
     outputs = [j for j, result in enumerate(results) if scalar_of(result.type) is FLOAT]
+    seeded = [j for j, result in enumerate(results) if has_derivative(result.type)]  # boxes too
 
     def by_rows() -> list[Atom]:
         _, pull_back = run_forward(b, derivatives.reverse(body, mask), args)
 
         def rows(j: int) -> Atoms:
             def row(path: Path) -> Atoms:
-                seeds = [_seed(b, results[n], path if n == j else None) for n in outputs]
+                seeds = [_seed(b, results[n], path if n == j else None) for n in seeded]
                 return pull_back(seeds)
 
             return _over(b, results[j], row)
@@ -48,6 +74,10 @@ def jacobian(
     def by_columns() -> list[Atom]:
         def columns(k: int) -> Atoms:
             dual = derivatives.forward(body, tuple(n == k for n in range(len(mask))))
+            tangents = dict(zip(seeded, dual.block.results[len(results) :], strict=True))
+            dual = Body(
+                dual.params, Block(dual.block.bindings, tuple(tangents[j] for j in outputs))
+            )
             return _columns(b, dual, args, args[k], [results[j] for j in outputs])
 
         found = [columns(k) for k in inputs]
@@ -61,7 +91,12 @@ def jacobian(
         b.prim("mul", rows, integer(_REVERSE_COST)),
         b.prim("add", columns, integer(_REVERSE_COST)),
     )
-    computed = b.branch(is_wide, by_rows, by_columns) if inputs and outputs else ()
+    computed: Sequence[Atom] = ()
+    if inputs and outputs:
+        if mode := _mode_of_rules(body, derivatives):
+            computed = by_columns() if mode is Derivation.FWD else by_rows()
+        else:
+            computed = b.branch(is_wide, by_rows, by_columns)
     blocks = dict(zip([(j, k) for j in outputs for k in inputs], computed, strict=True))
 
     def block(j: int, k: int) -> Atom:
@@ -73,6 +108,35 @@ def jacobian(
         for j, result in enumerate(results)
         for found in ([block(j, k) for k in group] if j in outputs else [b.zero_like(result, UNIT)])
     )
+
+
+def _mode_of_rules(body: Body, derivatives: Derivatives) -> Derivation | None:
+    """The mode to keep to if a callee has a rule for just one, so that sizes cannot hide it.
+
+    Where callees disagree, an edef wins, since it has no other derivative; and then reverse mode.
+    """
+    wishes: set[tuple[bool, bool]] = set()
+    pending = [body]
+    seen: set[Function] = set()
+    while pending:
+        for binding in walk(pending.pop().block):
+            if not isinstance(binding.op, Call) or (function := binding.op.function) in seen:
+                continue
+            seen.add(function)
+            fwd, rev, alias, first, second = (
+                derivatives.facts.rule(Derivation(kind), function) is not None
+                for kind in ("fwd", "rev", "sufrev", "suffwdpass", "sufrevpass")
+            )
+            reverse = rev or alias or (first and second)
+            # The prelude's rules agree with its bodies.
+            if fwd != reverse and function.origin is not Origin.PRELUDE:
+                wishes.add((function.define is None, reverse))
+            elif function.define and not fwd:
+                pending.append(derivatives.optimiser.prepared(function))
+    if not wishes:
+        return None
+    _, reverse = max(wishes)
+    return Derivation.REV if reverse else Derivation.FWD
 
 
 def _at(b: Simplifier, array: Atom, path: Path) -> Atom:
@@ -120,8 +184,7 @@ def _columns(
     Calls cannot run in lanes. The part of the sweeps that has them is a loop of its own.
     """
     *params, direction = dual.params
-    tangents = dual.block.results[-len(results) :]
-    fixed, early, late = _phases(prune(Block(dual.block.bindings, tangents), b.facts), direction)
+    fixed, early, late = _phases(prune(dual.block, b.facts), direction)
     env: Env = dict(zip(params, args, strict=True))
     b.copy(fixed, env)
     handed = _over(b, argument, lambda at: b.copy(early, env | {direction: _seed(b, argument, at)}))
