@@ -36,7 +36,8 @@ class _Row:
     is_sum: bool
 
 
-def pack_rows(loop: For, sizes: Mapping[Reg, Affine]) -> For:
+def pack_rows(loop: For, sizes: Mapping[Reg, Affine], *, bounded: bool = True) -> For:
+    """Unless `bounded`, the rows keep their loops' counts, which is what `cost` has guesses for."""
     variable = changing(loop)
     packed: dict[_Row, Reg] = {}
 
@@ -59,6 +60,7 @@ def pack_rows(loop: For, sizes: Mapping[Reg, Affine]) -> For:
 
     body = visit(loop.body, ())
     for row, copy in packed.items():
+        length, limit = _bounded_length(row, sizes[row.buffer]) if bounded else (row.length, ())
         column = Reg("c", INTEGER, is_index=True)
         here, there, x = Affine.of(column), row.start + Affine.of(column), Reg("x", FLOAT)
         inside = Reg("inside", BOOL)
@@ -77,10 +79,21 @@ def pack_rows(loop: For, sizes: Mapping[Reg, Affine]) -> For:
                 Let(added, "ne", "ks::ne({0}, {1})", (x, ZERO_OF[FLOAT]), simd=True),
                 If(added, (Store(row.buffer, there, x, True),)),
             )
-            body.append(For(column, ZERO, row.length, flush, None))
-        allocation = Alloc(copy, (row.length,), Lifetime.BLOCK, loop.span)
-        body[:0] = allocation, For(column, ZERO, row.length, fill, None)
+            body.append(For(column, ZERO, length, flush, None))
+        allocation = Alloc(copy, (length,), Lifetime.BLOCK, loop.span)
+        body[:0] = *limit, allocation, For(column, ZERO, length, fill, None)
     return replace(loop, body=tuple(body)) if packed else loop
+
+
+def _bounded_length(row: _Row, size: Affine) -> tuple[Affine, Statements]:
+    """A count from another array may be huge if its loop never runs; no row outgrows its buffer."""
+    starts_inside = all(
+        c > 0 and all(reg.is_size or reg.is_index for reg in regs) for regs, c in row.start.terms
+    )
+    if row.length.constant is not None or not starts_inside:
+        return row.length, ()
+    length = Reg("length", INTEGER, is_size=True)
+    return Affine.of(length), (Let(length, "min", "ks::min({0}, {1})", (row.length, size)),)
 
 
 def _row_of(

@@ -137,7 +137,7 @@ class _Scheduler:
         inner = (each for each in walk(loop.body) if isinstance(each, For))
         if not loop.directive("vectorize") and any(each.directive("vectorize") for each in inner):
             return "an inner loop is marked vectorize"
-        packed = pack_rows(loop, self.procedure.sizes)
+        packed = pack_rows(loop, self.procedure.sizes, bounded=False)
         found = found if packed is loop else variation(packed)
         assert isinstance(found, Variation)
         return _Lanes(packed, found)
@@ -178,20 +178,19 @@ class _Scheduler:
         if threads:
             start, stop = Affine.of(threads.start), Affine.of(threads.stop)
 
-        def on_lanes(lanes: _Lanes, jam: int) -> list[Statement]:
-            ranged = replace(lanes.loop, start=start, stop=stop)
+        def on_lanes(jam: int) -> list[Statement]:
+            ranged = replace(pack_rows(loop, self.procedure.sizes), start=start, stop=stop)
             return vectorise(ranged, width, jam)
 
         if lanes:
-            code = on_lanes(lanes, jam)
+            code = on_lanes(jam)
         else:
             spare = place.has_threads and not threads
             inside = _Place(place.total, place.runs * cost.trips(loop), spare, is_nested=True)
             code = [replace(loop, start=start, stop=stop, body=self.block(loop.body, inside))]
-            if not is_minor and (version := self._for_short_rows(loop)):
-                test, lanes = version
+            if not is_minor and (test := self._for_short_rows(loop)):
                 assert test.reg
-                code = [test, If(test.reg, tuple(on_lanes(lanes, 0)), tuple(code))]
+                code = [test, If(test.reg, tuple(on_lanes(0)), tuple(code))]
         if not threads:
             return code
         assert isinstance(loop.stop, Affine)
@@ -217,8 +216,8 @@ class _Scheduler:
         self._remark(loop, f"not vectorised: {why}")
         return None
 
-    def _for_short_rows(self, loop: For) -> tuple[Let, _Lanes] | None:
-        """If the inner loops may prove too short for the lanes: a test, and this loop in lanes."""
+    def _for_short_rows(self, loop: For) -> Let | None:
+        """If the inner loops may prove too short for the lanes: a test of whether they are."""
         lanes = self.lanes(loop)
         inner = [each for each in walk(loop.body) if isinstance(each, For)]
         counts = dict.fromkeys(n for each in inner if (n := each.count) and n.constant is None)
@@ -231,7 +230,7 @@ class _Scheduler:
         if count == loop.count or costs.on_vectors(loop) >= costs.on_scalars(loop):
             return None
         self._remark(loop, f"vectorised after all if its inner loops have at most {_SHORT} steps")
-        return Let(Reg("short", BOOL), "lte", "{0} <= {1}", (count, Affine.of(_SHORT))), lanes
+        return Let(Reg("short", BOOL), "lte", "{0} <= {1}", (count, Affine.of(_SHORT)))
 
     def _choose_threads(
         self, loop: For, place: _Place, grain: int, is_small: bool

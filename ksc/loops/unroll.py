@@ -24,6 +24,7 @@ from ksc.loops.ir import (
     Statement,
     Statements,
     Store,
+    changing,
     cloned,
     defined,
     inputs,
@@ -70,11 +71,13 @@ def with_prefetches(pairs: For) -> For:
     def fetching(statement: Statement) -> Statement:
         if not (isinstance(statement, For) and statement.start == ZERO):
             return with_nested(statement, lambda inner: list(map(fetching, inner)))
+        later = changing(statement) - {statement.index}  # not yet defined where the fetches go
         places = [
             (each.buffer, each.index.substitute(ahead))
             for each in statement.body
             if isinstance(each, Load | Store) and not (each.lanes or each.buffer.lanes)
             if each.index.mentions(ahead) and each.index.stride(statement.index) == ONE
+            if each.buffer not in later and not each.index.mentions(later)
         ]
         code = "__builtin_prefetch({0} + {1})"
         fetches = [Let(None, "prefetch", code, place, pure=False) for place in places]
