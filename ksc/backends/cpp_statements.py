@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from ksc.backends.cpp_pieces import Piece, in_order, pieces
 from ksc.backends.cpp_text import Names, element_type, reg_type, site
-from ksc.lang.types import BOG, UNIT
+from ksc.lang.types import BOG, STRING, UNIT
 from ksc.loops.affine import ONE, Reg
 from ksc.loops.ir import (
     Alloc,
@@ -196,7 +196,7 @@ class Emitter:
             self.line(f"{self._access(store, verb, store.value)};")
             return
         element, value = self._access(store, ""), self.text(store.value)
-        if store.accumulate and store.buffer.type is BOG:
+        if store.accumulate and store.buffer.type in (BOG, STRING):
             self.line(f"{element} = ks::plus(ctx, {element}, {value}, nullptr);")
         else:
             self.line(f"{element} {'+=' if store.accumulate else '='} {value};")

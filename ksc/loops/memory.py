@@ -213,7 +213,7 @@ class Memory:
         return Flat(buffer, ZERO, array.extents)
 
     def exported(self, array: Handle) -> Value:
-        """An array for code outside the kernel, which reads the extents of its rows as they stand."""
+        """An array for code outside the kernel, which reads its rows' extents as they stand."""
         leaf = array.reg.type
         if max(ranks(leaf)[1:], default=1) == 1:
             return array

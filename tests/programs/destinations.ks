@@ -89,3 +89,6 @@
 (def no_rows (Vec (Vec Float)) ((n : Integer) (v : Vec Float) (w : Vec Float))
   (sumbuild 3 (lam (k : Integer)
     (build n (lam (i : Integer) (if (eq k 0) (mul 2.0 v) (mul 3.0 w)))))))
+
+; run: one_word(3, "a") => ["", "a", ""]
+(def one_word (Vec String) ((n : Integer) (word : String)) (deltaVec n 1 word))
