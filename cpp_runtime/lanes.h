@@ -204,7 +204,10 @@ KS_INLINE Floats add_scaled(Floats sum, Floats d, Floats x) { return d != 0 ? su
 KS_INLINE Floats scale(Floats d, Floats x) { return d * (d != 0 ? x : Floats()); }
 KS_INLINE Floats add_scaled(Floats sum, Floats d, Floats x) { return sum + scale(d, x); }
 #endif
-KS_INLINE Float scale_both(Float a, Float b) { return unless_zero(a != 0 ? b : a, a * b); }
+KS_INLINE Float scale_both(Float a, Float b) {
+    Float y = a * b;
+    return KS_UNLIKELY(y != y) ? unless_zero(a != 0 ? b : a, y) : y;
+}
 KS_INLINE Floats scale_both(Floats a, Floats b) { return scale(b != 0 ? a : Floats(), b); }
 KS_INLINE Float over(Float d, Float x) { return unless_zero(d, d / x); }
 KS_INLINE Floats over(Floats d, Floats x) { return d != 0 ? d / x : Floats(); }
