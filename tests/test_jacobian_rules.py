@@ -22,10 +22,8 @@ SOURCE = """
 
 
 @pytest.fixture(scope="module")
-def module(tmp_path_factory):
-    path = tmp_path_factory.mktemp("jacobian") / "rules.ks"
-    path.write_text(SOURCE)
-    return ksc.load(path, backend="interpreter")
+def module():
+    return ksc.loads(SOURCE, backend="interpreter")
 
 
 @pytest.mark.parametrize("size", [1, 3])

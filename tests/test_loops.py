@@ -198,3 +198,15 @@ def test_lanes_do_not_share_a_ragged_sum():
         (let (d (get$1$2 ([rev g] (tuple rows (index i v)) 1.0)))
           (sumbuild (size d) (lam (k : Integer) (exp (index 0 (index k d)))))))))"""
     assert ksc.loads(text).f([X[:2], X[:3]], X) == pytest.approx(2 * np.exp(X))
+
+
+def test_a_packed_row_is_no_longer_than_its_buffer():
+    text = """(def f (Vec Float) ((x : Tensor 2 Float) (w : Tensor 2 Float))
+      (let (((n d) (size x)) ((m e) (size w)))
+        ($with "vectorize" (build n (lam (i : Integer) (sumbuild m (lam (j : Integer)
+          (sin (sumbuild e (lam (k : Integer)
+            (mul (index (tuple i k) x) (index (tuple j k) w))))))))))))"""
+    f, x = ksc.loads(text).f, np.linspace(0, 1, 185).reshape(37, 5)
+    assert f(x, np.zeros((0, 2**40))) == pytest.approx(np.zeros(37))
+    assert f(x, x[:3, :4]) == pytest.approx(np.sin(x[:, :4] @ x[:3, :4].T).sum(1))
+    assert f(x[:1], x[:3]) == pytest.approx(np.sin(x[:1] @ x[:3].T).sum(1))
