@@ -2,29 +2,30 @@
 
 ; Float
 
-(edef add Float (Tuple Float Float) (simd "{0} + {1}") (python "operator:add"))
+(edef add Float (Tuple Float Float) (simd "{0} + {1}") (python "operator:add") ($prim "add"))
 (def [fwd add] Float ((p : Tuple Float Float) (dp : Tuple Float Float)) ($plus dp))
 (def [rev add] (Tuple Float Float) ((p : Tuple Float Float) (d : Float)) (tuple d d))
 
-(edef sub Float (Tuple Float Float) (simd "{0} - {1}") (python "operator:sub"))
+(edef sub Float (Tuple Float Float) (simd "{0} - {1}") (python "operator:sub") ($prim "sub"))
 (def [fwd sub] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
   (let ((da db) dp) ($plus da (neg db))))
 (def [rev sub] (Tuple Float Float) ((p : Tuple Float Float) (d : Float)) (tuple d (neg d)))
 
-(edef mul Float (Tuple Float Float) (simd "{0} * {1}") (python "operator:mul"))
+(edef mul Float (Tuple Float Float) (simd "{0} * {1}") (python "operator:mul") ($prim "mul"))
 (def [fwd mul] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
   (let (((a b) p) ((da db) dp)) ($plus ($scale da b) ($scale db a))))
 (def [rev mul] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
   (let ((a b) p) (tuple ($scale d b) ($scale d a))))
 
 ; d(a/b) = (da - (a/b) db) / b, which never squares b.
-(edef div Float (Tuple Float Float) (simd "{0} / {1}") (python "operator:truediv") (cost 4))
+(edef div Float (Tuple Float Float) (simd "{0} / {1}") (python "operator:truediv") (cost 4)
+  ($prim "div"))
 (def [fwd div] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
   (let (((a b) p) ((da db) dp)) ($over ($plus da (neg ($scale db (div a b)))) b)))
 (def [rev div] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
   (let (((a b) p) (r ($over d b))) (tuple r (neg ($both r (div a b))))))
 
-(edef neg Float Float (simd "-({0})") (python "operator:neg") (fwd [rev neg]))
+(edef neg Float Float (simd "-({0})") (python "operator:neg") (fwd [rev neg]) ($prim "neg"))
 (def [rev neg] Float ((x : Float) (d : Float)) (neg d))
 
 (edef abs Float Float (simd "ks::abs({0})") (python "numpy:abs") (fwd [rev abs]))
@@ -39,14 +40,16 @@
   ($select (eq a b) 0.5 ($select (or wins (ne a a)) 1.0 0.0))
   (expand 1))
 
-(edef max Float (Tuple Float Float) (simd "ks::max({0}, {1})") (python "numpy:maximum"))
+(edef max Float (Tuple Float Float) (simd "ks::max({0}, {1})") (python "numpy:maximum")
+  ($prim "max"))
 (def [fwd max] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
   (let (((a b) p) ((da db) dp))
     ($plus ($both da ($share (gt a b) a b)) ($both db ($share (gt b a) b a)))))
 (def [rev max] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
   (let ((a b) p) (tuple ($both d ($share (gt a b) a b)) ($both d ($share (gt b a) b a)))))
 
-(edef min Float (Tuple Float Float) (simd "ks::min({0}, {1})") (python "numpy:minimum"))
+(edef min Float (Tuple Float Float) (simd "ks::min({0}, {1})") (python "numpy:minimum")
+  ($prim "min"))
 (def [fwd min] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
   (let (((a b) p) ((da db) dp))
     ($plus ($both da ($share (lt a b) a b)) ($both db ($share (lt b a) b a)))))
@@ -62,19 +65,21 @@
 
 ; Integer
 
-(edef add Integer (Tuple Integer Integer) (simd "{0} + {1}") (python "operator:add"))
-(edef sub Integer (Tuple Integer Integer) (simd "{0} - {1}") (python "operator:sub"))
-(edef mul Integer (Tuple Integer Integer) (simd "{0} * {1}") (python "operator:mul"))
-(edef neg Integer Integer (simd "-({0})") (python "operator:neg"))
-(edef max Integer (Tuple Integer Integer) (simd "ks::max({0}, {1})") (python "builtins:max"))
-(edef min Integer (Tuple Integer Integer) (simd "ks::min({0}, {1})") (python "builtins:min"))
+(edef add Integer (Tuple Integer Integer) (simd "{0} + {1}") (python "operator:add") ($prim "add"))
+(edef sub Integer (Tuple Integer Integer) (simd "{0} - {1}") (python "operator:sub") ($prim "sub"))
+(edef mul Integer (Tuple Integer Integer) (simd "{0} * {1}") (python "operator:mul") ($prim "mul"))
+(edef neg Integer Integer (simd "-({0})") (python "operator:neg") ($prim "neg"))
+(edef max Integer (Tuple Integer Integer) (simd "ks::max({0}, {1})") (python "builtins:max")
+  ($prim "max"))
+(edef min Integer (Tuple Integer Integer) (simd "ks::min({0}, {1})") (python "builtins:min")
+  ($prim "min"))
 
 (edef div Integer (Tuple Integer Integer)
-  (cpp "ks::divide({0}, {1}, {site})") (python "ksc.backends.interpreter_scalars:divide")
-  (partial 1) (cost 4))
+  (cpp "ks::divide({0}, {1}, {site})") (python "ksc.backends.interpreter.scalars:divide")
+  (partial 1) (cost 4) ($prim "div"))
 (edef mod Integer (Tuple Integer Integer)
-  (cpp "ks::modulo({0}, {1}, {site})") (python "ksc.backends.interpreter_scalars:modulo")
-  (partial 1) (cost 4))
+  (cpp "ks::modulo({0}, {1}, {site})") (python "ksc.backends.interpreter.scalars:modulo")
+  (partial 1) (cost 4) ($prim "mod"))
 
 (def abs Integer (n : Integer) (max n (neg n)))
 (def sign Integer (n : Integer) (max -1 (min n 1)))
@@ -90,12 +95,13 @@
 
 ; Conversion
 
-(edef to_float Float Integer (simd "ks::to_float({0})") (python "builtins:float"))
+(edef to_float Float Integer (simd "ks::to_float({0})") (python "builtins:float")
+  ($prim "to_float"))
 (def [fwd to_float] Float ((n : Integer) (dn : Tuple)) 0.0)
 (def [rev to_float] (Tuple) ((n : Integer) (d : Float)) (tuple))
 
 (edef to_integer Integer Float
-  (cpp "ks::to_integer({0}, {site})") (python "ksc.backends.interpreter_scalars:to_integer")
+  (cpp "ks::to_integer({0}, {site})") (python "ksc.backends.interpreter.scalars:to_integer")
   (partial 1))
 
 (def bool_to_float Float (b : Bool) ($select b 1.0 0.0))
@@ -103,20 +109,21 @@
 ; Comparison
 
 (forall (T (is T Float Integer))
-  (edef gt Bool (Tuple T T) (simd "ks::gt({0}, {1})") (python "operator:gt"))
-  (edef lt Bool (Tuple T T) (simd "ks::lt({0}, {1})") (python "operator:lt"))
-  (edef gte Bool (Tuple T T) (simd "ks::gte({0}, {1})") (python "operator:ge"))
-  (edef lte Bool (Tuple T T) (simd "ks::lte({0}, {1})") (python "operator:le")))
+  (edef gt Bool (Tuple T T) (simd "ks::gt({0}, {1})") (python "operator:gt") ($prim "gt"))
+  (edef lt Bool (Tuple T T) (simd "ks::lt({0}, {1})") (python "operator:lt") ($prim "lt"))
+  (edef gte Bool (Tuple T T) (simd "ks::gte({0}, {1})") (python "operator:ge") ($prim "gte"))
+  (edef lte Bool (Tuple T T) (simd "ks::lte({0}, {1})") (python "operator:le") ($prim "lte")))
 
 (forall (T (is T Float Integer Bool))
-  (edef eq Bool (Tuple T T) (simd "ks::eq({0}, {1})") (python "operator:eq"))
-  (edef ne Bool (Tuple T T) (simd "ks::ne({0}, {1})") (python "operator:ne")))
+  (edef eq Bool (Tuple T T) (simd "ks::eq({0}, {1})") (python "operator:eq") ($prim "eq"))
+  (edef ne Bool (Tuple T T) (simd "ks::ne({0}, {1})") (python "operator:ne") ($prim "ne")))
 
 (edef eq Bool (Tuple String String) (cpp "{0} == {1}") (python "operator:eq"))
 (edef ne Bool (Tuple String String) (cpp "!({0} == {1})") (python "operator:ne"))
 
 ; Logic
 
-(edef and Bool (Tuple Bool Bool) (simd "ks::both({0}, {1})") (python "operator:and_"))
-(edef or Bool (Tuple Bool Bool) (simd "ks::either({0}, {1})") (python "operator:or_"))
-(edef not Bool Bool (simd "ks::negate({0})") (python "operator:not_"))
+(edef and Bool (Tuple Bool Bool) (simd "ks::both({0}, {1})") (python "operator:and_")
+  ($prim "and"))
+(edef or Bool (Tuple Bool Bool) (simd "ks::either({0}, {1})") (python "operator:or_") ($prim "or"))
+(edef not Bool Bool (simd "ks::negate({0})") (python "operator:not_") ($prim "not"))

@@ -7,12 +7,12 @@
 
 (edef $contract (Tensor 2 Float)
   (Tuple Integer Integer (Tensor 2 Float) Bool Bool (Tensor 2 Float) Bool Bool)
-  (python "ksc.backends.interpreter_arrays:contract") (cost 1000) (partial 1))
+  (python "ksc.backends.interpreter.arrays:contract") (cost 1000) (partial 1) ($prim "$contract"))
 
 (edef $contract_by_blas (Tensor 2 Float)
   (Tuple Integer Integer (Tensor 2 Float) Bool Bool (Tensor 2 Float) Bool Bool)
-  (python "ksc.backends.interpreter_arrays:contract") (cost 1000) (partial 1)
-  (fwd [fwd $contract]) (rev [rev $contract]))
+  (python "ksc.backends.interpreter.arrays:contract") (cost 1000) (partial 1)
+  (fwd [fwd $contract]) (rev [rev $contract]) ($prim "$contract"))
 
 (assoc blas $contract $contract_by_blas)
 

@@ -34,7 +34,8 @@
 
 ; The slope n x^(n-1) is 0 if n is, and never divides by x.
 (edef pow Float (Tuple Float Integer)
-  (simd "ks::power({0}, {1})") (python "ksc.backends.interpreter_scalars:power") (cost 6))
+  (simd "ks::power({0}, {1})") (python "ksc.backends.interpreter.scalars:power") (cost 6)
+  ($prim "pow"))
 (def [fwd pow] Float ((p : Tuple Float Integer) (dp : Tuple Float (Tuple)))
   (let (((x n) p) ((dx dn) dp)) (revpow x n dx)))
 (def [rev pow] (Tuple Float (Tuple)) ((p : Tuple Float Integer) (d : Float))
@@ -164,7 +165,7 @@
 ; The gamma function
 
 (edef lgamma Float Float
-  (cpp "ks::special::lgamma({0})") (python "ksc.backends.interpreter_scalars:lgamma")
+  (cpp "ks::special::lgamma({0})") (python "ksc.backends.interpreter.scalars:lgamma")
   (cost 80) (fwd [rev lgamma]))
 (def [rev lgamma] Float ((x : Float) (d : Float)) ($scale d (polygamma 0 x)))
 
@@ -208,6 +209,6 @@
 
 ; A hash of an Integer, spread evenly over [0, 1].
 (edef $ranhashdoub Float Integer
-  (cpp "ks::special::ranhash({0})") (python "ksc.backends.interpreter_scalars:ranhash") (cost 12))
+  (cpp "ks::special::ranhash({0})") (python "ksc.backends.interpreter.scalars:ranhash") (cost 12))
 (def [fwd $ranhashdoub] Float ((n : Integer) (dn : Tuple)) 0.0)
 (def [rev $ranhashdoub] (Tuple) ((n : Integer) (d : Float)) (tuple))

@@ -1,11 +1,11 @@
 """The compiler's stages, for tests that look at the code and need no C++ compiler."""
 
-from ksc.api.compiler import Compiler
-from ksc.api.options import Options
-from ksc.api.recipes import Grad, Recipe, Wrt
+from ksc.driver.compiler import Compiler
+from ksc.driver.options import Options
 from ksc.lang.errors import Source
 from ksc.lang.types import flattened
 from ksc.loops.ir import walk
+from ksc.transforms.recipes import Grad, Recipe, Wrt
 
 GRADIENT = Grad(Wrt((0,), False), False)
 

@@ -12,8 +12,8 @@ import pytest
 import typeguard
 
 typeguard.install_import_hook(
-    ["ksc.api", "ksc.cli", "ksc.ext", "ksc.interop"],
-    ignore_packages=["ksc.api.arguments", "ksc.api.results"],  # these run for each element
+    ["ksc.api", "ksc.calling", "ksc.driver", "ksc.cli", "ksc.ext", "ksc.interop"],
+    ignore_packages=["ksc.calling.arguments", "ksc.calling.results"],  # these run for each element
 )
 os.environ["KSC_VERIFY"] = "1"
 

@@ -20,9 +20,9 @@ import numpy as np
 import pytest
 
 import ksc
-from ksc.api.compiler import Compiler
-from ksc.api.listing import listing
-from ksc.api.options import Options
+from ksc.driver.compiler import Compiler
+from ksc.driver.listing import listing
+from ksc.driver.options import Options
 from ksc.lang.errors import Source
 from ksc.lang.names import Derivation
 from ksc.lang.types import BOOL, FLOAT, INTEGER, STRING, Tensor, Tuple, row_type

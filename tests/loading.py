@@ -1,6 +1,6 @@
 """The front end and the interpreter alone, for tests that need no later stage."""
 
-from ksc.backends.interpreter import interpret
+from ksc.backends.interpreter.machine import interpret
 from ksc.front.table import SymbolTable
 from ksc.lang.errors import Source
 

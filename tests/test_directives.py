@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 
 import ksc
-from ksc.api.compiler import Compiler
 from ksc.api.module import Module
-from ksc.api.options import Options
-from ksc.api.program import Program, Settings
-from ksc.api.recipes import Grad, Jvp, Recipe, Wrt
 from ksc.backends.kernel import OverBudget
+from ksc.driver.compiler import Compiler
+from ksc.driver.options import Options
+from ksc.driver.program import Program, Settings
 from ksc.lang.errors import Source
 from ksc.lang.ir import Call, Loop, walk
 from ksc.lang.types import FLOAT, Tensor
 from ksc.loops import ir as loops
-from ksc.opt import inline
+from ksc.opt.passes import inline
+from ksc.transforms.recipes import Grad, Jvp, Recipe, Wrt
 
 VECTOR = Tensor(1, FLOAT)
 HELPERS = """\

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ksc
-from ksc.backends.foreign import cpp_name
+from ksc.backends.cpp.foreign import cpp_name
 from ksc.lang.names import BaseFunId, Derivation, DerivedFun
 from ksc.lang.types import FLOAT, INTEGER, UNIT, Tensor, Tuple
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ksc
-from ksc.backends import interpreter
+from ksc.backends.interpreter import machine as interpreter
 from ksc.lang.errors import CompileError, ExecutionError
 from loading import load, run
 
@@ -34,7 +34,12 @@ def test_a_budget_stops_an_endless_program():
 def test_the_observer_sees_each_primitive_at_the_programs_call():
     seen = []
     table = load("(def f Float (x : Float)\n  (sqrt\n    (ceil x)))")
-    run(table, "f", -4.5, observe=lambda f, xs, ys, at: seen.append((f.primitive, *xs, at.line)))
+    run(
+        table,
+        "f",
+        -4.5,
+        observe=lambda f, xs, ys, at: seen.append((f.name.base.name, *xs, at.line)),
+    )
     assert seen == [("neg", -4.5, 3), ("floor", 4.5, 3), ("neg", 4.0, 3), ("sqrt", -4.0, 2)]
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 import ksc
-from ksc.api.compiler import Compiler
-from ksc.api.options import Options
-from ksc.api.recipes import Grad, Recipe, Wrt
-from ksc.api.workroom import deeply
-from ksc.backends import cpp_pieces
+from ksc.backends.cpp import pieces as cpp_pieces
+from ksc.driver.compiler import Compiler
+from ksc.driver.deep_stack import deeply
+from ksc.driver.options import Options
 from ksc.lang import limits
 from ksc.lang.errors import Source
 from ksc.lang.types import FLOAT
+from ksc.transforms.recipes import Grad, Recipe, Wrt
 
 
 def function(body):

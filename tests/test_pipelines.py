@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import ksc
+from ksc.driver.pipelines import PASSES
 from ksc.lang.ir import Block, Body
 from ksc.opt import pipeline
 from ksc.opt.optimiser import Job, Optimiser
-from ksc.opt.passes import PASSES
 from ksc.opt.pipeline import Choice, Fix, Pass, Refusal, Sequence
 from loading import load
 

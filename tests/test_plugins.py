@@ -13,9 +13,9 @@ from scipy.special import lambertw, wrightomega
 
 import ksc
 from ksc import ext
-from ksc.api import plugins
-from ksc.backends.toolchain import Toolchain
+from ksc.backends.toolchain.compiler import Toolchain
 from ksc.cli import main
+from ksc.driver import plugins
 from ksc.front import generators
 from ksc.lang import registry
 
@@ -162,7 +162,8 @@ def test_a_warm_load_imports_no_plugin_and_no_metadata(example_site):
     script = f"""
 import sys, ksc
 ksc.loads({MODEL + "; new to the cache"!r})
-print([name in sys.modules for name in ("ksc_lambert", "importlib.metadata", "ksc.api.compiler")])
+lazy = "ksc_lambert", "importlib.metadata", "ksc.driver.compiler"
+print([name in sys.modules for name in lazy])
 """
     environment = os.environ | {"PYTHONPATH": str(example_site), "CXX": "no-compiler-is-needed"}
     command = [sys.executable, "-c", script]

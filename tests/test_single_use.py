@@ -17,7 +17,9 @@ def test_sharing_and_discarding_are_explicit():
     compiler, function = staged(PROGRAM, "f")
     body = compiler.suf(function)
     calls = [each.op for each in walk(body.block) if isinstance(each.op, Call)]
-    made = {(call.primitive, call.args[0].name) for call in calls if len(call.args) == 1}
+    made = {
+        (call.function.name.base.name, call.args[0].name) for call in calls if len(call.args) == 1
+    }
     assert {("dup$2", "x"), ("dup$2", "v"), ("elim", "unused")} <= made
 
 

@@ -12,7 +12,10 @@ VECTOR = Tensor(1, FLOAT)
 
 
 def operations(f):
-    return [b.op.primitive if isinstance(b.op, Call) else type(b.op) for b in walk(f.body.block)]
+    return [
+        b.op.function.name.base.name if isinstance(b.op, Call) else type(b.op)
+        for b in walk(f.body.block)
+    ]
 
 
 def test_tuples_leave_no_trace():
@@ -164,5 +167,5 @@ def test_core_primitives_accept_mixed_regularity():
     ]
     for name, operands, result in cases:
         primitive = table.builtin(name, operands)
-        assert (primitive.primitive, primitive.result) == (name, result)
+        assert (primitive.prim.value, primitive.result) == (name, result)
         assert all(table.associate(kind, primitive).body for kind in ("fwd", "rev"))

@@ -18,8 +18,8 @@ from ksc.lang.names import Derivation
 from ksc.lang.types import BOG, Type, has_derivative, shape_type, tangent
 from ksc.opt.builder import Atoms
 from ksc.opt.dead import prune
-from ksc.opt.inline import callees
 from ksc.opt.optimiser import Optimiser, checked
+from ksc.opt.passes.inline import callees
 from ksc.opt.simplify import Env, Simplifier
 
 Trace = Callable[[Simplifier, Sequence[Atom]], Sequence[Atom]]

@@ -9,8 +9,8 @@ from ksc.lang.ir import Atom, Body, Function, Origin, Var
 from ksc.lang.names import Derivation
 from ksc.lang.types import conforms, has_derivative, tangent
 from ksc.opt.builder import Atoms
-from ksc.opt.inline import callees
 from ksc.opt.optimiser import Optimiser
+from ksc.opt.passes.inline import callees
 from ksc.opt.simplify import Simplifier, simplify
 
 
@@ -57,7 +57,7 @@ class Rules:
         """
         if function not in self._differentiable:
             found = [has_derivative(leaf) for leaf in function.arg_leaves]
-            if function.primitive and any(found):
+            if function.is_primitive and any(found):
                 rule = self.facts.rule(Derivation.FWD, function)
                 if rule and rule.define:
                     body = simplify(self._body(rule), self.facts)

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from ksc.api import pickling
-from ksc.api.arguments import Conversion
-from ksc.api.caller import specialised
-from ksc.api.overloads import Overload
-from ksc.api.program import Program
-from ksc.api.recipes import Recipe, Transform, argument_type
-from ksc.api.results import Outline, assemble, outline
 from ksc.backends.kernel import Kernel, Outcome, tape_kind
 from ksc.backends.leaves import Leaf
+from ksc.calling.arguments import Conversion
+from ksc.calling.caller import specialised
+from ksc.calling.overloads import Overload
+from ksc.calling.results import Outline, assemble, outline
+from ksc.driver.program import Program
 from ksc.lang.errors import ArgumentError
 from ksc.lang.types import BOG, Tensor, Type, depth, flattened, leaves, scalar_of
+from ksc.transforms.recipes import Recipe, Transform, argument_type
 
 
 class Function:

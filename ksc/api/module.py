@@ -11,7 +11,7 @@ import numpy as np
 from ksc.api import pickling, sources
 from ksc.api.function import Function, named
 from ksc.api.guard import guarded
-from ksc.api.program import Program, Settings, no_such_function
+from ksc.driver.program import Program, Settings, no_such_function
 from ksc.lang.errors import ArgumentError, CompileError
 
 Path: TypeAlias = str | os.PathLike[str]

@@ -7,10 +7,10 @@ from dataclasses import asdict, astuple
 from functools import lru_cache
 from typing import Any
 
-from ksc.api.program import Program, Settings
-from ksc.api.recipes import Grad, Hvp, Jacobian, Jvp, Recipe, Transform, Vmap, Wrt
+from ksc.driver.program import Program, Settings
 from ksc.lang.errors import CompileError, Source
 from ksc.lang.limits import FORMAT_VERSION
+from ksc.transforms.recipes import Grad, Hvp, Jacobian, Jvp, Recipe, Transform, Vmap, Wrt
 
 _TRANSFORMS: dict[str, Callable[..., Transform]] = {
     "Grad": lambda wrt, with_value: Grad(Wrt(*wrt), with_value),

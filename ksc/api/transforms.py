@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 from ksc.api.function import Function, Invocation, conversion, invocation, transformed
 from ksc.api.guard import guarded
-from ksc.api.overloads import Overload, shaped_like
-from ksc.api.recipes import ForwardPass, Grad, Hvp, Jacobian, Jvp, ReversePass, Vmap, Wrt
+from ksc.calling.overloads import Overload, shaped_like
 from ksc.lang.errors import ArgumentError
 from ksc.lang.types import FLOAT
+from ksc.transforms.recipes import ForwardPass, Grad, Hvp, Jacobian, Jvp, ReversePass, Vmap, Wrt
 
 # A position or a name, or a tuple of them, which gives a tuple of derivatives.
 Which: TypeAlias = int | str | tuple[int | str, ...] | list[int | str]

@@ -18,13 +18,13 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from ksc.api import plugins
-from ksc.api.compiler import Compiler
-from ksc.api.listing import OUTPUTS, chosen, listing
-from ksc.api.recipes import Recipe
 from ksc.cli import common, export
+from ksc.driver import plugins
+from ksc.driver.compiler import Compiler
+from ksc.driver.listing import OUTPUTS, chosen, listing
 from ksc.lang.ir import Function
 from ksc.lang.printer import print_edef, print_program
+from ksc.transforms.recipes import Recipe
 
 
 def configure(parser: ArgumentParser) -> None:

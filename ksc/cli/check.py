@@ -20,9 +20,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from ksc.api import listing, sources
-from ksc.api.program import Program
+from ksc.api import sources
 from ksc.cli import common, values
+from ksc.driver import listing
+from ksc.driver.program import Program
 from ksc.lang.errors import ArgumentError
 from ksc.lang.ir import Function, Origin
 from ksc.lang.names import DerivedFun

@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 from ksc.api import sources
 from ksc.api.function import Function
 from ksc.api.module import DTYPES
-from ksc.api.program import Program, Settings
-from ksc.api.workroom import progress
-from ksc.backends.foreign import UserCode
-from ksc.backends.toolchain import Toolchain
+from ksc.backends.cpp.foreign import UserCode
+from ksc.backends.toolchain.compiler import Toolchain
+from ksc.driver.deep_stack import progress
+from ksc.driver.program import Program, Settings
 from ksc.lang.errors import KscError
 
 T = TypeVar("T")

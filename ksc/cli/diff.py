@@ -12,9 +12,9 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ksc.api.compiler import Compiler
-from ksc.api.listing import chosen, listing
 from ksc.cli import common
+from ksc.driver.compiler import Compiler
+from ksc.driver.listing import chosen, listing
 from ksc.lang.ir import Function
 from ksc.lang.names import Derivation
 from ksc.lang.types import has_derivative

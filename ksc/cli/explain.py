@@ -16,12 +16,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ksc.api.compiler import Compiler
-from ksc.api.listing import named
-from ksc.api.recipes import Grad, Pullback, Recipe, Wrt
-from ksc.api.workroom import progress
-from ksc.backends.toolchain import Toolchain
+from ksc.backends.toolchain.compiler import Toolchain
 from ksc.cli import common
+from ksc.driver.compiler import Compiler
+from ksc.driver.deep_stack import progress
+from ksc.driver.listing import named
 from ksc.lang.errors import ArgumentError, CompileError, Source, Span
 from ksc.lang.ir import Body, Function
 from ksc.lang.printer import print_body
@@ -30,6 +29,7 @@ from ksc.loops.ir import Procedure
 from ksc.loops.printer import print_procedures
 from ksc.opt.optimiser import Job
 from ksc.opt.pipeline import PASSES, Pass, Refusal, passes_of
+from ksc.transforms.recipes import Grad, Pullback, Recipe, Wrt
 
 _THE_REST = "differentiation and lowering"
 

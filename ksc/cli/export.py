@@ -9,20 +9,20 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from ksc.api.compiler import Compiler
-from ksc.api.listing import chosen
-from ksc.api.recipes import Grad, Recipe, Wrt
-from ksc.api.workroom import progress
+from ksc.backends.cpp.foreign import UserCode
 from ksc.backends.export import binaries
 from ksc.backends.export.header import Export, Interface, identifier, obstacle
+from ksc.backends.export.knossos import with_headers
 from ksc.backends.export.source import source
-from ksc.backends.foreign import UserCode
-from ksc.backends.standalone import with_headers
-from ksc.backends.toolchain import Toolchain
+from ksc.backends.toolchain.compiler import Toolchain
 from ksc.cli import common
+from ksc.driver.compiler import Compiler
+from ksc.driver.deep_stack import progress
+from ksc.driver.listing import chosen
 from ksc.lang.errors import CompileError
 from ksc.lang.ir import Function, Origin, Param
 from ksc.lang.types import FLOAT, flattened, has_derivative, leaves, tangent
+from ksc.transforms.recipes import Grad, Recipe, Wrt
 
 _PORTABLE_VECTOR_BYTES = 16
 

@@ -15,15 +15,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ksc.api import sources
-from ksc.api.compiler import Compiler
-from ksc.api.listing import cpp_units, listing, named, own_functions
-from ksc.api.program import Program, Settings
 from ksc.backends import cache
-from ksc.backends.foreign import UserCode, blame
-from ksc.backends.headers import library_flags
-from ksc.backends.standalone import MAIN, Unit, source
-from ksc.backends.toolchain import Rejected, Toolchain
+from ksc.backends.cpp.foreign import UserCode, blame
+from ksc.backends.cpp.headers import library_flags
+from ksc.backends.export.knossos import MAIN, Unit, source
+from ksc.backends.toolchain.compiler import Rejected, Toolchain
 from ksc.cli import common
+from ksc.driver.compiler import Compiler
+from ksc.driver.listing import cpp_units, listing, named, own_functions
+from ksc.driver.program import Program, Settings
 from ksc.lang.errors import CompileError
 from ksc.lang.ir import Function
 

@@ -11,9 +11,11 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from ksc.api import plugins
+from ksc.driver import (
+    pipelines,  # noqa: F401  (it registers the passes)
+    plugins,
+)
 from ksc.lang.registry import BUILT_IN
-from ksc.opt import passes  # noqa: F401  (it registers the built-in ones)
 from ksc.opt.pipeline import PASSES, Named
 
 

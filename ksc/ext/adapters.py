@@ -9,13 +9,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ksc.api.compiler import Compiler
-from ksc.api.listing import OUTPUTS
-from ksc.api.program import BACKENDS, Compiled, Program
-from ksc.api.recipes import Recipe
-from ksc.backends.foreign import members
+from ksc.backends.cpp.foreign import members
 from ksc.backends.kernel import Outcome
 from ksc.backends.leaves import Leaf, Tape, dtype_of
+from ksc.driver.compiler import Compiler
+from ksc.driver.listing import OUTPUTS
+from ksc.driver.program import BACKENDS, Compiled, Program
 from ksc.ext.view import Block, Refusal, Replacement, Viewer
 from ksc.front import parser
 from ksc.front.checker import check_body
@@ -31,7 +30,8 @@ from ksc.lang.types import BOG, UNIT, Type, depth, is_flat, packed, scalar_of
 from ksc.lang.verifier import verify
 from ksc.opt import pipeline
 from ksc.opt.optimiser import Job
-from ksc.opt.replace import with_calls
+from ksc.opt.passes.replace import with_calls
+from ksc.transforms.recipes import Recipe
 
 T = TypeVar("T")
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ksc.api.compiler import Compiler
 from ksc.api.guard import guarded
 from ksc.api.module import Module, program_of
-from ksc.api.program import functions_named
+from ksc.driver.compiler import Compiler
+from ksc.driver.program import functions_named
 from ksc.lang.ir import Function
 from ksc.lang.symbols import Symbols
 

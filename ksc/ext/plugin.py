@@ -11,9 +11,9 @@ from typing import Any
 
 from ksc.api import sources
 from ksc.api.guard import guarded
-from ksc.api.listing import OUTPUTS
-from ksc.api.program import BACKENDS
-from ksc.backends.headers import HEADERS, Header
+from ksc.backends.cpp.headers import HEADERS, Header
+from ksc.driver.listing import OUTPUTS
+from ksc.driver.program import BACKENDS
 from ksc.ext import adapters
 from ksc.ext.view import Block, Refusal, Replacement
 from ksc.front import parser

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
-from ksc.api.workroom import deeply
-from ksc.backends.advice import name_the_pass
+from ksc.backends.missing_code import name_the_pass
+from ksc.driver.deep_stack import deeply
 from ksc.ext.associations import associates_as_text
 from ksc.lang import ir
 from ksc.lang.registry import Obstacle
@@ -61,7 +61,9 @@ class Step:
         match op := binding.op:
             case ir.Call():
                 self._function = op.function
-                self.primitive, self.name = op.primitive, str(op.function.name)
+                self.primitive, self.name = None, str(op.function.name)
+                if op.function.is_primitive:
+                    self.primitive = op.function.name.base.name
                 self.operands = values.read(op.args)
             case ir.If(condition, then, otherwise):
                 self.primitive = self.name = "if"

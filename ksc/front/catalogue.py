@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from ksc.front import advice, generators, patterns
+from ksc.front import generators, messages, patterns
 from ksc.front.builder import variables
 from ksc.front.checker import check_body, is_leafwise
 from ksc.front.patterns import Bindings, Pattern
@@ -22,6 +22,7 @@ from ksc.lang.errors import CompileError, Span
 from ksc.lang.ir import Binding, Block, Body, Call, Function, Origin, Param
 from ksc.lang.limits import room_to_recurse
 from ksc.lang.names import BaseFunId, Derivation, DerivedFun
+from ksc.lang.prims import Prim
 from ksc.lang.symbols import Associate, Deriver
 from ksc.lang.types import BOG, Lam, Tuple, Type, packed
 
@@ -66,13 +67,16 @@ class Catalogue:
         return self._lookup(self._program, name, span)
 
     def callee(self, name: Name, argument: Type, *, of_prelude: bool) -> Function:
-        base = patterns.evaluate(advice.agreed_base_type(name, argument), {})
+        base = patterns.evaluate(messages.agreed_base_type(name, argument), {})
         full_name = DerivedFun(name.derivations, BaseFunId(name.base, base))
         function = self._lookup(
             self._prelude if of_prelude else self._program, full_name, name.span
         )
         if function.arg_type != argument:
-            wanted, given = advice.operand_list(function.arg_type), advice.operand_list(argument)
+            wanted, given = (
+                messages.operand_list(function.arg_type),
+                messages.operand_list(argument),
+            )
             raise CompileError(f"`{name}` takes {wanted}, not {given}", name.span)
         return function
 
@@ -96,10 +100,12 @@ class Catalogue:
         word = name.base.name
         overloads = [found for s in scopes for found in s.definitions.get(((), word), ())]
         if overloads or generators.usage(word):
-            cause = advice.no_overload(word, name.base.arg_type, overloads, generators.usage(word))
+            cause = messages.no_overload(
+                word, name.base.arg_type, overloads, generators.usage(word)
+            )
             raise CompileError(cause, span)
         known = [*generators.NAMES, *(base for s in scopes for base in s.names)]
-        raise CompileError(advice.unknown_function(word, known), span)
+        raise CompileError(messages.unknown_function(word, known), span)
 
     def _declared(self, scope: Scope, name: DerivedFun) -> Function | None:
         """The function of this name that somebody wrote, as `scope` sees it."""
@@ -170,7 +176,7 @@ class Catalogue:
         if in_prelude:
             function.origin = Origin.PRELUDE
             if function.define is None:
-                function.primitive = None if name.derivations else name.base.name
+                function.prim = _prim(definition)
             elif leafwise or _is_expanded(definition, params):
                 self._expansions[function] = instance
         else:
@@ -213,8 +219,8 @@ class Catalogue:
         # A faulty rule is reported only if its body is needed.
         if written:
             cause = (
-                f"`{name}` must have the type {advice.signature(generated.arg_type, result)}, "
-                f"not {advice.signature(written.arg_type, written.result)}"
+                f"`{name}` must have the type {messages.signature(generated.arg_type, result)}, "
+                f"not {messages.signature(written.arg_type, written.result)}"
             )
             generated.define = partial(_refuse, cause, written.span)
         elif derivation in _PARTNERS and (other := self._written(_PARTNERS[derivation], function)):
@@ -303,10 +309,16 @@ class Catalogue:
         if derivation not in _PARTNERS and (other.arg_type, other.result) != (argument, result):
             cause = (
                 f"`{other.name}` cannot stand for `{subject.name}` in the class `{assoc.kind}`: it "
-                f"must have the type {advice.signature(argument, result)}"
+                f"must have the type {messages.signature(argument, result)}"
             )
             raise CompileError(cause, assoc.span)
         return other
+
+
+def _prim(definition: Definition) -> Prim | None:
+    """See Note [Prims]."""
+    declared = [assoc.value for assoc in definition.associations if assoc.kind == "$prim"]
+    return Prim(declared[0]) if declared else None
 
 
 def _refuse(cause: str, span: Span | None) -> Body:
@@ -329,7 +341,9 @@ def _evaluate_at(pattern: Pattern, bindings: Bindings, span: Span) -> Type:
 
 def _is_ordinary(function: Function) -> bool:
     """Whether its operands and its result are all run-time values."""
-    return is_data(function.arg_type) and is_data(function.result) and function.primitive != "$size"
+    return (
+        is_data(function.arg_type) and is_data(function.result) and function.prim is not Prim.SIZE
+    )
 
 
 def _is_expanded(definition: Definition, params: Sequence[Param]) -> bool:

@@ -22,7 +22,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
-from ksc.front import advice, loops, patterns, syntax
+from ksc.front import loops, messages, patterns, syntax
 from ksc.front.builder import (
     Builder,
     Hint,
@@ -44,6 +44,7 @@ from ksc.lang import ir, types
 from ksc.lang.errors import CompileError, Span, reworded, together
 from ksc.lang.ir import Atom, Body, Call, Const, Function, Param, Var
 from ksc.lang.names import BaseFunId, Derivation, DerivedFun
+from ksc.lang.prims import Prim
 from ksc.lang.types import BOOL, FLOAT, INTEGER, STRING, UNIT, Lam, LinearMap, Tensor, Tuple, Type
 
 _LITERAL_TYPES: dict[type, Type] = {bool: BOOL, int: INTEGER, float: FLOAT, str: STRING}
@@ -139,7 +140,7 @@ class _Checker:
         if value.type != function.result:
             cause = (
                 f"`{function.name.base.name}` is declared to return {function.result}, but its "
-                f"body gives {value.type}{advice.mismatch(value.type, function.result)}"
+                f"body gives {value.type}{messages.mismatch(value.type, function.result)}"
             )
             raise CompileError(cause, (body.body if isinstance(body, syntax.Let) else body).span)
         return value
@@ -181,7 +182,7 @@ class _Checker:
     def variable(self, word: Word) -> Value:
         if word.text not in self.scope:
             is_function = self.resolver.has_function(word.text)
-            cause = advice.unknown_variable(word.text, self.scope, is_function=is_function)
+            cause = messages.unknown_variable(word.text, self.scope, is_function=is_function)
             raise CompileError(cause, word.span)
         value = self.scope[word.text]
         if value is None:
@@ -204,7 +205,7 @@ class _Checker:
             case Word():
                 value = self.variable(e)
                 if isinstance(value.type, Lam):
-                    raise CompileError(advice.STRAY_LAMBDA, e.span)
+                    raise CompileError(messages.STRAY_LAMBDA, e.span)
                 return value
             case syntax.Apply():
                 return self.apply(e, hint)
@@ -232,7 +233,7 @@ class _Checker:
                 return Value(t, value.atoms)
             case syntax.With():
                 return self.outline(e, hint)
-        raise CompileError(advice.STRAY_LAMBDA, e.span)
+        raise CompileError(messages.STRAY_LAMBDA, e.span)
 
     def typed(self, expected: Type, role: str, e: Expr) -> Value:
         value = self.check(e)
@@ -276,7 +277,7 @@ class _Checker:
         test = partial(self.typed, BOOL, "the condition of `if`", e.condition)
         condition, yes, no = _all([test, partial(branch, e.then), partial(branch, e.otherwise)])
         if yes.type != no.type:
-            mend = advice.mismatch(yes.type, no.type) or advice.mismatch(no.type, yes.type)
+            mend = messages.mismatch(yes.type, no.type) or messages.mismatch(no.type, yes.type)
             cause = f"the branches of this `if` give {yes.type} and {no.type}{mend}"
             raise CompileError(cause, e.span)
         op = ir.If(condition.atoms[0], blocks[0], blocks[1])
@@ -343,7 +344,7 @@ class _Checker:
         word = e.name.base
         is_misread = not self.in_prelude and (word in self.scope or word == "lam")
         if is_misread and not self.resolver.has_function(word):
-            raise CompileError(advice.not_a_function(word), e.name.span)
+            raise CompileError(messages.not_a_function(word), e.name.span)
         operands = _all([partial(self.operand, operand) for operand in e.operands])
         argument, name, span = argument_of(operands), e.name, self.span(e.span)
         match self.scope.get(name.base) if self.in_prelude else None:
@@ -356,7 +357,7 @@ class _Checker:
             if not (
                 is_data(t.argument) and is_data(t.result) if isinstance(t, Lam) else is_data(t)
             ):
-                raise CompileError(advice.not_an_operand(name.base, t), e.span)
+                raise CompileError(messages.not_an_operand(name.base, t), e.span)
         if name.type is not None:
             name = replace(name, type=self.type(name.type, name.span))
         of_prelude = self.in_prelude or e.of_prelude
@@ -383,9 +384,9 @@ class _Checker:
         instance = self.resolver.expansion(function)
         lambdas = [operand for operand in operands if isinstance(operand.type, Lam)]
         if lambdas and not (instance and all(operand.meaning for operand in lambdas)):
-            raise CompileError(advice.STRAY_LAMBDA, span)
+            raise CompileError(messages.STRAY_LAMBDA, span)
         if instance is None:
-            if function.primitive == "$size":
+            if function.prim is Prim.SIZE:
                 _check_axis(argument.atoms[0], function.arg_leaves[1], span)
             return self.builder.emit(Call(function, argument.atoms), function.result, span, hint)
         if len(operands) != len(function.params):

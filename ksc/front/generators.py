@@ -23,7 +23,7 @@ NAMES = WRITERS.keys()
 
 _GET = re.compile(r"get\$([1-9][0-9]{0,5})\$([1-9][0-9]{0,5})")
 _DUP = re.compile(r"dup\$([1-9][0-9]{0,5})")
-_ARRAYS = "ksc.backends.interpreter_arrays"
+_ARRAYS = "ksc.backends.interpreter.arrays"
 
 
 @lru_cache(maxsize=4096)
@@ -94,7 +94,7 @@ def _dup(count: int) -> str:
     name, copies = f"dup${count}", f"(Tuple {_each('T', count)})"
     total = _words(f"(d0 ($plus d0 d{position}))" for position in range(1, count))
     return f"""(forall (T)
-      (edef {name} {copies} T (python "{_ARRAYS}:duplicate") (cost 0))
+      (edef {name} {copies} T (python "{_ARRAYS}:duplicate") (cost 0) ($prim "dup"))
       (def [fwd {name}] (Tangent {copies}) ((x : T) (dx : Tangent T)) ({name} dx))
       (def [rev {name}] (Tangent T) ((x : T) (d : Tangent {copies}))
         ([sufrevpass [{name} T]] d (tuple)))
@@ -325,7 +325,8 @@ def _zeros(argument: Type) -> str | None:
             result = Tensor(len(extents), scalar)
             sizes = _words(f"x{k + 1}" for k in range(len(extents)))
             return f"""
-              (edef $zeros {result} {argument} (python "{_ARRAYS}:zeros") (partial 1))
+              (edef $zeros {result} {argument} (python "{_ARRAYS}:zeros")
+                (partial 1) ($prim "$zeros"))
               (def [fwd $zeros] {tangent(result)} ((x : {argument}) (dx : {tangent(argument)}))
                 (let {_unpacked("x", argument)} ($zeros ($dummy {tangent(scalar)}) {sizes})))
               (def [rev $zeros] {tangent(argument)} ((x : {argument}) (d : {tangent(result)}))
@@ -344,7 +345,9 @@ def _gathered(name: str, argument: Type, *, regular: bool) -> str | None:
     row = reduce(types.widest, rows)
     result = types.stacked_type(row, regular=regular)
     can_fail = "(partial 1)" if regular else ""
-    edef = f'(edef {name} {result} {argument} (python "{_ARRAYS}:gather") {can_fail})'
+    edef = (
+        f'(edef {name} {result} {argument} (python "{_ARRAYS}:gather") {can_fail} ($prim "{name}"))'
+    )
     if not types.has_derivative(row):
         return edef
     # Adding a zero of an operand's own type narrows its row of the cotangent to that type.
@@ -384,7 +387,8 @@ def _unbox(argument: Type) -> str | None:
             tangents = tangent(Tuple(tuple(defaults)))
             zeros = _each("($zero_tangent x{0})", len(defaults))
             return f"""
-              (edef $unbox {held} {argument} (python "{_ARRAYS}:unbox") (partial 1))
+              (edef $unbox {held} {argument} (python "{_ARRAYS}:unbox")
+                (partial 1) ($prim "$unbox"))
               (def [fwd $unbox] {tangent(held)} ((x : {argument}) (dx : {tangent(argument)}))
                 (let ((({names}) ($as {tangents} ($zero_tangent ($unbox x)))))
                   ($unbox (get$1${len(defaults) + 1} dx) {names})))

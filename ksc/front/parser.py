@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ksc.front import advice, patterns, syntax
+from ksc.front import messages, patterns, syntax
 from ksc.front.patterns import Guard, Pattern, Schema, Variable
 from ksc.front.reader import Bracketed, Form, Literal, Node, Word, read
 from ksc.front.syntax import Assoc, Bind, Declaration, Definition, Expr, LoopSlot, Name, Parameter
@@ -140,7 +140,7 @@ class _Parser:
     ) -> Definition:
         name = self.name(name_node)
         argument = patterns.packed([parameter.type for parameter in parameters])
-        name = replace(name, type=advice.agreed_base_type(name, argument))
+        name = replace(name, type=messages.agreed_base_type(name, argument))
         return Definition(
             name,
             self.type(result),
@@ -209,10 +209,10 @@ class _Parser:
                 try:
                     return patterns.applied(head, [self.type_argument(x, depth) for x in rest])
                 except patterns.Undefined:
-                    raise CompileError(advice.malformed_type(head), span) from None
+                    raise CompileError(messages.malformed_type(head), span) from None
             case [Word(word, where), *_] if word not in _SCALARS and word != "Vec":
                 known = [*_SCALARS, *patterns.CONSTRUCTORS, "Vec"]
-                raise CompileError(f"unknown type `{word}`{advice.nearest(word, known)}", where)
+                raise CompileError(f"unknown type `{word}`{messages.nearest(word, known)}", where)
         raise CompileError("expected a type, such as Float or (Vec Float)", span)
 
     def type_argument(self, node: Node, depth: int) -> Pattern:

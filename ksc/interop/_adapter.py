@@ -8,8 +8,7 @@ from typing import Any
 
 from ksc.api.function import Function
 from ksc.api.module import DTYPES
-from ksc.api.program import Program
-from ksc.api.recipes import Leafwise
+from ksc.driver.program import Program
 from ksc.interop._operator import Extents, Operator
 from ksc.lang.errors import ArgumentError
 from ksc.lang.types import (
@@ -23,6 +22,7 @@ from ksc.lang.types import (
     leaves,
     scalar_of,
 )
+from ksc.transforms.recipes import Leafwise
 
 _KINDS: dict[Type, str] = {FLOAT: "fiub", INTEGER: "iub", BOOL: "b"}  # NumPy's
 

@@ -12,23 +12,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ksc.api.program import Compiler, Program
-from ksc.api.recipes import (
-    ForwardPass,
-    Leafwise,
-    Pullback,
-    Pushforward,
-    Recipe,
-    ReversePass,
-    Shape,
-    Signature,
-    Transform,
-    Vmap,
-    argument_type,
-)
 from ksc.backends import cache
 from ksc.backends.kernel import Runner
 from ksc.backends.leaves import UNITS, Array, Leaf, dtype_of, rectangular
+from ksc.driver.program import Compiler, Program
 from ksc.interop._steering import steering_params
 from ksc.lang.errors import ExecutionError
 from ksc.lang.types import (
@@ -43,6 +30,19 @@ from ksc.lang.types import (
     leaves,
     scalar_of,
     shape_type,
+)
+from ksc.transforms.recipes import (
+    ForwardPass,
+    Leafwise,
+    Pullback,
+    Pushforward,
+    Recipe,
+    ReversePass,
+    Shape,
+    Signature,
+    Transform,
+    Vmap,
+    argument_type,
 )
 
 Extents: TypeAlias = tuple[Any, ...]  # ints, or a framework's symbols for them

@@ -7,7 +7,10 @@ with all its Floats. They are harmless if they steer nothing: zeros then give th
 from __future__ import annotations
 
 from ksc.lang.ir import Atom, Body, Call, Carry, If, Loop, More, Stack, walk
+from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, FLOAT, Tensor
+
+_CHECKED = Prim.AT, Prim.EXTENT, Prim.BOUND, Prim.REQUIRE, Prim.DIV, Prim.MOD
 
 
 def steering_params(body: Body) -> tuple[int, ...]:
@@ -17,13 +20,13 @@ def steering_params(body: Body) -> tuple[int, ...]:
     for binding in walk(body.block):
         has_shape = any(isinstance(y.type, Tensor) or y.type is BOG for y in binding.outs)
         match binding.op:
-            case Call("$size" | "$zero"):  # every size is known, unless something steers it
+            case Call(Prim.SIZE | Prim.ZERO):  # every size is known, unless something steers it
                 pass
-            case Call(None, args):
+            case Call(_, args) as call if not call.function.is_primitive:
                 steering += args
             case Call(primitive, args):
                 sources.update((out, list(args)) for out in binding.outs)
-                if has_shape or primitive in ("$at", "$extent", "$bound", "$require", "div", "mod"):
+                if has_shape or primitive in _CHECKED:
                     steering += [x for x in args if not _is_data(x)]
             case If(condition, then, otherwise):
                 for out, *arms in zip(binding.outs, then.results, otherwise.results, strict=True):

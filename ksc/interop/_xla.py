@@ -11,10 +11,10 @@ from typing import Any
 import jax
 from jaxlib.version import __version__ as jaxlib_version
 
-from ksc.api.workroom import progress
 from ksc.backends import cache as disk
 from ksc.backends.kernel import Kernel, layout
-from ksc.backends.toolchain import Toolchain
+from ksc.backends.toolchain.compiler import Toolchain
+from ksc.driver.deep_stack import progress
 from ksc.interop._operator import Operator
 
 _TARGET = "ksc_call"

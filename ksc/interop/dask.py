@@ -16,9 +16,9 @@ from dask.delayed import delayed
 from ksc.api import transforms
 from ksc.api.function import Function, invocation
 from ksc.api.guard import guarded
-from ksc.api.recipes import Grad
 from ksc.api.transforms import Which
 from ksc.lang.errors import ArgumentError
+from ksc.transforms.recipes import Grad
 
 __all__ = ["value_and_grad"]
 

@@ -18,12 +18,12 @@ from jax.interpreters import ad, batching, mlir
 
 from ksc.api.function import Function
 from ksc.api.guard import guarded
-from ksc.api.recipes import Pullback, Pushforward, Vmap
 from ksc.interop import _xla
 from ksc.interop._adapter import Adapter, Operand
 from ksc.interop._operator import Extents, Operator
 from ksc.lang.errors import ArgumentError
 from ksc.lang.types import FLOAT, Type
+from ksc.transforms.recipes import Pullback, Pushforward, Vmap
 
 __all__ = ["as_jax"]
 

@@ -27,11 +27,11 @@ from torch import Tensor
 
 from ksc.api.function import Function
 from ksc.api.guard import guarded
-from ksc.api.recipes import Pullback, Pushforward, Vmap
 from ksc.backends.leaves import Array, Leaf
 from ksc.interop._adapter import Adapter, Operand
 from ksc.interop._operator import Extents, Operator, Positions
 from ksc.lang.types import FLOAT, depth
+from ksc.transforms.recipes import Pullback, Pushforward, Vmap
 
 __all__ = ["as_torch"]
 

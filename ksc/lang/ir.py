@@ -23,6 +23,7 @@ from typing import TypeAlias
 
 from ksc.lang.errors import Span
 from ksc.lang.names import BaseFunId, DerivedFun
+from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, BOOL, FLOAT, INTEGER, STRING, UNIT, Type, leaves, packed
 
 
@@ -77,16 +78,16 @@ def integer(value: int) -> Const:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """Matches as `Call(primitive, args)`, where `primitive` is None for any other function."""
+    """Matches as `Call(prim, args)`. See Note [Prims]."""
 
     function: Function
     args: tuple[Atom, ...]
 
-    __match_args__ = ("primitive", "args")
+    __match_args__ = ("prim", "args")
 
     @property
-    def primitive(self) -> str | None:
-        return self.function.primitive
+    def prim(self) -> Prim | None:
+        return self.function.prim
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -219,9 +220,8 @@ class Origin(Enum):
 class Function:
     """An entry of the symbol table. A `Call` passes and returns the leaves of its types.
 
-    `define` makes the body when it is first needed; an edef has none. `primitive` is the plain
-    name of an edef of the prelude, by which passes recognise it. `directive` marks the function
-    that stands for a `$with` region.
+    `define` makes the body when it is first needed; an edef has none. `directive` marks the
+    function that stands for a `$with` region.
     """
 
     name: DerivedFun
@@ -230,9 +230,14 @@ class Function:
     origin: Origin
     span: Span | None = None
     define: Callable[[], Body] | None = None
-    primitive: str | None = None
+    prim: Prim | None = None  # see Note [Prims]
     directive: Directive | None = None
     made_from: Function | None = None  # of a helper
+
+    @property
+    def is_primitive(self) -> bool:
+        """Whether this is an edef of the prelude or of a plugin, and no derived function."""
+        return self.origin is Origin.PRELUDE and not (self.define or self.name.derivations)
 
     @property
     def written_name(self) -> str:

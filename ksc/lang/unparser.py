@@ -15,6 +15,7 @@ from typing import NamedTuple, Protocol
 from ksc.lang import ir
 from ksc.lang.ir import Atom, Block, Body, Call, Carry, Const, Function, If, Loop, Stack, Sum, Var
 from ksc.lang.layout import Doc, Form, form, width
+from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, UNIT, Tuple, Type, leaves, packed, rank_of, row_type
 
 RESERVED = frozenset({"def", "edef", "rule", "let", "if", "assert", "tuple", ":", "$dummy"})
@@ -210,8 +211,8 @@ class Unparser:
         spread = isinstance(argument, Tuple) and len(argument.members) != 1
         types = argument.members if isinstance(argument, Tuple) and spread else (argument,)
         docs = [_assembled(t, operands) for t in types]
-        if call.primitive in ("$at", "$size") and rank_of(types[1]) == 1:
-            sugar = ["index", *docs] if call.primitive == "$at" else ["size", docs[1]]
+        if call.prim in (Prim.AT, Prim.SIZE) and rank_of(types[1]) == 1:
+            sugar = ["index", *docs] if call.prim is Prim.AT else ["size", docs[1]]
             if self.naming.is_free(str(sugar[0])):
                 return Form(sugar)
         return self.naming.call(call.function, docs)

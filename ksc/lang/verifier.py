@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from ksc.lang import ir
 from ksc.lang.errors import CompilerBug
 from ksc.lang.ir import Atom, Binding, Block, Body, Call, Carry, If, Loop, More, Stack, Sum, Var
+from ksc.lang.prims import Prim
 from ksc.lang.types import (
     BOOL,
     INTEGER,
@@ -135,7 +136,7 @@ def _check_uses(block: Block, given: Sequence[Var]) -> None:
         own = ir.loop_params(op) if isinstance(op, Loop) else []
         for inner in ir.blocks(op):
             _check_uses(inner, [*own, *ir.captures(op)])
-        if not (isinstance(op, Call) and op.primitive == "elim"):
+        if not (isinstance(op, Call) and op.prim is Prim.ELIM):
             available += binding.outs
     for var in available:
         if uses[var] != 1:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from ksc.lang import ir
 from ksc.lang.ir import NOTHING, Atom, Binding, Block, Body, Call, Function, Var
+from ksc.lang.prims import Prim
 from ksc.lang.types import UNIT, Tensor, Type, is_flat, scalar_of
 from ksc.loops.affine import Affine, Reg, is_tame
 from ksc.loops.ir import Assign, Declare, If, Invoke, Procedure, Statements, Test, walk
@@ -63,9 +64,9 @@ class _Program:
     def indexes(self, function: Function) -> Collection[int]:
         """The arguments that a function indexes. Its callers force those, once and for all."""
         if function.define is None:
-            if function.primitive is None or function.primitive.startswith("$contract"):
+            if not function.is_primitive or function.prim is Prim.CONTRACT:
                 return range(len(function.arg_leaves))
-            return (1,) if function.primitive == "$at" else ()
+            return (1,) if function.prim is Prim.AT else ()
         if function not in self._indexed:
             self._indexed[function] = ()
             body = self.body_of(function)
@@ -190,7 +191,7 @@ class Lowering(Placement):
 
     def _is_known(self, edef: Function) -> bool:
         has_code = any(self.facts.symbols.associate(kind, edef) for kind in ("simd", "cpp"))
-        return has_code or (edef.primitive or "").startswith(("$", "stop_gradient"))
+        return has_code or edef.prim is not None
 
     def _invoke(self, binding: Binding, call: Call) -> None:
         memory, function = self.memory, call.function

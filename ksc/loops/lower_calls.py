@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ksc.lang.errors import CompileError
 from ksc.lang.ir import NOTHING, Atom, Binding, Call, Const, Var
+from ksc.lang.prims import Prim
 from ksc.lang.types import (
     BOG,
     INTEGER,
@@ -36,7 +37,7 @@ from ksc.loops.memory import (
 if TYPE_CHECKING:
     from ksc.loops.lower import Lowering
 
-_AFFINE = ("add", "sub", "neg", "mul", "$plus")
+_AFFINE = (Prim.ADD, Prim.SUB, Prim.NEG, Prim.MUL, Prim.PLUS)
 _AFFINE_TERMS = 8  # a longer sum becomes an ordinary value, which bounds the work per index
 
 
@@ -44,40 +45,40 @@ def lower_primitive(low: Lowering, binding: Binding, call: Call) -> None:
     out, memory = binding.outs[0], low.memory
     value: Value | None
     match call:
-        case Call("$at", (index, array)):
+        case Call(Prim.AT, (index, array)):
             opened = low.open(array)
             memory.check(Test.INDEX, low.integer(index), opened.extents[0])
             row = memory.row(opened, low.integer(index), out.name)
             value = NOTHING if out.type == UNIT else memory.read(row, out.name)
-        case Call("$size", (Const(int(axis)), array)):
+        case Call(Prim.SIZE, (Const(int(axis)), array)):
             value = low.array(array).extents[axis]
-        case Call("$extent", (n,)):
+        case Call(Prim.EXTENT, (n,)):
             value = low.extent(n)
-        case Call("$bound", (index, size)):
+        case Call(Prim.BOUND, (index, size)):
             value = low.integer(index)
             memory.check(Test.INDEX, value, low.integer(size))
-        case Call("$require", args):
+        case Call(Prim.REQUIRE, args):
             memory.check(Test.REQUIRE, *_operands(low, args))
             value = NOTHING
-        case Call("stop_gradient", (x,)):
+        case Call(Prim.STOP_GRADIENT, (x,)):
             value = low.value(x)
-        case Call("$zeros", (_, *extents)):
+        case Call(Prim.ZEROS, (_, *extents)):
             value = Zeros(scalar_of(out.type), tuple(low.extent(n) for n in extents))
-        case Call("$zero", (_, like)):
+        case Call(Prim.ZERO, (_, like)):
             value = _zero_like(low, out, like)
-        case Call("$onehot" | "$plus") if isinstance(out.type, Tensor) or out.type is BOG:
+        case Call(Prim.ONEHOT | Prim.PLUS) if isinstance(out.type, Tensor) or out.type is BOG:
             value = _sum(low, out, call)
-        case Call("$vec" | "$stack", rows):
+        case Call(Prim.VEC | Prim.STACK, rows):
             value = _literal(low, out, rows)
-        case Call("$contract" | "$contract_by_blas"):
+        case Call(Prim.CONTRACT):
             _contract(low, out, call)
             value = None
-        case Call("$box", leaves):
+        case Call(Prim.BOX, leaves):
             operands = _operands(low, leaves)
             value = memory.computed(
                 "box", BOG, f"ks::box({{ctx}}, {holes(len(operands))})", *operands
             )
-        case Call("$unbox", (box, *defaults)):
+        case Call(Prim.UNBOX, (box, *defaults)):
             _unbox(low, binding.outs, box, defaults)
             value = None
         case _:
@@ -92,15 +93,15 @@ def _operands(low: Lowering, atoms: Sequence[Atom]) -> tuple[Operand, ...]:
 
 def _affine(low: Lowering, call: Call) -> Affine | None:
     """Integer arithmetic composes into affine maps for as long as it stays affine."""
-    if call.function.result is not INTEGER or call.primitive not in _AFFINE:
+    if call.function.result is not INTEGER or call.prim not in _AFFINE:
         return None
     first, *rest = map(low.integer, call.args)
-    match call.primitive:
-        case "neg":
+    match call.prim:
+        case Prim.NEG:
             result = -first
-        case "sub":
+        case Prim.SUB:
             result = first - rest[0]
-        case "mul":
+        case Prim.MUL:
             if first.has_index and rest[0].has_index:
                 return None
             result = first * rest[0]
@@ -122,8 +123,8 @@ def _scalar(low: Lowering, binding: Binding, call: Call) -> Value | None:
         low.memory.operand(low.open(a) if depth(a.type) else low.value(a)) for a in call.args
     )
     match call:
-        case Call("div" | "mod" as name, (_, Const(int(divisor)))) if divisor not in (0, -1):
-            code = simd = "{0} / {1}" if name == "div" else "{0} % {1}"
+        case Call(Prim.DIV | Prim.MOD as name, (_, Const(int(divisor)))) if divisor not in (0, -1):
+            code = simd = "{0} / {1}" if name is Prim.DIV else "{0} % {1}"
     label, pure = function.name.base.name, not (traits.prints or traits.checks)
     low.memory.emit(Let(reg, label, code, args, low.memory.span, traits.cost, bool(simd), pure))
     return low.memory.value_in(reg) if reg else NOTHING
@@ -144,7 +145,7 @@ def _sum(low: Lowering, out: Var, call: Call) -> Value | None:
     if scalar_of(out.type) == UNIT:
         return low.value(call.args[0])
     if destination := low.place(out):
-        if call.primitive == "$plus":
+        if call.prim is Prim.PLUS:
             for term in call.args:
                 low.deliver(term, destination)
         else:
@@ -157,7 +158,7 @@ def _sum(low: Lowering, out: Var, call: Call) -> Value | None:
     first = call.args[0]
     known = low.array(first).extents if isinstance(first.type, Tensor) else ()
     operands = _operands(low, call.args)
-    name = "onehot" if call.primitive == "$onehot" else "plus"
+    name = "onehot" if call.prim is Prim.ONEHOT else "plus"
     code = f"ks::{name}({{ctx}}, {holes(len(operands))}, {{site}})"
     return memory.computed(f"deferred {name}", out.type, code, *operands, known=known)
 
@@ -187,7 +188,7 @@ def _literal(low: Lowering, out: Var, rows: Sequence[Atom]) -> Value | None:
 
 
 def _contract(low: Lowering, out: Var, call: Call) -> None:
-    memory, by_blas = low.memory, call.primitive == "$contract_by_blas"
+    memory, by_blas = low.memory, call.function.name.base.name != "$contract"
     extents = [low.extent(n) for n in call.args[:2]]
     destination = low.destination(out)
     if not (destination and isinstance(destination.target, Flat)):

@@ -20,12 +20,13 @@ from ksc.lang.ir import (
     Var,
     captures,
 )
+from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, BOOL, INTEGER, UNIT, Tensor, is_flat, row_type, scalar_of
 from ksc.loops.affine import ZERO, Affine, Reg
 from ksc.loops.ir import Assign, Declare, For, Let, Lifetime, Test
 from ksc.loops.memory import Destination, Flat, Handle, Value, Zeros
 from ksc.loops.uses import holds_memory
-from ksc.opt.loop_rules import EMPTY_SUM, extrema
+from ksc.opt.rules.loops import EMPTY_SUM, extrema
 
 if TYPE_CHECKING:
     from ksc.loops.lower import Lowering
@@ -278,9 +279,9 @@ def lower_loop(low: Lowering, binding: Binding, loop: Loop) -> None:
     for position, (slot, out) in enumerate(zip(loop.slots, binding.outs, strict=True)):
         if isinstance(slot, Carry) and position in running:
             update = running[position].op
-            assert isinstance(update, Call) and update.primitive
+            assert isinstance(update, Call) and update.prim
             results[position] = next(arg for arg in update.args if arg is not slot.param)
-            slots[position] = _Reduced(low, out, slot.init, update.primitive)
+            slots[position] = _Reduced(low, out, slot.init, update.prim.value)
         elif isinstance(slot, Carry):
             slots |= _carry_slots(low, binding, loop, position, count)
     for position, (slot, out) in enumerate(zip(loop.slots, binding.outs, strict=True)):
@@ -344,7 +345,7 @@ def _carry_slots(
 def _is_remade(low: Lowering, loop: Loop, result: Atom) -> bool:
     """Whether each step makes a whole new state, or a sum that would get a buffer of its own."""
     made, _ = low.uses.made_by(result)
-    is_sum = isinstance(made, Sum) or (isinstance(made, Call) and made.primitive == "$plus")
+    is_sum = isinstance(made, Sum) or (isinstance(made, Call) and made.prim is Prim.PLUS)
     is_local = low.uses.home.get(result) is loop.body
     return low.uses.is_new(result, loop.body) or (is_sum and is_local and result in low.uses.dense)
 

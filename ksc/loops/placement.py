@@ -33,6 +33,7 @@ from ksc.lang.ir import (
     Var,
     operands,
 )
+from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, UNIT, Tensor, depth, is_flat, scalar_of
 from ksc.loops.affine import Affine, Reg
 from ksc.loops.ir import Lifetime, Test
@@ -96,9 +97,9 @@ class Placement:
         match op:
             case Call() if outs and scalar_of(outs[0].type) == UNIT:
                 pass  # a sum of these is just its first operand
-            case Call("$plus"):
+            case Call(Prim.PLUS):
                 return self.place(outs[0])
-            case Call("$onehot", (_, index, _)) if use.position == 2:
+            case Call(Prim.ONEHOT, (_, index, _)) if use.position == 2:
                 if self._is_ready(index) and (whole := self.place(outs[0])):
                     self.memory.span, span = use.binding.span, self.memory.span
                     row = self.hot_row(whole, index)
@@ -164,7 +165,7 @@ class Placement:
 
     def _sums_as_many_as_it_holds(self, var: Var, reach: int = 4) -> bool:
         match self.uses.made_by(var)[0], self.uses.definition.get(var):
-            case Call("$plus", args), _ if reach:
+            case Call(Prim.PLUS, args), _ if reach:
                 return any(
                     isinstance(a, Var) and self._sums_as_many_as_it_holds(a, reach - 1)
                     for a in args
@@ -197,21 +198,24 @@ class Placement:
                 return handle.extents if is_flat(handle.reg.type) else handle
         sizes: Sequence[Atom | None] = ()
         match self.uses.made_by(atom):
-            case Call("$zeros", (_, *sizes)), _:
+            case Call(Prim.ZEROS, (_, *sizes)), _:
                 pass
-            case Call("$contract" | "$contract_by_blas", args), _:
+            case Call(Prim.CONTRACT, args), _:
                 sizes = args[:2]
-            case Call("$vec", rows), _ if depth(atom.type) == 1:
+            case Call(Prim.VEC, rows), _ if depth(atom.type) == 1:
                 return (Affine.of(len(rows)),)
-            case Call("$stack", rows), _ if is_flat(atom.type):
+            case Call(Prim.STACK, rows), _ if is_flat(atom.type):
                 inner = self._shape(rows[0], seen)
                 return (Affine.of(len(rows)), *inner) if isinstance(inner, tuple) else None
             case Stack() as stack, _ if is_flat(atom.type):
                 loop = self.uses.definition[atom].op
                 sizes = (loop.count if isinstance(loop, Loop) else None, *stack.extents)
-            case (Call("$onehot", (like, _, _)) | Call("$zero", (_, like)) | Sum(Var() as like), _):
+            case (
+                Call(Prim.ONEHOT, (like, _, _)) | Call(Prim.ZERO, (_, like)) | Sum(Var() as like),
+                _,
+            ):
                 return self._shape(like, seen)
-            case Call("$plus", terms), _:  # a less regular term does not show all the extents
+            case Call(Prim.PLUS, terms), _:  # a less regular term does not show all the extents
                 shapes = (self._shape(t, seen) for t in reversed(terms) if t.type == atom.type)
                 return next(filter(None, shapes), None)
             case If(), [left, right]:

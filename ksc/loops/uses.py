@@ -24,6 +24,7 @@ from ksc.lang.ir import (
     loop_params,
     operands,
 )
+from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, Tensor, Type, is_flat, scalar_of
 
 
@@ -103,9 +104,9 @@ class Uses:
         if self.home.get(atom) is not block:
             return False
         match self.made_by(atom):
-            case Call("$vec" | "$stack" | "$contract" | "$contract_by_blas") | Stack(), _:
+            case Call(Prim.VEC | Prim.STACK | Prim.CONTRACT) | Stack(), _:
                 return True
-            case Call("$plus", args), _:
+            case Call(Prim.PLUS, args), _:
                 return any(self.is_new(arg, block) for arg in args)
             case Sum(init), [term] if init:
                 (body,) = blocks(self.definition[atom].op)
@@ -141,9 +142,9 @@ class Uses:
             match self.made_by(atom):
                 case If() | Stack(), parts:
                     pending += parts
-                case Call("$vec" | "$stack" | "$plus", parts_of), _:
+                case Call(Prim.VEC | Prim.STACK | Prim.PLUS, parts_of), _:
                     pending += parts_of
-                case Call("$at", (index, whole)), _ if self._covers(index, whole, atom):
+                case Call(Prim.AT, (index, whole)), _ if self._covers(index, whole, atom):
                     pending.append(whole)
         return dense
 

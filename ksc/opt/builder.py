@@ -36,6 +36,7 @@ from ksc.lang.ir import (
     integer,
     walk,
 )
+from ksc.lang.prims import Prim
 from ksc.lang.types import (
     FLOAT,
     INTEGER,
@@ -52,11 +53,11 @@ from ksc.opt.facts import Facts
 Atoms: TypeAlias = tuple[Atom, ...]
 Rule: TypeAlias = Callable[["Builder", Call], "Atom | Atoms | None"]
 
-RULES: dict[str, list[Rule]] = defaultdict(list)
-_MADE_ON_DEMAND = ("$vec", "$box", "$at")  # like arithmetic, these stay in their branches
+RULES: dict[Prim | None, list[Rule]] = defaultdict(list)
+_MADE_ON_DEMAND = (Prim.VEC, Prim.BOX, Prim.AT)  # like arithmetic, these stay in their branches
 
 
-def rule(*primitives: str) -> Callable[[Rule], Rule]:
+def rule(*primitives: Prim) -> Callable[[Rule], Rule]:
     """Register a rewrite for calls of these primitives. It gives None where it does not apply."""
 
     def register(rewrite: Rule) -> Rule:
@@ -199,9 +200,9 @@ class Builder:
         call = Call(function, tuple(args))
         key = function, call.args
         # A one-hot array that is shared has no single destination, and would be made in full.
-        if (made := self._made.get(key)) and made[1].is_open and call.primitive != "$onehot":
+        if (made := self._made.get(key)) and made[1].is_open and call.prim is not Prim.ONEHOT:
             return made[0]
-        for rewrite in RULES.get(function.primitive or "", ()):
+        for rewrite in RULES.get(function.prim, ()):
             if (rewritten := rewrite(self, call)) is not None:
                 results = rewritten if isinstance(rewritten, tuple) else (rewritten,)
                 self._made[key] = results, self.scopes[-1]
@@ -222,26 +223,26 @@ class Builder:
         level = len(self.scopes) - 1
         if level and (self.facts.is_total(call) or self._is_safe_row(call)):
             earliest = max([self.level(arg) for arg in call.args])
-            is_arithmetic = call.function.result is FLOAT or call.primitive in _MADE_ON_DEMAND
+            is_arithmetic = call.function.result is FLOAT or call.prim in _MADE_ON_DEMAND
             while level > earliest and (self.scopes[level].is_loop or not is_arithmetic):
                 level -= 1
         return self.scopes[level]
 
     def _is_safe_row(self, call: Call) -> bool:
         match call:
-            case Call("$at", (Var() as index, array)) if depth(array.type) > 1:
+            case Call(Prim.AT, (Var() as index, array)) if depth(array.type) > 1:
                 return index in self.index_below and self.index_below[index] == self.size(array)
         return False
 
     def _is_non_negative(self, op: Op) -> bool:
         match op:
-            case Call("$size" | "$extent" | "$bound") | Loop(None):
+            case Call(Prim.SIZE | Prim.EXTENT | Prim.BOUND) | Loop(None):
                 return True
-            case Call("add" | "mul" | "div" | "mod" | "min", args):
+            case Call(Prim.ADD | Prim.MUL | Prim.DIV | Prim.MOD | Prim.MIN, args):
                 # A sum or product wraps only where it is too large to count or index anything.
                 small = all(self._is_small(arg) for arg in args)
                 return small and all(map(self.is_non_negative, args))
-            case Call("max", args):
+            case Call(Prim.MAX, args):
                 return any(map(self.is_non_negative, args))
         return False
 
@@ -249,7 +250,7 @@ class Builder:
         if isinstance(atom, Const):
             return isinstance(atom.value, int) and atom.value < 2**16
         op = self.op_of(atom)
-        return atom in self.index_below or (isinstance(op, Call) and op.primitive == "$size")
+        return atom in self.index_below or (isinstance(op, Call) and op.prim is Prim.SIZE)
 
     def is_non_negative(self, atom: Atom) -> bool:
         if isinstance(atom, Const):
@@ -281,7 +282,7 @@ class Builder:
         if isinstance(atom, Const):
             return not atom.value
         op = self.op_of(atom)
-        return isinstance(op, Call) and op.primitive in ("$zeros", "$zero")
+        return isinstance(op, Call) and op.prim in (Prim.ZEROS, Prim.ZERO)
 
 
 def _without_units(outs: Sequence[Var]) -> Atoms:

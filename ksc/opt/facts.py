@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ksc.lang.errors import Span
 from ksc.lang.ir import Binding, Block, Call, Const, Function, Loop, Origin, blocks, walk
 from ksc.lang.names import Derivation
+from ksc.lang.prims import Prim
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import FLOAT
 
@@ -49,8 +50,8 @@ class Facts:
             self.symbols.associate(kind, function) for kind in ("cost", "partial", "effect")
         )
         if not isinstance(cost, int):
-            cost = 1 if function.primitive else _UNKNOWN_COST
-        may_fail = bool(partial or effect) or not function.primitive
+            cost = 1 if function.is_primitive else _UNKNOWN_COST
+        may_fail = bool(partial or effect) or not function.is_primitive
         return Traits(cost, may_fail, effect == "check", effect == "output")
 
     def _reaches_output(self, root: Function) -> bool:
@@ -78,11 +79,11 @@ class Facts:
 
     def is_total(self, call: Call) -> bool:
         match call:
-            case Call("div" | "mod", (_, Const(divisor))) if divisor != 0:
+            case Call(Prim.DIV | Prim.MOD, (_, Const(divisor))) if divisor != 0:
                 return True
-            case Call("$plus", (left, _)) if left.type is FLOAT:
+            case Call(Prim.PLUS, (left, _)) if left.type is FLOAT:
                 return True
-            case Call("$zeros"):  # its operands are extents: see `shapes.zeros_of_extents`
+            case Call(Prim.ZEROS):  # its operands are extents: see `shapes.zeros_of_extents`
                 return True
         return not self.traits(call.function).partial
 

@@ -14,12 +14,12 @@ from ksc.lang.symbols import Symbols
 from ksc.lang.verifier import verify
 from ksc.opt import directives, pipeline
 from ksc.opt.facts import Facts
-from ksc.opt.inline import callees, choose_inlined
+from ksc.opt.passes.inline import callees, choose_inlined
+from ksc.opt.passes.replace import Replacer
+from ksc.opt.passes.rewrite import apply_rewrites
+from ksc.opt.passes.tail_calls import loop_tail_calls
 from ksc.opt.pipeline import Pass, Pipeline, Refusal
-from ksc.opt.replace import Replacer
-from ksc.opt.rewrite import apply_rewrites
 from ksc.opt.simplify import simplify
-from ksc.opt.tail_calls import loop_tail_calls
 
 # Runs a pass, which it is given along with the job, and may note what it sees.
 Watcher: TypeAlias = Callable[[Pass, "Job", Callable[[], Body | Refusal]], Body | Refusal]

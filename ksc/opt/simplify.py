@@ -26,14 +26,15 @@ from ksc.lang.ir import (
     integer,
     walk,
 )
+from ksc.lang.prims import Prim
 from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor, Type, depth, is_flat, widest
-from ksc.opt import scalar_rules  # noqa: F401  (it registers its rules)
-from ksc.opt.array_rules import SMALL
 from ksc.opt.builder import Atoms, Builder, rule
 from ksc.opt.dead import prune
 from ksc.opt.facts import Facts
-from ksc.opt.loop_rules import finish_loop
-from ksc.opt.shapes import known_extents
+from ksc.opt.rules import scalars as scalar_rules  # noqa: F401  (it registers its rules)
+from ksc.opt.rules.arrays import SMALL
+from ksc.opt.rules.loops import finish_loop
+from ksc.opt.rules.shapes import known_extents
 
 Env: TypeAlias = dict[Var, Atom]
 Expansion: TypeAlias = Callable[[Function], "Body | Function"]
@@ -110,10 +111,9 @@ class Simplifier(Builder):
             if directive and directive.kind in LOOP_DIRECTIVES:
                 return self._inline_region(directive, target, args)
             return self.inline(target, args)
-        name = target.primitive or ""
-        is_generic = name.startswith(("$", "stop_gradient")) and name != "$unbox"  # no plugin's is
+        is_generic = target.prim not in (None, Prim.UNBOX, Prim.DUP, Prim.ELIM)
         if is_generic and any(isinstance(arg.type, Tensor) for arg in args):
-            target = self.primitive(name, args)  # the operands' types may have narrowed
+            target = self.primitive(target.name.base.name, args)  # its operands may have narrowed
         return self.call(target, args, hints)
 
     def _inline_region(self, directive: Directive, body: Body, args: Sequence[Atom]) -> Atoms:
@@ -265,14 +265,16 @@ def _can_unroll(slot: Slot, row: Atom) -> bool:
     return not isinstance(slot, Stack) or len(slot.extents) in (0, depth(row.type))
 
 
-_INDEX_ARITHMETIC = frozenset({"add", "sub", "mul", "$bound", "$extent", "$size"})
+_INDEX_ARITHMETIC = frozenset({Prim.ADD, Prim.SUB, Prim.MUL, Prim.BOUND, Prim.EXTENT, Prim.SIZE})
 
 
 def _only_moves_data(code: Block) -> bool:
     """Whether each element is some other array's, found by arithmetic on the indices."""
     for binding in walk(code):
         match binding.op:
-            case Call("$at") if binding.outs[0].type is not INTEGER or binding.outs == code.results:
+            case Call(Prim.AT) if (
+                binding.outs[0].type is not INTEGER or binding.outs == code.results
+            ):
                 pass
             case Call(name) if name in _INDEX_ARITHMETIC and binding.outs[0].type is INTEGER:
                 pass
@@ -283,7 +285,7 @@ def _only_moves_data(code: Block) -> bool:
     return True
 
 
-@rule("$at")
+@rule(Prim.AT)
 def element_of_view(b: Builder, call: Call) -> Atom | None:
     """(build n f)[i]  =  f ($bound i n)  where f costs next to nothing
 
@@ -292,7 +294,7 @@ def element_of_view(b: Builder, call: Call) -> Atom | None:
     assert isinstance(b, Simplifier)
     index, array = call.args
     indices = [index]
-    while isinstance(op := b.op_of(array), Call) and op.primitive == "$at":
+    while isinstance(op := b.op_of(array), Call) and op.prim is Prim.AT:
         indices.insert(0, op.args[0])
         array = op.args[1]
     found = None if b.is_printing else b.row_code(array)

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ksc.api.program import Program
-from ksc.api.recipes import Signature
-from ksc.backends.interpreter import interpret
+from ksc.backends.interpreter.machine import interpret
+from ksc.driver.program import Program
 from ksc.front.table import SymbolTable
 from ksc.lang.errors import ArgumentError, CompileError, ExecutionError
 from ksc.lang.ir import Function, Origin
 from ksc.lang.names import Derivation
+from ksc.lang.prims import Prim
 from ksc.lang.types import leaves
 from ksc.testing import edits, modes
 from ksc.testing.engines import Engine, Interpreter, Native
@@ -26,6 +26,7 @@ from ksc.testing.origins import origin
 from ksc.testing.properties import Examiner, Fault, Point, Probe, TooSlow, operands
 from ksc.testing.search import ENDLESS, Run, Search
 from ksc.testing.vectors import Leaves, floats, value_of
+from ksc.transforms.recipes import Signature
 
 FEWEST = 10  # valid inputs for a pass
 _UNCLEAR = "finite differences do not settle, as at a kink or at the edge of the domain"
@@ -335,7 +336,7 @@ class _Check:
                         return _accusation("The innermost wrong rule is", rule)
         if rule := self._rule_behind(fault):
             return _accusation("The innermost wrong rule is", rule)
-        if any(f.primitive == "stop_gradient" for f in code):
+        if any(f.prim is Prim.STOP_GRADIENT for f in code):
             return "No rule was found wrong. The function uses stop_gradient: does it hide a slope?"
         return "No hand-written rule was found wrong."
 

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from ksc.api.function import Function, invocation
 from ksc.api.guard import guarded
-from ksc.api.program import Program
+from ksc.driver.program import Program
 from ksc.lang.errors import ArgumentError
 from ksc.testing.checker import Plan, check, require_parameters
 from ksc.testing.inputs import Limits

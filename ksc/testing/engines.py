@@ -16,17 +16,17 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ksc.api.program import Program
-from ksc.api.recipes import Recipe
-from ksc.backends.interpreter import Observer, OutOfSteps, interpret
-from ksc.backends.interpreter_arrays import laid_out
+from ksc.backends.interpreter.arrays import laid_out
+from ksc.backends.interpreter.machine import Observer, OutOfSteps, interpret
 from ksc.backends.kernel import Kernel, OverBudget
 from ksc.backends.leaves import Leaf, objects
+from ksc.driver.program import Program
 from ksc.lang.errors import ExecutionError, Span
 from ksc.lang.ir import Function
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import Tensor, Type, is_flat
 from ksc.testing.vectors import Leaves
+from ksc.transforms.recipes import Recipe
 
 EPSILON = 2.0**-52
 
@@ -59,7 +59,7 @@ class Trace:
 
     def note(self, function: Function, args: Leaves, results: Leaves, place: Span | None) -> None:
         self.operations += 1
-        name, result = function.primitive, results[0]
+        name, result = _primitive(function), results[0]
         is_made = isinstance(result, float) and name not in _EXACT
         if is_made and (
             abs(result) > _HUGE or (abs(result) < 1 / _HUGE and (result or name == "exp"))
@@ -117,7 +117,7 @@ class Interpreter:
     ) -> Leaves:
         def shake(called: Function, args: Leaves, results: Leaves, _: Span | None) -> Leaves | None:
             self.work += 1
-            if called.primitive in _EXACT or not isinstance(results[0], float):
+            if _primitive(called) in _EXACT or not isinstance(results[0], float):
                 return None
             return results[0] * (1 + EPSILON * rng.uniform(-2, 2)), *results[1:]
 
@@ -177,3 +177,7 @@ def _as_declared(leaf: Leaf, t: Type) -> Leaf:
     if is_flat(t):
         return np.ascontiguousarray(leaf)
     return objects([_as_declared(row, t.element) for row in leaf.flat], leaf.shape)
+
+
+def _primitive(function: Function) -> str | None:
+    return function.name.base.name if function.is_primitive else None

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
 
-from ksc.api.arguments import Conversion
+from ksc.calling.arguments import Conversion
 from ksc.lang.errors import ArgumentError
 from ksc.lang.ir import Param
 from ksc.lang.types import BOOL, FLOAT, INTEGER, STRING, Tensor, Tuple, Type, row_type

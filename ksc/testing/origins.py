@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ksc.backends.interpreter import interpret
+from ksc.backends.interpreter.machine import interpret
 from ksc.lang.errors import ExecutionError, Span
 from ksc.lang.ir import Function
 from ksc.lang.symbols import Symbols

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ksc.api.program import Program
+from ksc.driver.program import Program
 from ksc.lang.types import tangent
 from ksc.testing.checker import Failure, Plan, Report
 from ksc.testing.inputs import plain

@@ -11,8 +11,8 @@ import numpy as np
 
 from ksc.api.function import Function
 from ksc.api.guard import guarded
-from ksc.api.workroom import deeply
 from ksc.backends.leaves import dtype_of
+from ksc.driver.deep_stack import deeply
 from ksc.front import parser, patterns
 from ksc.lang.errors import ArgumentError, CompileError
 from ksc.lang.types import BOOL, FLOAT, INTEGER, STRING, Scalar, Tensor, Tuple, Type

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ksc.api.results import Nesting, Part, assemble
 from ksc.backends.leaves import Array, Leaf, objects, units_like
+from ksc.calling.results import Nesting, Part, assemble
 from ksc.lang.types import FLOAT, Tensor, Type, depth, scalar_of
 
 Leaves: TypeAlias = tuple[Leaf, ...]

@@ -12,10 +12,10 @@ import numpy as np
 import ksc
 from generator.programs import PARAMETERS, SIZES
 from generator.terms import FLOAT, Below, Tensor, Tuple
-from ksc.api.listing import listing
 from ksc.api.module import Module
-from ksc.api.program import Program, Settings
 from ksc.backends.kernel import OverBudget
+from ksc.driver.listing import listing
+from ksc.driver.program import Program, Settings
 from ksc.lang import types
 from ksc.lang.errors import Source
 from ksc.lang.printer import print_program

@@ -12,10 +12,10 @@ from pathlib import Path
 from cffi import FFI
 
 from ksc.backends import cache
+from ksc.backends.cpp.foreign import UserCode, blame
+from ksc.backends.cpp.headers import library_flags
 from ksc.backends.export.header import Interface
-from ksc.backends.foreign import UserCode, blame
-from ksc.backends.headers import library_flags
-from ksc.backends.toolchain import Rejected, Toolchain
+from ksc.backends.toolchain.compiler import Rejected, Toolchain
 from ksc.lang.types import UNIT, Tensor, Tuple, Type, packed
 
 _SHIM = Path(__file__).with_name("shim.py")

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ksc.backends.cpp import CppUnit
+from ksc.backends.cpp.unit import CppUnit
 from ksc.lang.ir import Param
 from ksc.lang.types import (
     BOG,

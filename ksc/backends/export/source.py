@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ksc.backends.cpp.foreign import UserCode
 from ksc.backends.export.header import CFunction, Interface, is_returned
-from ksc.backends.foreign import UserCode
 from ksc.backends.kernel import layout
 from ksc.lang.types import FLOAT, STRING, UNIT, Tensor, Tuple, Type, leaves, packed
 

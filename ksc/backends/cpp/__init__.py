@@ -1,0 +1,1 @@
+"""The C++ emitter, and the C++ that users and plugins bring."""

@@ -1,0 +1,366 @@
+"""C++ for each statement of the loop IR. The arenas' marks and the work counter are added here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ksc.backends.cpp.pieces import Piece, in_order, pieces
+from ksc.backends.cpp.text import Names, element_type, reg_type, site
+from ksc.lang.types import BOG, STRING, UNIT
+from ksc.loops.affine import ONE, Reg
+from ksc.loops.ir import (
+    Alloc,
+    Assign,
+    Check,
+    Declare,
+    For,
+    If,
+    Invoke,
+    Let,
+    Lifetime,
+    Load,
+    Operand,
+    Parallel,
+    Statement,
+    Statements,
+    Store,
+    Test,
+    defined,
+    inputs,
+    is_innermost,
+    regs_of,
+    walk,
+)
+from ksc.opt.facts import COSTLY
+
+_LOCAL_ARRAY = 64  # elements; a buffer of a fixed size up to this is a C array
+_CHECKERS = {
+    Test.INDEX: "check_index",
+    Test.EXTENT: "check_extent",
+    Test.SAME_SIZE: "check_same_size",
+    Test.REQUIRE: "require",
+}
+
+
+class Emitter:
+    def __init__(self, names: Names, *, runs_once: bool = False) -> None:
+        self.names = names
+        self._runs_once = runs_once  # in a call of the kernel; such code need only be small
+        self.lines: list[str] = []
+        self._depth = 0
+
+    def line(self, text: str) -> None:
+        self.lines.append("  " * min(self._depth, 40) + text)
+
+    @contextmanager
+    def braces(self, heading: str, closing: str = "}") -> Iterator[None]:
+        self.line(f"{heading} {{".lstrip())
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.line(closing)
+
+    def text(self, *operands: Operand) -> str:
+        return ", ".join(map(self.names.operand, operands))
+
+    def _mark(self, arena: str) -> str:
+        mark = self.names.fresh(f"{arena} mark")
+        self.line(f"char* const {mark} = ctx.{arena}.mark();")
+        return mark
+
+    def procedure_body(self, body: Statements, *, releases: bool) -> None:
+        mark = self._mark("stack") if releases and _uses_stack(body) else None
+        self.block(body)
+        if mark:
+            self.line(f"ctx.stack.release({mark});")
+
+    def block(self, statements: Statements) -> None:
+        if cut := pieces(statements):
+            self._pieces(cut)
+        else:
+            self._statements(statements)
+
+    def _pieces(self, cut: Sequence[Piece]) -> None:
+        """Each piece is a lambda, in which the registers keep their names."""
+        text, homes = self.text, dict[Reg, str]()
+
+        def struct(regs: Sequence[Reg], arrays: Sequence[str] = ()) -> str:
+            name = self.names.fresh("saved")
+            fields = [*(f"{reg_type(reg)} {text(reg)};" for reg in regs), *arrays]
+            self.line(f"struct {{ {' '.join(fields)} }} {name};")
+            homes.update(dict.fromkeys(regs, name))
+            return name
+
+        inner = {reg for piece in cut for reg in piece.exports}
+        outer = in_order({reg for piece in cut for reg in piece.imports} - inner)
+        given = struct(outer)
+        for reg in outer:
+            self.line(f"{given}.{text(reg)} = {text(reg)};")
+        for piece in cut:
+            local = [s for s in piece.statements if isinstance(s, Alloc) and _is_local_array(s)]
+            saved = struct(piece.exports, [self._local_array(alloc) for alloc in local])
+            with self.braces("[&]() __attribute__((noinline))", "}();"):
+                for reg in piece.imports:
+                    kind = "auto" if reg in piece.changes else "const auto"
+                    self.line(f"{kind} {text(reg)} = {homes[reg]}.{text(reg)};")
+                for alloc in local:  # these must outlive the piece
+                    self.line(f"auto* const {text(alloc.buffer)} = {saved}.{self._array(alloc)};")
+                self._statements([s for s in piece.statements if s not in local])
+                for reg in (*piece.changes, *piece.exports):
+                    self.line(f"{homes[reg]}.{text(reg)} = {text(reg)};")
+        for reg in in_order({reg for piece in cut for reg in piece.changes} - inner):
+            self.line(f"{text(reg)} = {given}.{text(reg)};")
+
+    def _statements(self, statements: Sequence[Statement]) -> None:
+        text = self.text
+        for statement in statements:
+            match statement:
+                case Let(reg, _, code, args, span):
+                    value = code.format(*map(self.names.operand, args), site=site(span), ctx="ctx")
+                    self.line(
+                        f"{reg_type(reg)} const {text(reg)} = {value};" if reg else f"{value};"
+                    )
+                case Declare(reg, init):
+                    self.line(f"{reg_type(reg)} {text(reg)} = {text(init) if init else '{}'};")
+                case Assign(reg, value, None | "add" as reduction):
+                    self.line(f"{text(reg)} {'+=' if reduction else '='} {text(value)};")
+                case Assign(reg, value, reduction):
+                    self.line(f"{text(reg)} = ks::{reduction}({text(reg, value)});")
+                case Alloc():
+                    self._allocate(statement)
+                case Load(reg):
+                    self.line(
+                        f"{reg_type(reg)} const {text(reg)} = {self._access(statement, 'load')};"
+                    )
+                case Store():
+                    self._store(statement)
+                case Check():
+                    self._check(statement)
+                case For():
+                    self._loop(statement)
+                case Parallel():
+                    self._parallel(statement)
+                case If(condition, then, otherwise):
+                    with self.braces(f"if ({text(condition)})"):
+                        self.block(then)
+                    if otherwise:
+                        with self.braces("else"):
+                            self.block(otherwise)
+                case Invoke(outs, callee, args, span):
+                    for out in outs:
+                        self.line(f"{reg_type(out)} {text(out)};")
+                    function = statement.function
+                    leading = ["ctx", site(span)] if callee is function else ["ctx"]
+                    passed = ", ".join([*leading, *map(self.names.operand, (*outs, *args))])
+                    self.line(f"{self.names.of(callee, function.name.base.name)}({passed});")
+
+    def _array(self, alloc: Alloc) -> str:
+        return f"{self.text(alloc.buffer)}_array"
+
+    def _local_array(self, alloc: Alloc) -> str:
+        return f"{element_type(alloc.buffer)} {self._array(alloc)}[{_local_size(alloc)}];"
+
+    def _allocate(self, alloc: Alloc) -> None:
+        buffer, element = self.text(alloc.buffer), element_type(alloc.buffer)
+        if alloc.buffer.type == UNIT:
+            self.line(f"{element}* const {buffer} = nullptr;")
+        elif _is_local_array(alloc):
+            self.line(self._local_array(alloc))
+            self.line(f"{element}* const {buffer} = {self._array(alloc)};")
+        else:
+            source = {Lifetime.HEAP: "ctx.heap.alloc", Lifetime.RESULT: "ctx.alloc_result"}
+            allocator, where = source.get(alloc.lifetime, "ctx.stack.alloc"), site(alloc.span)
+            allocator += "_once" * (self._runs_once and alloc.lifetime is not Lifetime.RESULT)
+            count = f"ks::volume({where}, {self.text(*alloc.extents)})"
+            self.line(f"{element}* const {buffer} = {allocator}<{element}>({count}, {where});")
+
+    def _access(self, access: Load | Store, verb: str, *values: Operand) -> str:
+        buffer, index, lanes = self.text(access.buffer), access.index, access.lanes
+        if lanes is None:
+            return f"{buffer}[{self.text(index)}]"
+        rest = [*values, *([lanes.mask] if lanes.mask else [])]
+        if _is_vector(index):
+            kind = "own" if access.buffer.lanes else "each"
+            return f"ks::{verb}_{kind}({buffer}, {self.text(index, *rest)})"
+        address = f"{buffer} + {self.text(index)}"
+        if lanes.stride != ONE:
+            packs = isinstance(access, Load) and access.packs and lanes.mask
+            verb, rest = f"{verb}_{'to_pack' if packs else 'strided'}", [lanes.stride, *rest]
+        return f"ks::{verb}({', '.join([address, *map(self.text, rest)])})"
+
+    def _store(self, store: Store) -> None:
+        if store.lanes:
+            verb = "accumulate" if store.accumulate else "store"
+            self.line(f"{self._access(store, verb, store.value)};")
+            return
+        element, value = self._access(store, ""), self.text(store.value)
+        if store.accumulate and store.buffer.type in (BOG, STRING):
+            self.line(f"{element} = ks::plus(ctx, {element}, {value}, nullptr);")
+        else:
+            self.line(f"{element} {'+=' if store.accumulate else '='} {value};")
+
+    def _check(self, check: Check) -> None:
+        def scalar(operand: Operand) -> str:
+            return (
+                f"ks::at({self.text(operand)}, lane)" if _is_vector(operand) else self.text(operand)
+            )
+
+        args = ", ".join([*map(scalar, check.args), site(check.span)])
+        moving = [sweep for sweep in check.sweeps if sweep[0].constant != 0]
+        sweeps = "".join(
+            f", ks::Sweep{{{scalar(step)}, {scalar(count)}}}" for step, count in moving
+        )
+        call = f"ks::{_CHECKERS[check.test]}({args}{sweeps});"
+        if check.sweeps:
+            counts = dict.fromkeys(f"{scalar(count)} > 0" for _, count in check.sweeps)
+            call = f"if ({' && '.join(counts)}) {call}"
+        if not any(map(_is_vector, inputs(check))):
+            self.line(call)
+            return
+        suspects = self.text(check.mask) if check.mask else "ks::splat(true)"
+        if check.test is Test.REQUIRE and _is_vector(check.args[0]):
+            suspects = f"ks::both({suspects}, ks::negate({self.text(check.args[0])}))"
+        elif check.test is Test.INDEX and not moving:
+            both = ", ".join(
+                self.text(a) if _is_vector(a) else f"ks::splat({self.text(a)})" for a in check.args
+            )
+            suspects = f"ks::both({suspects}, ks::negate(ks::inside({both})))"
+        each = f"unsigned lanes = ks::bits({suspects}); KS_UNLIKELY(lanes); lanes &= lanes - 1"
+        with self.braces(f"for ({each})"):
+            self.line(f"const int lane = __builtin_ctz(lanes); {call}")
+
+    def _loop(self, loop: For) -> None:
+        index, count = self.text(loop.index), loop.count
+        stack = self._mark("stack") if _uses_stack(loop.body) else None
+        manages_heap = _uses_heap(loop.body) and (loop.carried or not loop.keeps_heap)
+        heap = self._mark("heap") if manages_heap else None
+        if heap and loop.keeps_heap:
+            self.line(f"ks::Collector {heap}_collector{{{heap}}};")
+        # A loop that walks through memory ends soon, so it can report its work beforehand.
+        is_dear = any(isinstance(each, Let) and each.cost >= COSTLY for each in walk(loop.body))
+        is_short = _is_short(loop) and not (self._runs_once and is_dear)
+        if is_short and count is not None and count.constant is None:
+            self.line(f"ctx.spend({self.text(count + 1)});")
+        test = f"{index} < {self.text(loop.stop)}" if count is not None else self.text(loop.stop)
+        if (unroll := loop.directive("unroll")) and loop.step == 1:
+            self.line(f"#pragma GCC unroll {unroll.amount}")
+        start = f"ks::Integer {index} = {self.text(loop.start)}"
+        with self.braces(f"for ({start}; {test}; {index} += {loop.step})"):
+            if not is_short and not any(map(_always_spends, loop.body)):
+                self.line(f"ctx.spend({loop.step});")
+            runs_once, self._runs_once = self._runs_once, False
+            self.block(loop.body)
+            self._runs_once = runs_once
+            if stack:
+                self.line(f"ctx.stack.release({stack});")
+            if heap and loop.keeps_heap:
+                self.line(f"{heap}_collector.keep(ctx, {self.text(*loop.carried)});")
+            elif heap:
+                self.line(f"ctx.heap.release({heap});")
+
+    def _parallel(self, parallel: Parallel) -> None:
+        threads, text, team = parallel.threads, self.text, self.names.fresh("team")
+        work = " * ".join(f"double({text(factor)})" for factor in threads.work)
+        copied = " + ".join(text(size) for _, size in threads.private_buffers) or "0"
+        with self.braces(""):
+            mark = self._mark("stack")
+            split = f"{text(parallel.start, parallel.stop)}, {threads.grain}, {work}, {copied}"
+            self.line(f"const ks::Split {team}(ctx, {split});")
+            for reg, _ in threads.private_regs:
+                parts = f"ctx.stack.alloc<{reg_type(reg)}>({team}.parts, nullptr)"
+                self.line(f"auto* const {text(reg)}_parts = {parts};")
+            for buffer, size in threads.private_buffers:
+                copies = f"{team}.copies(ctx, {text(buffer, size)}, {site(parallel.span)})"
+                self.line(f"const auto {text(buffer)}_parts = {copies};")
+            self._part(parallel, team)
+            for reg, reduction in threads.private_regs:
+                name, part = text(reg), f"{text(reg)}_parts[part]"
+                both = (
+                    f"{name} + {part}" if reduction == "add" else f"ks::{reduction}({name}, {part})"
+                )
+                self.line(f"for (int part = 0; part < {team}.parts; ++part) {name} = {both};")
+            for buffer, _ in threads.private_buffers:
+                self.line(f"{text(buffer)}_parts.merge({team}.parts);")
+            self.line(f"ctx.stack.release({mark});")
+
+    def _part(self, parallel: Parallel, team: str) -> None:
+        """Each part runs a lambda, in which the private registers and buffers keep their names."""
+        threads, text = parallel.threads, self.text
+        reductions, buffers = dict(threads.private_regs), dict(threads.private_buffers)
+        shared = [reg for reg in _free(parallel) if reg not in reductions and reg not in buffers]
+        # Locals, unlike captures, are known not to change when the body stores.
+        captured = "".join(f", {text(reg)}_outer = {text(reg)}" for reg in [*shared, *reductions])
+        heading = f"[={captured}](ks::Context& ctx, int part) __attribute__((noinline))"
+        with self.braces(f"{team}.run(ctx, {heading}", "});"):
+            for reg in shared:
+                self.line(f"const auto {text(reg)} = {text(reg)}_outer;")
+            for reg, reduction in reductions.items():
+                neutral = "0" if reduction == "add" else f"{text(reg)}_outer"
+                self.line(f"{reg_type(reg)} {text(reg)} = {neutral};")
+            for buffer in buffers:
+                self.line(f"auto* const {text(buffer)} = {text(buffer)}_parts.cleared(part);")
+            self.line(f"const ks::Integer {text(threads.start)} = {team}.edge(part);")
+            self.line(f"const ks::Integer {text(threads.stop)} = {team}.edge(part + 1);")
+            self.block(parallel.body)
+            for reg in reductions:
+                self.line(f"{text(reg)}_parts[part] = {text(reg)};")
+
+
+def _is_vector(operand: Operand) -> bool:
+    return any(reg.lanes for reg in regs_of([operand]))
+
+
+def _free(parallel: Parallel) -> list[Reg]:
+    every = list(walk(parallel.body))
+    bound = {reg for statement in (parallel, *every) for reg in defined(statement)}
+    read = regs_of([operand for statement in every for operand in inputs(statement)])
+    return in_order(read - bound)
+
+
+def _local_size(alloc: Alloc) -> int | None:
+    extents = [extent.constant for extent in alloc.extents]
+    size = math.prod(extent or 0 for extent in extents)
+    fits = alloc.lifetime is Lifetime.BLOCK and 0 < size <= _LOCAL_ARRAY
+    return size if fits and all(extent and extent > 0 for extent in extents) else None
+
+
+def _is_local_array(alloc: Alloc) -> bool:
+    return alloc.buffer.type != UNIT and _local_size(alloc) is not None
+
+
+def _uses_stack(statements: Sequence[Statement]) -> bool:
+    """Whether a block allocates on the stack, apart from its loops, which release their own."""
+    for statement in statements:
+        match statement:
+            case Alloc(lifetime=Lifetime.BLOCK | Lifetime.ITERATION) if not _local_size(statement):
+                return True
+            case If(_, then, otherwise) if _uses_stack(then) or _uses_stack(otherwise):
+                return True
+    return False
+
+
+def _uses_heap(statements: Statements) -> bool:
+    return any(
+        isinstance(statement, Invoke)
+        or (isinstance(statement, Alloc) and statement.lifetime is Lifetime.HEAP)
+        or (isinstance(statement, Let) and "{ctx}" in statement.code and statement.name != "row")
+        for statement in walk(statements)
+    )
+
+
+def _always_spends(statement: Statement) -> bool:
+    if not isinstance(statement, For) or statement.count is None:
+        return False
+    never_negative = all(c > 0 for _, c in statement.count.terms)
+    return never_negative and statement.count.constant is None and _is_short(statement)
+
+
+def _is_short(loop: For) -> bool:
+    if (count := loop.count) is None or not is_innermost(loop):
+        return False
+    if count.constant is not None:
+        return count.constant <= 1024
+    accesses = (each for each in loop.body if isinstance(each, Load | Store))
+    return any(access.index.stride(loop.index).constant != 0 for access in accesses)

@@ -1,0 +1,1 @@
+"""The system's C++ compiler, and the loading of what it builds."""

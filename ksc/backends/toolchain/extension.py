@@ -1,0 +1,121 @@
+"""Builds a kernel's C++ into a cffi extension module, and loads it.
+
+Every kernel has the same C signature, so cffi's wrapper and the runtime's definitions are compiled
+once for each toolchain, and only linked after that.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import sysconfig
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec
+from pathlib import Path
+from types import ModuleType
+
+import _cffi_backend
+
+from ksc.backends import cache
+from ksc.backends.toolchain.compiler import Toolchain
+from ksc.lang.errors import CompileError, KscError
+
+_MODULE = "_ksc_kernel"
+_FUNCTIONS = """
+int ks_call(const char* words, void** pointers, void* results);
+void ks_free(void* data);
+void ks_free_tape(void* tape);
+void* ks_share(void* runtime, int (*host)(const char* output, long size));
+"""
+_CALLBACKS = 'extern "Python" int ks_host(const char* output, long size);'
+_LONG = 800  # lines, from which compiling a kernel takes long enough to hurry
+
+_locks: dict[str, threading.Lock] = {}
+os.register_at_fork(after_in_child=_locks.clear)
+
+
+def fingerprint(toolchain: Toolchain) -> str:
+    python = sys.version, sys.prefix, EXTENSION_SUFFIXES[0], _cffi_backend.__version__
+    return cache.digest(toolchain.fingerprint, python, _FUNCTIONS, _CALLBACKS)
+
+
+def prepare(toolchain: Toolchain) -> None:
+    """Starts on the shared objects, which are then ready by the time there is C++ to link."""
+
+    def build_shared() -> None:
+        with suppress(KscError):  # `build` meets the same fault, and reports it
+            _shared_objects(toolchain)
+
+    threading.Thread(target=build_shared, name="ksc-prepare").start()
+
+
+def build(
+    toolchain: Toolchain,
+    text: str,
+    *,
+    threads: bool = False,
+    blas: bool = False,
+    flags: Sequence[str] = (),
+) -> str:
+    """Returns the name of the cache entry. `flags` go to the compiler and to the linker."""
+
+    def make(folder: Path) -> None:
+        (folder / "kernel.cpp").write_text(text, encoding="utf-8")
+        is_long = text.count("\n") > _LONG
+        compiling = toolchain.compile_flags(threads=threads, blas=blas, hasty=is_long)
+        toolchain.run([*compiling, *flags, "-c", "kernel.cpp"], folder)
+        objects = ["kernel.o", *map(str, _shared_objects(toolchain))]
+        linking = toolchain.link_flags(threads=threads, blas=blas)
+        toolchain.run([*toolchain.flags, "-shared", *objects, *flags, *linking, "-oout"], folder)
+
+    name = f"{cache.digest(fingerprint(toolchain), text, threads, blas, flags)}.so"
+    _once(name, make)
+    return name
+
+
+def load(name: str) -> ModuleType | None:
+    """The module in a cache entry, if the entry is there and whole."""
+    path = cache.find(name)
+    if path is None:
+        return None
+    loader = ExtensionFileLoader(_MODULE, str(path))
+    try:
+        return loader.create_module(ModuleSpec(_MODULE, loader, origin=str(path)))
+    except ImportError as error:
+        if not path.exists():  # another process evicted it
+            return None
+        raise CompileError(f"cannot load compiled code: {error}") from None
+
+
+def _shared_objects(toolchain: Toolchain) -> list[Path]:
+    """Neither has an inner loop, and a first call waits for both, so they are barely optimised."""
+
+    def make_runtime(folder: Path) -> None:
+        (folder / "runtime.cpp").write_text('#include "runtime.h"\n')
+        flags = toolchain.compile_flags(threads=False, blas=False)
+        toolchain.run([*flags, "-Og", "-c", "runtime.cpp", "-oout"], folder)
+
+    def make_wrapper(folder: Path) -> None:
+        from cffi import FFI
+        from cffi.recompiler import make_c_source
+
+        ffi = FFI()
+        ffi.cdef(_FUNCTIONS + _CALLBACKS)
+        make_c_source(ffi, _MODULE, _FUNCTIONS, str(folder / "wrapper.c"))
+        includes = [f"-I{sysconfig.get_path(kind)}" for kind in ("include", "platinclude")]
+        toolchain.run(["-xc", "-Og", "-fPIC", "-w", *includes, "-c", "wrapper.c", "-oout"], folder)
+
+    key = fingerprint(toolchain)
+    return [_once(f"{key}-runtime.o", make_runtime), _once(f"{key}-wrapper.o", make_wrapper)]
+
+
+def _once(name: str, make: Callable[[Path], None]) -> Path:
+    """The entry of this name. If it is missing, `make` writes it as "out" in a folder."""
+    with _locks.setdefault(name, threading.Lock()):
+        if path := cache.find(name):
+            return path
+        with cache.workspace() as folder:
+            make(folder)
+            return cache.write(name, (folder / "out").read_bytes())

@@ -1,0 +1,1 @@
+"""Python values on their way into and out of compiled code."""

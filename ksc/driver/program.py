@@ -1,0 +1,245 @@
+"""A program with its settings. It answers from the cache if it can, and else asks the compiler."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+from ksc.backends import cache as disk
+from ksc.backends.cpp.foreign import UserCode, blame
+from ksc.backends.cpp.headers import blame_headers, library_flags
+from ksc.backends.kernel import Kernel, Resources, Runner
+from ksc.backends.toolchain import extension
+from ksc.backends.toolchain.compiler import Rejected, Toolchain, files_digest
+from ksc.driver import plugins
+from ksc.driver.deep_stack import deeply, progress
+from ksc.driver.options import Options
+from ksc.lang import ir
+from ksc.lang.errors import ArgumentError, CompileError, KscError, Source
+from ksc.lang.registry import Point
+from ksc.lang.resources import PRELUDE
+from ksc.lang.types import Type
+from ksc.transforms.recipes import Recipe, Signature
+
+T = TypeVar("T")
+
+# `ksc.driver.compiler.Compiler`. A warm cache never imports it, which is most of what it saves.
+Compiler: TypeAlias = Any
+
+Declared: TypeAlias = dict[str, Signature]  # by fully typed name
+
+MAX_THREADS = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """What `ksc.load` takes. Nothing here depends on the machine, so it can be pickled."""
+
+    dtype: str = "float64"
+    threads: int | None = None
+    passes: str = "default"
+    backend: str = "cpp"
+    cpp: tuple[tuple[str, str], ...] = ()  # the absolute path and the text of each file
+    work_budget: int = 0
+    memory_budget: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Compiled:
+    runner: Runner
+    results: tuple[Type, ...]  # the leaves, as narrow as the compiler made them
+
+
+class Program:
+    def __init__(self, sources: tuple[Source, ...], settings: Settings) -> None:
+        if settings.backend not in BACKENDS:
+            plugins.load()
+        if settings.backend not in BACKENDS:
+            raise ArgumentError(
+                f"backend must be one of {list(BACKENDS)}, not {settings.backend!r}"
+            )
+        self.sources, self.settings = sources, settings
+        threads = _threads(settings.threads)
+        self.resources = Resources(threads, settings.work_budget, settings.memory_budget)
+        self.options = Options(settings.dtype, threads > 1, settings.passes)
+        texts = [(source.name, source.text) for source in sources]
+        self.key = disk.digest(_own_version(), plugins.fingerprint(), texts, self.options)
+        self._compilers: dict[tuple[Options, int], Compiler] = {}
+        self._user_code: dict[Toolchain, UserCode] = {}
+        self._compiled: dict[tuple[Recipe, tuple[Type, ...]], Compiled] = {}
+
+    @cached_property
+    def interface(self) -> dict[str, Declared]:
+        """The program's plain functions, by name. Asking for it type checks the program."""
+
+        def list_functions(compiler: Compiler) -> dict[str, Declared]:
+            found: dict[str, Declared] = {}
+            for function in compiler.table.functions:
+                if not function.name.derivations and function.span:  # else it is the prelude's
+                    found.setdefault(function.name.base.name, {}).update(_declared([function]))
+            return found
+
+        return self._remembered(("interface",), list_functions)
+
+    def declared(self, name: str) -> Declared:
+        """The functions that a name may mean. It may be derived, and typed or not."""
+        return self.interface.get(name) or self._remembered(
+            ("name", name), lambda compiler: _declared(functions_named(compiler, name))
+        )
+
+    def compiled(self, recipe: Recipe, leaves: tuple[Type, ...]) -> Compiled:
+        found = self._compiled.get((recipe, leaves))
+        if found is None:
+            found = BACKENDS[self.settings.backend](self, recipe, leaves)
+            self._compiled[recipe, leaves] = found
+        return found
+
+    def user_code(self, toolchain: Toolchain) -> UserCode:
+        if toolchain not in self._user_code:
+            files = [Source(*file) for file in self.settings.cpp]
+            self._user_code[toolchain] = UserCode.of(files, toolchain)
+        return self._user_code[toolchain]
+
+    def compile(self, work: Callable[[Compiler], T], vector_bytes: int | None = None) -> T:
+        """Gives `work` the compiler. Unless told otherwise, it keeps the target it last had."""
+        self.options = options = replace(
+            self.options, vector_bytes=vector_bytes or self.options.vector_bytes
+        )
+        key = options, os.getpid()  # a fork may come halfway through another thread's work
+
+        def run() -> T:
+            compiler = self._compilers.pop(key, None)
+            compiler = compiler or import_module("ksc.driver.compiler").Compiler(
+                self.sources, options
+            )
+            result = work(compiler)
+            self._compilers[key] = compiler  # only now: a failure may leave its tables half made
+            return result
+
+        plugins.load()
+        return deeply(run)
+
+    def _remembered(self, question: tuple[str, ...], answer: Callable[[Compiler], T]) -> T:
+        name = f"{disk.digest(self.key, question)}.pickle"
+        if stored := disk.read(name):
+            remembered: T = pickle.loads(stored)
+            return remembered
+        with progress(f"Checking {', '.join(source.name for source in self.sources)}"):
+            found = self.compile(answer, self._start_toolchain())
+        disk.write(name, pickle.dumps(found))
+        return found
+
+    def _start_toolchain(self) -> int | None:
+        """A program that is new to the cache will soon be built. Returns the target's width."""
+        if self.settings.backend != "cpp":
+            return None
+        try:
+            toolchain = Toolchain.find()
+            vector_bytes = toolchain.vector_bytes()
+        except KscError:  # the first call reports it, after any fault in the program itself
+            return None
+        extension.prepare(toolchain)
+        return vector_bytes
+
+
+def functions_named(compiler: Compiler, text: str) -> list[ir.Function]:
+    """A name without its base's type means each of the program's overloads."""
+    table = compiler.table
+    name = table.parse_name(text)
+    if name.base.arg_type is not None:
+        return [table.lookup(name)]
+    bases = dict.fromkeys(function.name.base for function in table.functions)
+    found = [table.lookup(replace(name, base=b)) for b in bases if b.name == name.base.name]
+    if not found:
+        raise CompileError(no_such_function(name.base.name, [base.name for base in bases]))
+    return found
+
+
+def no_such_function(name: str, known: list[str]) -> str:
+    from difflib import get_close_matches
+
+    hint = "".join(f": did you mean '{near}'?" for near in get_close_matches(name, known, n=1))
+    return f"the program has no function '{name}'{hint}"
+
+
+def _declared(functions: list[ir.Function]) -> Declared:
+    return {str(f.name): Signature(f.params, f.result) for f in functions}
+
+
+def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compiled:
+    toolchain = Toolchain.find()
+    user = program.user_code(toolchain)
+    key = disk.digest(program.key, extension.fingerprint(toolchain), user.digest, recipe, leaves)
+    name = f"{key}.pickle"
+
+    def emit(compiler: Compiler) -> tuple[Any, tuple[Type, ...]]:
+        staged = compiler.stage(recipe, leaves)
+        unit = compiler.cpp(staged)
+        user.require(unit.foreign, compiler.table)
+        return unit, compiler.result_leaves(staged)
+
+    module = None
+    if stored := disk.read(name):
+        entry, results = pickle.loads(stored)
+        module = extension.load(entry)
+    while module is None:  # again only if the entry was evicted before it could be loaded
+        with progress(f"Compiling {recipe.function}"):
+            vector_bytes = toolchain.vector_bytes()
+            extension.prepare(toolchain)
+            unit, results = program.compile(emit, vector_bytes)
+            entry = _build(toolchain, unit, user)
+        module = extension.load(entry)
+        disk.write(name, pickle.dumps((entry, results)))
+    kernel = Kernel(module, leaves, results, program.settings.dtype, program.resources)
+    return Compiled(kernel, results)
+
+
+def _build(toolchain: Toolchain, unit: Any, user: UserCode) -> str:
+    text, flags = unit.text, library_flags(unit.headers)
+    if unit.foreign:
+        text, flags = f"// {user.digest}\n{user.spliced(text)}", [*user.flags, *flags]
+    if unit.headers:  # which may have changed, although their names have not
+        text = f"// {plugins.fingerprint()}\n{text}"
+    try:
+        return extension.build(toolchain, text, threads=unit.threads, blas=unit.blas, flags=flags)
+    except Rejected as error:
+        if unit.foreign:
+            raise blame(error, unit.foreign) from None
+        raise (blame_headers(error, unit.headers) if unit.headers else error) from None
+
+
+def _interpreted(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compiled:
+    from ksc.driver.interpreted import Interpreted
+
+    compiler, staged = program.compile(lambda c: (c, c.stage(recipe, leaves)))
+    dtype = program.settings.dtype
+    runner = Interpreted(compiler.table, staged, dtype, program.resources, compiler.interpreted)
+    return Compiled(runner, staged.result_leaves)
+
+
+BACKENDS: Point[Callable[[Program, Recipe, tuple[Type, ...]], Compiled]] = Point("backend")
+BACKENDS.add("cpp", _native)
+BACKENDS.add("interpreter", _interpreted)
+
+
+def _threads(asked: int | None) -> int:
+    name, given = "threads", str(asked)
+    if asked is None:
+        name, given = "KSC_NUM_THREADS", os.environ.get("KSC_NUM_THREADS", "").strip()
+        if not given:
+            return min(len(os.sched_getaffinity(0)), MAX_THREADS)
+    if not (given.isdecimal() and 1 <= int(given) <= MAX_THREADS):
+        raise ArgumentError(f"{name} must be a number from 1 to {MAX_THREADS}, not {given!r}")
+    return int(given)
+
+
+@cache
+def _own_version() -> str:
+    """The compiler's own text, since a checkout changes without changing its version number."""
+    return files_digest(Path(__file__).parents[1], ".py") + files_digest(PRELUDE, ".ks")

@@ -1,0 +1,1 @@
+"""The passes over the core IR, one to a module."""

@@ -1,0 +1,220 @@
+"""Fusion: do away with arrays that one loop writes only for the next to read.
+
+    a = build n (λi. f i)
+    b = build n (λi. g a[i])      =>      (a, b) = build n (λi. let x = f i in (x, g x))
+
+No work is repeated, and `a` dies if nothing else reads it. A tape is such an array, so this is
+also what joins a forward loop to its reverse when the cotangent is known beforehand.
+
+An array that is read at other indices is instead computed where it is read, if that is cheap.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+
+from ksc.lang.ir import (
+    Atom,
+    Binding,
+    Block,
+    Body,
+    Call,
+    If,
+    Loop,
+    Stack,
+    Var,
+    blocks,
+    operands,
+    reads,
+    walk,
+)
+from ksc.lang.prims import Prim
+from ksc.lang.types import depth
+from ksc.opt.dead import prune
+from ksc.opt.facts import COSTLY, Facts
+from ksc.opt.rules.loops import extrema
+from ksc.opt.simplify import simplify
+from ksc.opt.substitute import substitute, with_bindings, with_blocks
+
+_REACH = 400  # how many bindings may lie between two loops that fuse; it bounds compile time
+_TRIES = 3  # how many earlier branches on the same condition a branch may join
+
+
+def fuse(body: Body, facts: Facts) -> Body:
+    block = _fuse_block(body.block, facts)
+    if block is not body.block:
+        return simplify(Body(body.params, block), facts)
+    views = _cheap_producers(block, facts)
+    for binding in walk(block) if views else ():
+        if not views.isdisjoint(binding.outs):
+            facts.remark(binding.span, "not stored: its elements are computed where they are read")
+    return simplify(body, facts, views=views) if views else body
+
+
+def _fuse_block(block: Block, facts: Facts) -> Block:
+    done: list[Binding] = []
+    producers: dict[Var, Binding] = {}
+    branches: dict[Atom, list[Binding]] = defaultdict(list)
+    for binding in block.bindings:
+        later: list[Binding] = []
+        if isinstance(binding.op, Loop):
+            candidates = dict.fromkeys(producers[v] for v in reads(binding.op) if v in producers)
+            for producer in candidates:
+                fused = _fuse_pair(producer, binding, done, facts)
+                _remark(producer, binding, fused if isinstance(fused, str) else None, facts)
+                if not isinstance(fused, str):
+                    binding, moved = fused
+                    later = moved + later
+                    for out in producer.outs:
+                        del producers[out]
+            producers.update(dict.fromkeys(binding.outs, binding))
+        elif isinstance(binding.op, If):
+            earlier = branches[binding.op.condition]
+            for first in earlier[-_TRIES:]:
+                if joined := _fuse_branches(first, binding, done, facts):
+                    binding, later = joined
+                    earlier.remove(first)
+                    break
+            earlier.append(binding)
+        done += [binding, *later]
+    inner = [with_blocks(each, lambda nested: _fuse_block(nested, facts)) for each in done]
+    return with_bindings(block, inner)
+
+
+def _remark(producer: Binding, consumer: Binding, obstacle: str | None, facts: Facts) -> None:
+    if producer.span and consumer.span:
+        same = producer.span == consumer.span
+        other = "the other loop made of this one" if same else f"the loop at {producer.span}"
+        outcome = f"not fused with {other}: {obstacle}" if obstacle else f"fused with {other}"
+        facts.remark(consumer.span, outcome)
+        if not (obstacle or same):
+            facts.remark(producer.span, f"fused into the loop at {consumer.span}")
+
+
+def _fuse_pair(
+    producer: Binding, consumer: Binding, done: list[Binding], facts: Facts
+) -> tuple[Binding, list[Binding]] | str:
+    """The fused loop and what must now follow it, both taken out of `done`; or the obstacle."""
+    first, second = producer.op, consumer.op
+    assert isinstance(first, Loop) and isinstance(second, Loop)
+    if first.count is None or first.count != second.count:
+        return "they are not known to take the same number of steps"
+    if producer not in done[-_REACH:]:
+        return "too much lies between them"
+    if (extrema(first) is None) != (extrema(second) is None):
+        return "one is sequential, and the other would lose its lanes and threads"
+    if first.directives != second.directives:
+        return "their directives differ"
+    if facts.prints(producer) or facts.prints(consumer):
+        return "one of them prints"
+    rows = _rows_read(producer, second)
+    if rows is None:
+        return "a step needs more than the element that the same step of the first makes"
+
+    if isinstance(after := _make_adjacent(producer, consumer, done, facts), str):
+        return after
+    tail = substitute(second.body, {second.index: first.index, **rows})
+    joined = Block(first.body.bindings + tail.bindings, first.body.results + tail.results)
+    loop = replace(first, slots=first.slots + second.slots, body=joined)
+    return Binding(producer.outs + consumer.outs, loop, consumer.span), after
+
+
+def _make_adjacent(
+    first: Binding, second: Binding, done: list[Binding], facts: Facts
+) -> list[Binding] | str:
+    """Take out of `done` the first binding and those that need it, which are returned."""
+    start = done.index(first, max(0, len(done) - _REACH))
+    tainted = set(first.outs)
+    before: list[Binding] = []
+    after: list[Binding] = []
+    for binding in done[start + 1 :]:
+        if tainted.isdisjoint(reads(binding.op)):
+            before.append(binding)
+        else:
+            after.append(binding)
+            tainted.update(binding.outs)
+    if not tainted.difference(first.outs).isdisjoint(reads(second.op)):
+        return "the second needs a value that is known only after the first has ended"
+    is_late = facts.checks(first) and any(map(facts.prints, before))  # it would fail after output
+    if is_late or any(facts.prints(binding) or facts.checks(binding) for binding in after):
+        return "output or an assertion lies between them"
+    done[start:] = before
+    return after
+
+
+def _fuse_branches(
+    first: Binding, second: Binding, done: list[Binding], facts: Facts
+) -> tuple[Binding, list[Binding]] | None:
+    """x = if c then a else b;  y = if c then d else e   =>   x, y = if c then (a, d) else (b, e)
+
+    The arms can then share their work.
+    """
+    if first not in done[-_REACH:] or facts.prints(first) or facts.prints(second):
+        return None
+    if isinstance(after := _make_adjacent(first, second, done, facts), str):
+        return None
+    arms = []
+    for one, other in zip(blocks(first.op), blocks(second.op), strict=True):
+        tail = substitute(other, dict(zip(first.outs, one.results, strict=True)))
+        arms.append(Block(one.bindings + tail.bindings, one.results + tail.results))
+    assert isinstance(first.op, If)
+    return Binding(first.outs + second.outs, If(first.op.condition, *arms), second.span), after
+
+
+def _rows_read(producer: Binding, consumer: Loop) -> dict[Var, Atom] | None:
+    """What the consumer's reads of the producer come to, if each is of the current row."""
+    first = producer.op
+    assert isinstance(first, Loop)
+    outs = set(producer.outs)
+    if not outs.isdisjoint([*operands(consumer), *consumer.body.results]):
+        return None
+    rows: dict[Var, Atom] = {}
+    for binding in walk(consumer.body):
+        results = [result for inner in blocks(binding.op) for result in inner.results]
+        if outs.isdisjoint([*operands(binding.op), *results]):
+            continue
+        match binding.op:
+            case Call(Prim.AT, (consumer.index, Var() as array)):
+                position = producer.outs.index(array)
+                if not isinstance(first.slots[position], Stack):
+                    return None
+                rows[binding.outs[0]] = first.body.results[position]
+            case _:
+                return None
+    return rows
+
+
+def _cheap_producers(block: Block, facts: Facts) -> set[Var]:
+    """Vectors whose elements cost less to compute at every read than to store and load."""
+    stacked: dict[Var, tuple[int, Loop, Atom]] = {}
+    read_at: dict[Atom, list[int]] = defaultdict(list)
+    needed_whole: set[Atom] = set()
+
+    def visit(inner: Block, nesting: int) -> None:
+        for binding in inner.bindings:
+            match op := binding.op:
+                case Call(Prim.AT, (_, array)):
+                    read_at[array].append(nesting)
+                    continue
+                case Loop(_, _, slots, body, ()) if not op.sequential:
+                    for out, slot, row in zip(binding.outs, slots, body.results, strict=True):
+                        if isinstance(slot, Stack) and depth(out.type) == 1:
+                            stacked[out] = nesting, op, row
+            is_output = isinstance(op, Loop) and facts.prints(binding)
+            needed_whole.update(reads(op) if is_output else operands(op))
+            for nested in blocks(op):
+                visit(nested, nesting + isinstance(op, Loop))
+        needed_whole.update(inner.results)
+
+    visit(block, 0)
+    chosen: set[Var] = set()
+    for array, (nesting, loop, row) in stacked.items():
+        if array in needed_whole or not read_at[array] or max(read_at[array]) > nesting + 1:
+            continue
+        code = prune(Block(loop.body.bindings, (row,)), facts, keep_effects=False)
+        cost = facts.block_cost(code)
+        # One link of a chain at a time: the next is judged at the cost that it then has.
+        if cost < COSTLY and cost * len(read_at[array]) <= COSTLY and chosen.isdisjoint(code.free):
+            chosen.add(array)
+    return chosen

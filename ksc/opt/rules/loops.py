@@ -1,0 +1,152 @@
+"""Rewrites of a loop's slots, applied when its body has been built."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from ksc.lang.ir import (
+    Atom,
+    Binding,
+    Block,
+    Call,
+    Carry,
+    Const,
+    Loop,
+    Slot,
+    Stack,
+    Sum,
+    integer,
+    reads,
+)
+from ksc.lang.prims import Prim
+from ksc.lang.types import STRING, depth, is_flat, rank_of
+from ksc.opt.builder import Atoms, Builder
+from ksc.opt.rules.arrays import is_fresh
+from ksc.opt.rules.shapes import known_extents, known_zero
+
+EMPTY_SUM = Const("a sum of no tensors has no size: the loop is empty", STRING)
+
+
+def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
+    """Add a loop, each of whose slots is first put in its best form."""
+    slots: list[Slot] = []
+    results: list[Atom] = []
+    names: list[str] = []
+    uses = _use_counts(loop.body) if loop.sequential else Counter()
+
+    def add(slot: Slot, result: Atom, hint: str) -> int:
+        for position, pair in enumerate(zip(slots, results, strict=True)):
+            if pair == (slot, result):
+                return position
+        slots.append(slot)
+        results.append(result)
+        names.append(hint)
+        return len(slots) - 1
+
+    # Each output becomes a sum of atoms and of new outputs, which are given by position.
+    sums: list[list[Atom | int]] = []
+    retired: set[Atom] = set()
+    for slot, result, hint in zip(loop.slots, loop.body.results, hints, strict=True):
+        if isinstance(slot, Carry) and (term := _summand(b, slot, result, uses)):
+            retired.add(result)
+            slot, result = Sum(slot.init), term
+        match slot:
+            case Sum():
+                parts = _sum_parts(b, loop, slot, result)
+                sums.append([add(*p, hint) if isinstance(p, tuple) else p for p in parts])
+            case Stack() if whole := _copied_array(b, loop, slot, result):
+                sums.append([whole])
+            case Stack(()) if is_flat(result.type) and _is_paid_for(b, loop, result):
+                sums.append([add(Stack(known_extents(b, result) or ()), result, hint)])
+            case _:
+                sums.append([add(slot, result, hint)])
+    bindings = tuple(binding for binding in loop.body.bindings if retired.isdisjoint(binding.outs))
+    loop = replace(loop, slots=tuple(slots), body=Block(bindings, tuple(results)))
+    outs = b.bind_loop(loop, names)
+
+    def total(parts: list[Atom | int]) -> Atom:
+        first, *rest = [outs[part] if isinstance(part, int) else part for part in parts]
+        for part in rest:
+            first = b.prim("$plus", first, part)
+        return first
+
+    return tuple(map(total, sums))
+
+
+def _is_paid_for(b: Builder, loop: Loop, row: Atom) -> bool:
+    """Whether each iteration makes a row anew, or the state that the row is."""
+    for slot, result in zip(loop.slots, loop.body.results, strict=True):
+        if isinstance(slot, Carry) and slot.param is row and slot.steady:
+            row = result
+    return loop.count is not None and is_fresh(b, row, len(b.scopes))
+
+
+def _use_counts(block: Block) -> Counter[Atom]:
+    return Counter([*block.results, *(var for each in block.bindings for var in reads(each.op))])
+
+
+def extrema(loop: Loop) -> dict[int, Binding] | None:
+    """The bindings that update a loop's running maxima and minima, by slot.
+
+    Iterations that share nothing else may run in any order. None says that these may not.
+    """
+    if not loop.sequential:
+        return {}
+    uses = _use_counts(loop.body)
+    made: dict[Atom, Binding] = {out: each for each in loop.body.bindings for out in each.outs}
+    found = {}
+    for position, (slot, result) in enumerate(zip(loop.slots, loop.body.results, strict=True)):
+        if isinstance(slot, Sum | Stack):
+            continue
+        if not (
+            isinstance(slot, Carry) and result in made and uses[slot.param] == uses[result] == 1
+        ):
+            return None
+        match made[result].op:
+            case Call(Prim.MAX | Prim.MIN, (left, right)) if slot.param in (left, right):
+                found[position] = made[result]
+            case _:
+                return None
+    return found
+
+
+def _summand(b: Builder, carry: Carry, result: Atom, uses: Counter[Atom]) -> Atom | None:
+    """fold (λa x. a + f x) z  =  z + sum f"""
+    match b.op_of(result):
+        case Call(Prim.ADD | Prim.PLUS, (left, right)) if uses[carry.param] == uses[result] == 1:
+            if carry.param in (left, right):
+                return right if left is carry.param else left
+    return None
+
+
+def _copied_array(b: Builder, loop: Loop, slot: Stack, row: Atom) -> Atom | None:
+    """build (size x) (λi. x[i])  =  x"""
+    match b.op_of(row):
+        case Call(Prim.AT, (loop.index, whole)) if b.in_scope(whole) and not loop.directives:
+            extents = tuple(b.size(whole, axis) for axis in range(rank_of(whole.type)))
+            if (loop.count, *slot.extents) == extents[: 1 + len(slot.extents)]:
+                return whole
+    return None
+
+
+def _sum_parts(b: Builder, loop: Loop, slot: Sum, term: Atom) -> list[Atom | tuple[Slot, Atom]]:
+    """sumbuild n (λi. $onehot (zeros n) i x)  =  build n (λi. x), also within a sum of terms"""
+    init = slot.init
+    if init is None and loop.count and (init := known_zero(b, term)):
+        some = b.prim("gt", loop.count, integer(0))
+        b.prim("$require", some, EMPTY_SUM, integer(0), integer(0))
+    if init is None:
+        return [(slot, term)]
+    if isinstance(term, Const) and b.is_zero(term):
+        return [init]
+    if not is_flat(init.type) or b.size(init) != loop.count:
+        return [(Sum(init), term)]
+    match b.op_of(term):
+        case Call(Prim.ONEHOT, (like, loop.index, row)) if like == b.zero_like(init):
+            if depth(like.type) == 1:
+                return [init, (Stack(), row)]
+            extents = tuple(b.size(init, axis) for axis in range(1, rank_of(init.type)))
+            if is_fresh(b, row, len(b.scopes)) and known_extents(b, row) == extents:
+                return [init, (Stack(extents), row)]
+    return [(Sum(init), term)]

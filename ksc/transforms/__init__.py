@@ -1,0 +1,1 @@
+"""Gradients, Jacobians and batches, as functions from core IR to core IR."""
