@@ -66,9 +66,9 @@ class _Segmenter(Simplifier):
 
     def _inner_slot(self, old: Slot, outer: Slot, env: Env) -> Slot:
         match old, outer:
-            case Carry(param, _, steady), Carry(state):
+            case Carry(param, _, keeps_shape), Carry(state):
                 fresh = env[param] = Var(param.name, param.type)
-                return Carry(fresh, state, steady)
+                return Carry(fresh, state, keeps_shape)
             case Sum(), Sum(init):
                 return Sum(init and self.zero_like(init))
         return self.copy_slot(old, env)

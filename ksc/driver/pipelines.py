@@ -5,7 +5,7 @@ from __future__ import annotations
 from ksc.lang.ir import Body, Call, walk
 from ksc.opt.optimiser import Job
 from ksc.opt.passes.base_cases import peel
-from ksc.opt.passes.carried_shapes import find_steady_states
+from ksc.opt.passes.carried_shapes import infer_carried_shapes
 from ksc.opt.passes.contract import find_contractions
 from ksc.opt.passes.fuse import fuse
 from ksc.opt.passes.hoist import hoist
@@ -37,7 +37,7 @@ for _pass in (
     Pass("simplify", _simplify, "fold constants, share equal work and drop unused work"),
     Pass(
         "steady",
-        lambda body, job, _: find_steady_states(body, job.facts),
+        lambda body, job, _: infer_carried_shapes(body, job.facts),
         "find the states of loops that keep their shape",
     ),
     Pass("hoist", lambda body, job, _: hoist(body, job.facts), "move work out of loops"),

@@ -101,12 +101,12 @@ class If:
 class Carry:
     """`param` starts as `init` and becomes the block's result. The loop gives its last value.
 
-    `steady` records that the optimiser has shown it to keep the leading extents of `init`.
+    `keeps_shape` records that the optimiser has shown it to keep the leading extents of `init`.
     """
 
     param: Var
     init: Atom
-    steady: bool = False
+    keeps_shape: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -191,6 +191,11 @@ class Block:
             for out in binding.outs:
                 found.pop(out, None)
         return found
+
+    @cached_property
+    def defined(self) -> frozenset[Var]:
+        """The variables that the block's own bindings define."""
+        return frozenset(out for binding in self.bindings for out in binding.outs)
 
     @cached_property
     def size(self) -> int:

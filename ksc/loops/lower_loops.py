@@ -75,7 +75,7 @@ class _Carried(_Register):
 
     def __init__(self, low: Lowering, out: Var, carry: Carry) -> None:
         super().__init__(low, out, carry.init, carry.param)
-        self.known = low.array(carry.init).extents if carry.steady else ()
+        self.known = low.array(carry.init).extents if carry.keeps_shape else ()
 
     def enter(self, index: Affine) -> None:
         assert self.param
@@ -331,7 +331,7 @@ def _carry_slots(
     if out.type == UNIT:
         low.values[carry.param] = NOTHING
         return {position: _Slot(low, out)}
-    is_state = carry.steady and is_flat(out.type) and scalar_of(out.type) is not BOG
+    is_state = carry.keeps_shape and is_flat(out.type) and scalar_of(out.type) is not BOG
     if not (is_state and _is_remade(low, loop, result)) or _outlives_step(low, loop, carry.param):
         return {position: _Carried(low, out, carry)}
     for other, (slot, row) in enumerate(zip(loop.slots, loop.body.results, strict=True)):

@@ -48,6 +48,7 @@ from ksc.lang.types import (
     scalar_of,
     tangent,
 )
+from ksc.opt.definitions import Definitions
 from ksc.opt.facts import Facts
 
 Atoms: TypeAlias = tuple[Atom, ...]
@@ -77,19 +78,19 @@ class Scope:
     count: Atom | None = None
     is_open: bool = True
     bindings: list[Binding] = field(default_factory=list)
+    defined: set[Var] = field(default_factory=set)
 
     def block(self, results: Sequence[Atom]) -> Block:
         return Block(tuple(self.bindings), tuple(results))
 
 
-class Builder:
+class Builder(Definitions):
     def __init__(self, facts: Facts, params: Sequence[Var] = ()) -> None:
+        super().__init__()
         self.facts = facts
         self.span: Span | None = None
         self.scopes = [Scope(0)]
         self.home: dict[Var, Scope] = dict.fromkeys(params, self.scopes[0])
-        self.definition: dict[Var, Binding] = {}
-        self.carries: dict[Var, Carry] = {}
         self.index_below: dict[Var, Atom | None] = {}
         self.conditions: dict[Atom, Const] = {}
         self.non_negative: set[Var] = set()
@@ -97,21 +98,6 @@ class Builder:
         self._made: dict[tuple[Function, Atoms], tuple[Atoms, Scope]] = {}
 
     # Asking about what has been built
-
-    def op_of(self, atom: Atom) -> Op | None:
-        binding = self.definition.get(atom) if isinstance(atom, Var) else None
-        return binding.op if binding else None
-
-    def position_of(self, var: Var) -> int:
-        return self.definition[var].outs.index(var)
-
-    def slot_of(self, atom: Atom) -> tuple[Loop, Slot, Atom] | None:
-        """The loop, slot and block result that make a loop's output."""
-        loop = self.op_of(atom)
-        if not isinstance(loop, Loop) or not isinstance(atom, Var):
-            return None
-        position = self.position_of(atom)
-        return loop, loop.slots[position], loop.body.results[position]
 
     def in_scope(self, atom: Atom) -> bool:
         return isinstance(atom, Const) or (atom in self.home and self.home[atom].is_open)
@@ -169,6 +155,7 @@ class Builder:
         """Take a binding's outputs to be available in a scope, without adding it to the block."""
         deeply = scope is None  # it was built elsewhere, so what is inside it is new too
         scope = scope or self.scopes[-1]
+        scope.defined.update(binding.outs)
         for out in binding.outs:
             self.home[out] = scope
             self.definition[out] = binding

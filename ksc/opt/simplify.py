@@ -195,9 +195,9 @@ class Simplifier(Builder):
 
     def copy_slot(self, slot: Slot, env: Env) -> Slot:
         match slot:
-            case Carry(param, init, steady):
+            case Carry(param, init, keeps_shape):
                 fresh = env[param] = Var(param.name, param.type)
-                return Carry(fresh, self.mapped((init,), env)[0], steady)
+                return Carry(fresh, self.mapped((init,), env)[0], keeps_shape)
             case Sum(Var() as init):
                 return Sum(env.get(init, init))
             case Stack(extents):

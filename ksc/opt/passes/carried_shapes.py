@@ -9,17 +9,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ksc.lang.ir import Body, Carry, Loop, Slot, Var, walk
+from ksc.lang.ir import Atom, Body, Carry, Loop, Slot, Var, walk
 from ksc.lang.types import INTEGER, Tensor, conforms, rank_of
 from ksc.opt.builder import Atoms
 from ksc.opt.facts import Facts
-from ksc.opt.rules.shapes import known_extent
+from ksc.opt.rules.shapes import InScope
 from ksc.opt.simplify import Env, Simplifier
 
 _NESTED_TRIALS = 3  # each level multiplies the work
 
 
-def find_steady_states(body: Body, facts: Facts) -> Body:
+def infer_carried_shapes(body: Body, facts: Facts) -> Body:
     loops = (binding.op for binding in walk(body.block) if isinstance(binding.op, Loop))
     if not any(_may_improve(slot) for loop in loops for slot in loop.slots):
         return body
@@ -31,7 +31,7 @@ def find_steady_states(body: Body, facts: Facts) -> Body:
 def _may_improve(slot: Slot) -> bool:
     if not (isinstance(slot, Carry) and isinstance(slot.param.type, Tensor)):
         return False
-    return not slot.steady or slot.param.type != slot.init.type
+    return not slot.keeps_shape or slot.param.type != slot.init.type
 
 
 class _Prover(Simplifier):
@@ -44,7 +44,7 @@ class _Prover(Simplifier):
     def copy_loop(self, old: Loop, env: Env, hints: list[str]) -> Atoms:
         actual = [self.copy_slot(slot, env) for slot in old.slots]
         supposed: dict[int, Carry] = {
-            position: Carry(Var(slot.param.name, slot.init.type), slot.init, steady=True)
+            position: Carry(Var(slot.param.name, slot.init.type), slot.init, keeps_shape=True)
             for position, slot in enumerate(actual)
             if isinstance(slot, Carry) and _may_improve(slot) and self._trials < _NESTED_TRIALS
         }
@@ -80,15 +80,19 @@ class _Prover(Simplifier):
             result, known = results[position], actual[position]
             assert isinstance(known, Carry)
             if not conforms(result.type, carry.param.type):
-                carry = Carry(known.param, carry.init, carry.steady)
-            elif result is not carry.param and not all(
-                known_extent(self, result, axis) == self.size(carry.init, axis)
-                for axis in range(rank_of(carry.param.type))
-            ):
-                carry = replace(carry, steady=False)
-            if carry.param.type != known.param.type or carry.steady > known.steady:
+                carry = Carry(known.param, carry.init, carry.keeps_shape)
+            elif result is not carry.param and not self._keeps_shape(carry, result):
+                carry = replace(carry, keeps_shape=False)
+            if carry.param.type != known.param.type or carry.keeps_shape > known.keeps_shape:
                 standing[position] = carry
         return standing
+
+    def _keeps_shape(self, carry: Carry, result: Atom) -> bool:
+        shapes = InScope(self)
+        return all(
+            shapes.extent(result, axis) == self.size(carry.init, axis)
+            for axis in range(rank_of(carry.param.type))
+        )
 
 
 def _param(slot: Slot) -> Var:

@@ -2,36 +2,14 @@
 
 from __future__ import annotations
 
-from ksc.lang.ir import NOTHING, Atom, Call, Const, If, Stack, Sum, Var, integer
+from ksc.lang.ir import NOTHING, Atom, Call, Const, Stack, Var, integer
 from ksc.lang.prims import Prim
 from ksc.lang.types import BOOL, STRING, UNIT, Tensor, conforms, depth, is_flat, rank_of, scalar_of
 from ksc.opt.builder import Atoms, Builder, rule
+from ksc.opt.freshness import is_fresh
 from ksc.opt.rules.shapes import known_extents
 
 SMALL = 4  # vectors this short are taken apart into scalars
-
-
-def is_fresh(b: Builder, array: Atom, level: int) -> bool:
-    """Whether code at this level or deeper has paid for the whole array.
-
-    Copying such an array costs only a constant factor. Copying an alias or a sparse sum may not.
-    """
-    if not isinstance(array, Var) or b.level(array) < level:
-        return False
-    match b.op_of(array):
-        case Call(Prim.VEC | Prim.STACK | Prim.CONTRACT):
-            return True
-        case Call(Prim.PLUS, args):
-            return any(is_fresh(b, arg, level) for arg in args)
-        case If(_, then, otherwise):
-            position = b.position_of(array)
-            return all(is_fresh(b, arm.results[position], level) for arm in (then, otherwise))
-    match b.slot_of(array):
-        case (_, Stack(), _):
-            return True
-        case (_, Sum(), term):
-            return is_fresh(b, term, level)
-    return False
 
 
 def _small_size(b: Builder, array: Atom) -> int:
@@ -96,7 +74,7 @@ def rectangular_literal(b: Builder, call: Call) -> Atom | None:
     rows = call.args
     if not all(is_flat(row.type) for row in rows):
         return None
-    if not all(is_fresh(b, row, len(b.scopes) - 1) or _small_size(b, row) for row in rows):
+    if not all(is_fresh(b, row, b.scopes[-1].defined) or _small_size(b, row) for row in rows):
         return None
     return b.prim("$stack", *rows) if len({known_extents(b, row) for row in rows}) == 1 else None
 

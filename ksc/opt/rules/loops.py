@@ -22,7 +22,7 @@ from ksc.lang.ir import (
 from ksc.lang.prims import Prim
 from ksc.lang.types import STRING, depth, is_flat, rank_of
 from ksc.opt.builder import Atoms, Builder
-from ksc.opt.rules.arrays import is_fresh
+from ksc.opt.freshness import is_fresh
 from ksc.opt.rules.shapes import known_extents, known_zero
 
 EMPTY_SUM = Const("a sum of no tensors has no size: the loop is empty", STRING)
@@ -57,7 +57,7 @@ def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
                 sums.append([add(*p, hint) if isinstance(p, tuple) else p for p in parts])
             case Stack() if whole := _copied_array(b, loop, slot, result):
                 sums.append([whole])
-            case Stack(()) if is_flat(result.type) and _is_paid_for(b, loop, result):
+            case Stack(()) if is_flat(result.type) and _has_fresh_rows(b, loop, result):
                 sums.append([add(Stack(known_extents(b, result) or ()), result, hint)])
             case _:
                 sums.append([add(slot, result, hint)])
@@ -74,12 +74,12 @@ def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
     return tuple(map(total, sums))
 
 
-def _is_paid_for(b: Builder, loop: Loop, row: Atom) -> bool:
+def _has_fresh_rows(b: Builder, loop: Loop, row: Atom) -> bool:
     """Whether each iteration makes a row anew, or the state that the row is."""
     for slot, result in zip(loop.slots, loop.body.results, strict=True):
-        if isinstance(slot, Carry) and slot.param is row and slot.steady:
+        if isinstance(slot, Carry) and slot.param is row and slot.keeps_shape:
             row = result
-    return loop.count is not None and is_fresh(b, row, len(b.scopes))
+    return loop.count is not None and is_fresh(b, row, loop.body.defined)
 
 
 def _use_counts(block: Block) -> Counter[Atom]:
@@ -147,6 +147,6 @@ def _sum_parts(b: Builder, loop: Loop, slot: Sum, term: Atom) -> list[Atom | tup
             if depth(like.type) == 1:
                 return [init, (Stack(), row)]
             extents = tuple(b.size(init, axis) for axis in range(1, rank_of(init.type)))
-            if is_fresh(b, row, len(b.scopes)) and known_extents(b, row) == extents:
+            if is_fresh(b, row, loop.body.defined) and known_extents(b, row) == extents:
                 return [init, (Stack(extents), row)]
     return [(Sum(init), term)]

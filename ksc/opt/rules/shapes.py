@@ -1,4 +1,4 @@
-"""Shapes, worked out from how an array was made rather than from the array.
+"""Rewrites of sizes and zeros, which take them from how an array was made and not from the array.
 
 Asking for a size or a zero then keeps no array alive, so that arrays can be fused away and
 tapes hold sizes only. Equal sizes also come out as one atom, which is how passes compare them.
@@ -6,79 +6,41 @@ tapes hold sizes only. Equal sizes also come out as one atom, which is how passe
 
 from __future__ import annotations
 
-from ksc.lang.ir import ZERO, Atom, Call, Carry, Const, If, Stack, Sum, Var, integer
+from ksc.lang.ir import ZERO, Atom, Call, Const, If, Var, integer
 from ksc.lang.prims import Prim
 from ksc.lang.types import Tensor, is_flat, rank_of, scalar_of
 from ksc.opt.builder import Builder, rule
+from ksc.opt.shapes import Shapes, shape_sources, shaped_like
 
 
-def _shaped_like(b: Builder, array: Atom) -> list[Atom]:
-    """Other arrays that have the very shape of this one."""
-    match b.op_of(array):
-        case Call(Prim.ZERO, (_, like)) | Call(Prim.ONEHOT, (like, _, _)):
-            return [like]
-        case Call(Prim.STOP_GRADIENT, (like,)):
-            return [like]
-        case Call(Prim.PLUS, (left, right)):
-            return [left, right]
-    match b.slot_of(array):
-        case (_, Sum(Var() as init), _):
-            return [init]
-    return []
+class InScope(Shapes[Atom]):
+    """Extents as atoms that are in scope where the builder stands."""
 
+    def __init__(self, b: Builder) -> None:
+        super().__init__(b)
+        self._builder = b
 
-def _derived_extent(b: Builder, array: Atom, axis: int) -> Atom | None:
-    assert isinstance(array, Var)
-    for like in _shaped_like(b, array):
-        if axis < rank_of(like.type):
-            return known_extent(b, like, axis)
-    if (carry := b.carries.get(array)) and carry.steady:
-        return known_extent(b, carry.init, axis)
-    match b.op_of(array):
-        case Call(Prim.ZEROS, (_, *extents)):
-            return extents[axis]
-        case Call(Prim.CONTRACT, extents):
-            return extents[axis]
-        case Call(Prim.VEC | Prim.STACK, rows):
-            return known_extent(b, rows[0], axis - 1) if axis else integer(len(rows))
-        case Call(Prim.AT, (_, whole)) if rank_of(whole.type) > 1:
-            return known_extent(b, whole, axis + 1)
-        case If(_, then, otherwise):
-            position = b.position_of(array)
-            one, other = (known_extent(b, arm.results[position], axis) for arm in (then, otherwise))
-            return one if one == other else None
-    match b.slot_of(array):
-        case (loop, Stack(extents), _):
-            return extents[axis - 1] if axis else loop.count or b.definition[array].outs[0]
-        case (_, Carry(_, init, True), _):
-            return known_extent(b, init, axis)
-    return None
+    def value(self, number: Atom) -> Atom | None:
+        return number if self._builder.in_scope(number) else None
 
-
-def known_extent(b: Builder, array: Atom, axis: int) -> Atom | None:
-    """An atom in scope for an extent of an array, which may itself be out of scope."""
-    if b.in_scope(array):
-        return b.size(array, axis)
-    extent = (
-        _derived_extent(b, array, axis) if array in b.definition or array in b.carries else None
-    )
-    return extent if extent and b.in_scope(extent) else None
+    def measure(self, array: Atom, axis: int) -> Atom | None:
+        return self._builder.size(array, axis) if self._builder.in_scope(array) else None
 
 
 def known_extents(b: Builder, array: Atom) -> tuple[Atom, ...] | None:
-    found = [known_extent(b, array, axis) for axis in range(rank_of(array.type))]
-    extents = tuple(extent for extent in found if extent)
-    return extents if len(extents) == len(found) else None
+    """Atoms in scope for the extents of an array, which may itself be out of scope."""
+    return InScope(b).extents(array)
 
 
 def known_zero(b: Builder, array: Atom) -> Atom | None:
     """A zero in scope that is shaped like an array, which may itself be out of scope."""
-    if b.in_scope(array):
-        return b.zero_like(array)
-    if is_flat(array.type) and (extents := known_extents(b, array)):
-        return b.prim("$zeros", ZERO[scalar_of(array.type)], *extents)
-    likes = _shaped_like(b, array)
-    return known_zero(b, likes[0]) if likes else None
+    for like in shaped_like(b, array):
+        if b.in_scope(like):
+            return b.zero_like(like)
+        if is_flat(like.type):
+            extents = known_extents(b, like)
+            return b.prim("$zeros", ZERO[scalar_of(like.type)], *extents) if extents else None
+    return None
 
 
 @rule(Prim.SIZE)
@@ -86,8 +48,7 @@ def size_from_definition(b: Builder, call: Call) -> Atom | None:
     """size (build n f)  =  n, and so on"""
     axis, array = call.args
     assert isinstance(axis, Const) and isinstance(axis.value, int)
-    extent = _derived_extent(b, array, axis.value)
-    return extent if extent and b.in_scope(extent) else None
+    return InScope(b).inferred(array, axis.value)
 
 
 @rule(Prim.ZERO)
@@ -96,7 +57,7 @@ def zero_from_definition(b: Builder, call: Call) -> Atom | None:
     zero, array = call.args
     if is_flat(array.type):
         return b.prim("$zeros", zero, *[b.size(array, k) for k in range(rank_of(array.type))])
-    for like in _shaped_like(b, array):
+    for like in shape_sources(b, array):
         if isinstance(like.type, Tensor) and rank_of(like.type) >= rank_of(array.type):
             return b.prim("$zero", zero, like)
     if isinstance(op := b.op_of(array), If) and isinstance(array, Var):

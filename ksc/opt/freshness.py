@@ -1,0 +1,34 @@
+"""Which arrays are fresh: made element by element in the block that asks.
+
+Copying or storing a fresh array multiplies the block's work by a constant at most. An alias or a
+sparse sum takes constant time to make, so copying one can turn a linear program into a quadratic.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from ksc.lang.ir import Atom, Call, If, Stack, Sum, Var
+from ksc.lang.prims import Prim
+from ksc.opt.definitions import Definitions
+
+
+def is_fresh(code: Definitions, array: Atom, local: Container[Var]) -> bool:
+    """Whether the block that defines the variables `local` computes every element of an array."""
+    if not isinstance(array, Var) or array not in local:
+        return False
+    match code.op_of(array):
+        case Call(Prim.VEC | Prim.STACK | Prim.CONTRACT):
+            return True
+        case Call(Prim.PLUS, terms):
+            return any(is_fresh(code, term, local) for term in terms)
+        case If(_, then, otherwise):
+            k = code.position_of(array)
+            return all(is_fresh(code, arm.results[k], arm.defined) for arm in (then, otherwise))
+    match code.slot_of(array):
+        case (_, Stack(), _):
+            return True
+        case (loop, Sum(init), term):
+            starts_fresh = init is not None and is_fresh(code, init, local)
+            return starts_fresh or is_fresh(code, term, loop.body.defined)
+    return False
