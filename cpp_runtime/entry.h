@@ -143,9 +143,7 @@ int enter(Main*, bool recursive, const char* words, void** pointers, void* resul
 
 }  // namespace ks
 
-#ifndef KS_ENTRY
 #define KS_ENTRY(main, recursive)                                                \
     extern "C" int ks_call(const char* words, void** pointers, void* results) {  \
         return ks::enter(main, recursive, words, pointers, results);             \
     }
-#endif

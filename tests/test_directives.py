@@ -86,7 +86,7 @@ def test_sequential_forbids_lanes_and_threads(mode):
 def test_unroll_applies_to_vectors_and_to_scalars(mode):
     assert 3 * 8 in steps(scheduled(directed("unroll:3", SINES), mode)[1])
     compiler, function = staged(directed("unroll:3", FOLD), mode, "default")
-    assert compiler.cpp(function).text.count("unroll 3") == 1 + (mode == "reverse")
+    assert compiler.cpp(function).code.count("unroll 3") == 1 + (mode == "reverse")
 
 
 @in_every_mode

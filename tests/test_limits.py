@@ -42,7 +42,7 @@ def gradient_as_cpp(text):
         sys.setprofile(count)
         compiler = Compiler([Source("large.ks", text)], Options())
         gradient = Recipe("[f Float]", (Grad(Wrt((0,), False), False),))
-        return compiler.cpp(compiler.stage(gradient, (FLOAT,))).text
+        return compiler.cpp(compiler.stage(gradient, (FLOAT,))).code
 
     made = 0
     return deeply(work), made

@@ -88,28 +88,4 @@ void guard(Site site, const char* what, Work work) {
     }
 }
 
-// Stands in for a kernel's Reader and Writer when it is called from C++.
-class Queue {
-    std::string bytes;
-    std::size_t taken = 0;
-
-   public:
-    template <class T>
-    void write(T leaf) {
-        bytes.append((const char*)&leaf, sizeof leaf);
-    }
-
-    template <class T>
-    void write_flat(T leaf) {
-        write(leaf);
-    }
-
-    template <class T>
-    T read() {
-        T leaf;
-        taken += bytes.copy((char*)&leaf, sizeof leaf, taken);
-        return leaf;
-    }
-};
-
 }  // namespace ks::bridge

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from ksc.backends.cpp.foreign import UserCode
+from ksc.backends.cpp.foreign import UserCode, include
+from ksc.backends.cpp.translation import Include
 from ksc.backends.export import binaries
+from ksc.backends.export.amalgamation import Amalgamation
 from ksc.backends.export.header import Export, Interface, identifier, obstacle
-from ksc.backends.export.knossos import with_headers
 from ksc.backends.export.source import source
 from ksc.backends.toolchain.compiler import Toolchain
 from ksc.cli import common
@@ -43,8 +44,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def cpp(options: Namespace) -> None:
     path = options.output
-    exported = _export(options, _stem(path or Path(options.file)))
-    text = with_headers(exported.source)
+    exported = _export(options, _stem(path or Path(options.file)), Amalgamation())
+    text = exported.source
     if path is None or (path.exists() and not path.is_file()):  # the source includes the header
         common.write_text(text, path)
     elif path.suffix == ".h":
@@ -98,7 +99,7 @@ def _write(options: Namespace, files: dict[Path, bytes]) -> None:
             drafts.enter_context(common.replacing(path)).write_bytes(contents)
 
 
-def _export(options: Namespace, stem: str) -> _Exported:
+def _export(options: Namespace, stem: str, include: Include = include) -> _Exported:
     if identifier(stem) == "ks":
         options.usage_error("names that start with ks_ are the runtime's: choose another with -o")
     if options.threads is None:  # this machine's cores say nothing about the target's
@@ -109,7 +110,8 @@ def _export(options: Namespace, stem: str) -> _Exported:
     with progress("Compiling"):
         exports = program.compile(lambda c: list(_exports(c, options, user)), width)
     interface = Interface(identifier(stem), options.dtype, exports)
-    return _Exported(interface, source(interface, options.threads, _target(options), user), user)
+    text = source(interface, options.threads, _target(options), user, include)
+    return _Exported(interface, text, user)
 
 
 def _exports(compiler: Compiler, options: Namespace, user: UserCode) -> Iterator[Export]:

@@ -106,7 +106,7 @@ def _linking(
         try:
             running.result()
         except Rejected as error:
-            raise blame(error) if user.includes else error from None
+            raise blame(error) if user.paths else error from None
 
 
 def _header(name: str, output_folder: Path) -> Path:

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ksc.ad.derivatives import Derivatives
 from ksc.ad.suf import single_use_form
-from ksc.backends.cpp.headers import with_includes
-from ksc.backends.cpp.unit import CppUnit, emit_unit
+from ksc.backends.cpp.unit import CppUnit, emit_unit, with_headers
 from ksc.driver import pipelines  # noqa: F401  (it registers the passes)
 from ksc.driver.options import Options
 from ksc.front.library import library
@@ -97,4 +96,4 @@ class Compiler:
         unit = emit_unit(procedures, options.dtype, options.vector_bytes, threaded=options.threaded)
         bodies = [self.optimiser.optimised(each.function, final=True) for each in procedures]
         calls = [b.op for body in bodies for b in walk(body.block) if isinstance(b.op, Call)]
-        return with_includes(unit, [call.function for call in calls], self.table)
+        return with_headers(unit, [call.function for call in calls], self.table)

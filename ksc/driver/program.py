@@ -201,9 +201,11 @@ def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compi
 
 
 def _build(toolchain: Toolchain, unit: Any, user: UserCode) -> str:
-    text, flags = unit.text, library_flags(unit.headers)
+    from ksc.backends.cpp.translation import kernel_source
+
+    text, flags = kernel_source(unit, user), library_flags(unit.headers)
     if unit.foreign:
-        text, flags = f"// {user.digest}\n{user.spliced(text)}", [*user.flags, *flags]
+        text, flags = f"// {user.digest}\n{text}", [*user.flags, *flags]
     if unit.headers:  # which may have changed, although their names have not
         text = f"// {plugins.fingerprint()}\n{text}"
     try:

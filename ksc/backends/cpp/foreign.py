@@ -30,8 +30,6 @@ from ksc.lang.types import (
     scalar_of,
 )
 
-BRIDGE = '#include "foreign/bridge.h"\n'
-
 _ESCAPES = dict(zip("@,[]<>*:", "a_69dbx8", strict=True))
 _RESERVED = re.compile(
     "alignas|alignof|(bit)?(and|or)|(and|not|or|xor)_eq|asm|auto|bool|break|case|catch|char(16|32)_t"
@@ -74,7 +72,7 @@ def is_plain_data(t: Type) -> bool:
 
 
 def adapter(function: Function, c_name: str) -> str:
-    """Defines `c_name(ctx, site, results&..., arguments...)` over the leaves, at global scope."""
+    """Defines `c_name(ctx, site, results&..., arguments...)` over the leaves."""
     results = [(t, f"r{i}") for i, t in enumerate(function.result_leaves)]
     arguments = [(t, f"a{i}") for i, t in enumerate(function.arg_leaves)]
     params = [f"{leaf_type(t)}& {name}" for t, name in results if t != UNIT]
@@ -93,7 +91,7 @@ def adapter(function: Function, c_name: str) -> str:
         "    });",
         "}\n",
     ]
-    return BRIDGE + "\n".join(lines)
+    return "\n".join(lines)
 
 
 def leaf_type(leaf: Type) -> str:
@@ -150,7 +148,7 @@ def to_leaves(t: Type, value: str) -> list[str]:
 class UserCode:
     """A program's C++ files, as one toolchain sees them."""
 
-    includes: str = ""
+    paths: tuple[Path, ...] = ()
     flags: tuple[str, ...] = ()
     digest: str = ""  # of all that they include too
     words: frozenset[str] = frozenset()
@@ -159,15 +157,15 @@ class UserCode:
     def of(files: Sequence[Source], toolchain: Toolchain) -> UserCode:
         if not files:
             return UserCode()
-        includes = "".join(f'#include "{_includable(file)}"\n' for file in files)
+        paths = tuple(map(_includable, files))
         flags = (f"-I{CPP_RUNTIME / 'foreign'}",)
         with cache.workspace() as folder:
-            (folder / "user.cpp").write_text(includes, encoding="utf-8")
+            (folder / "user.cpp").write_text("".join(map(include, paths)), encoding="utf-8")
             try:
                 text = toolchain.run([*toolchain.flags, *flags, "-E", "-P", "user.cpp"], folder)
             except Rejected as error:
                 raise blame(error) from None
-        return UserCode(includes, flags, cache.digest(text), frozenset(re.findall(r"[\w$]+", text)))
+        return UserCode(paths, flags, cache.digest(text), frozenset(re.findall(r"[\w$]+", text)))
 
     def implements(self, edef: Function) -> bool:
         return cpp_name(edef.name) in self.words
@@ -183,11 +181,6 @@ class UserCode:
                     " or --cpp.",
                     call or edef.span,
                 )
-
-    def spliced(self, text: str) -> str:
-        """Puts the user's code before the first adapter."""
-        code = f"#define ks ks_foreign\n{self.includes}#undef ks\n"
-        return text.replace(f"\n{BRIDGE}", f"\n{BRIDGE}{code}", 1)
 
 
 def declaration(function: Function) -> str:
@@ -207,6 +200,10 @@ def blame(error: Rejected, edefs: Iterable[Function] = ()) -> CompileError:
     return CompileError(
         f"the C++ must define each edef in namespace ks, with its type{wanted}\n{error}"
     )
+
+
+def include(path: str | Path) -> str:
+    return f'#include "{path}"\n'
 
 
 def _includable(file: Source) -> Path:

@@ -2,28 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from ksc.backends.cpp import foreign
-from ksc.backends.cpp.headers import Header
+from ksc.backends.cpp.headers import Header, header_of
 from ksc.backends.cpp.statements import Emitter
 from ksc.backends.cpp.text import Names, reg_type, site
 from ksc.lang.errors import Span
 from ksc.lang.ir import Function
-from ksc.lang.types import Tensor, is_flat
+from ksc.lang.symbols import Symbols
+from ksc.lang.types import Tensor, Type
 from ksc.loops.affine import Reg
 from ksc.loops.ir import Invoke, Let, Parallel, Procedure, walk
 
 
 @dataclass(frozen=True, slots=True)
 class CppUnit:
-    """`foreign` are the edefs whose C++ the user must supply, and where one call of each is."""
+    """A function's C++, and what it needs. `translation.py` makes a file of one or more."""
 
-    text: str
+    code: str  # definitions only, so that they can stand in a namespace
+    entry: str  # the name of `void entry(ctx, results&..., params...)`
+    params: tuple[Type, ...]
+    results: tuple[Type, ...]
+    recursive: bool
+    dtype: str
+    vector_bytes: int
+    runtime: tuple[str, ...]  # the headers of `cpp_runtime` that it needs
     threads: bool
     blas: bool
-    foreign: Mapping[Function, Span | None]
+    foreign: Mapping[Function, Span | None]  # the edefs that a user must supply, and a call of each
     headers: tuple[Header, ...] = ()  # of plugins
 
 
@@ -36,12 +44,8 @@ def emit_unit(
     external = {call.callee: call.span for call in calls if isinstance(call.callee, Function)}
     code = "".join(statement.code for statement in statements if isinstance(statement, Let))
     names = Names()
+    runtime = ("ksc.h", *(["contract.h"] if "ks::contract" in code else []))
     lines = [
-        f"#define KS_FLOAT {'float' if dtype == 'float32' else 'double'}",
-        f"#define KS_VECTOR_BYTES {vector_bytes}",
-        '#include "ksc.h"',
-        *(['#include "contract.h"'] if "ks::contract" in code else []),
-        "",
         *(foreign.adapter(edef, names.of(edef, edef.name.base.name)) for edef in external),
         *(f"{_heading(procedure, names)};" for procedure in procedures[1:]),
     ]
@@ -54,14 +58,32 @@ def emit_unit(
                 emitter.line("ctx.spend(1);")
             emitter.procedure_body(procedure.body, releases=procedure is not procedures[0])
         lines += ["", *emitter.lines]
-    lines += [
-        "",
-        *_main(procedures[0], names),
-        f"KS_ENTRY(ks_main, {'true' if procedures[0].recurses else 'false'})",
-        "",
-    ]
     splits = "ks::contract" in code or any(isinstance(each, Parallel) for each in statements)
-    return CppUnit("\n".join(lines), threaded and splits, "ks::by_blas" in code, external)
+    entry = procedures[0]
+    return CppUnit(
+        code="\n".join([*lines, ""]),
+        entry=names.of(entry, entry.function.name.base.name),
+        params=tuple(reg.type for reg in entry.params),
+        results=tuple(reg.type for reg in entry.results),
+        recursive=entry.recurses,
+        dtype=dtype,
+        vector_bytes=vector_bytes,
+        runtime=runtime,
+        threads=threaded and splits,
+        blas="ks::by_blas" in code,
+        foreign=external,
+    )
+
+
+def with_headers(unit: CppUnit, edefs: Iterable[Function], symbols: Symbols) -> CppUnit:
+    """The unit with the headers of the edefs that it calls, which then need no user's C++."""
+    needs = {edef: header for edef in edefs if (header := header_of(edef, symbols))}
+    bridged = {needs[edef] for edef in unit.foreign if edef in needs}
+    return replace(
+        unit,
+        foreign={edef: call for edef, call in unit.foreign.items() if edef not in needs},
+        headers=tuple(replace(h, is_foreign=h in bridged) for h in dict.fromkeys(needs.values())),
+    )
 
 
 def _heading(procedure: Procedure, names: Names) -> str:
@@ -76,14 +98,3 @@ def _heading(procedure: Procedure, names: Names) -> str:
     return (
         f"static void {names.of(procedure, procedure.function.name.base.name)}({', '.join(params)})"
     )
-
-
-def _main(entry: Procedure, names: Names) -> list[str]:
-    emitter = Emitter(names)
-    with emitter.braces("static void ks_main(ks::Context& ctx, ks::Reader& in, ks::Writer& out)"):
-        for reg in entry.params:
-            emitter.line(f"auto {names.reg(reg)} = in.read<{reg_type(reg)}>();")
-        emitter.block((Invoke(entry.results, entry, entry.params, None),))
-        for reg in entry.results:
-            emitter.line(f"out.write{'_flat' * is_flat(reg.type)}({names.reg(reg)});")
-    return emitter.lines

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ksc.backends.cpp.foreign import UserCode
+from ksc.backends.cpp.translation import Include, main_function, namespace, preamble
 from ksc.backends.export.header import CFunction, Interface, is_returned
 from ksc.backends.kernel import layout
 from ksc.lang.types import FLOAT, STRING, UNIT, Tensor, Tuple, Type, leaves, packed
@@ -26,59 +26,44 @@ _SOURCE = """\
 #define ks_free {prefix}__free
 #define ks_free_tape {prefix}__free_tape
 #define ks_share {prefix}__share
-#define KS_ENTRY(main, recursive) \\
-    static int ks_call(const char* words, void** pointers, void* results) {{ \\
-        return ks::enter(main, recursive, words, pointers, results); \\
-    }}
 
-{runtime}
-{user_code}
-{functions}
+{preamble}{functions}
 const char* {prefix}_error(void) {{ return ks::c_api::last_error; }}
 
 void {prefix}_free(const void* data) {{
     if (data) ks_free((void*)data);
 }}
 """
-_USER_CODE = """\
-#pragma push_macro("ks")
-#undef ks
-#define ks ks_foreign
-{text}
-#pragma pop_macro("ks")
-"""
-_FUNCTION = """\
-namespace {{
-namespace {unit} {{
-{text}
-}}
-}}
-
+_FUNCTION = """
 {prototype} {{
-    static const ks::FlatKernel kernel{{{unit}::ks_call, ks_free, {{{threads}}}, {{{layouts}}}}};
+    auto entry = [](const char* words, void** pointers, void* results) {{
+        return ks::enter(ks_main{number}, {recursive}, words, pointers, results);
+    }};
+    static const ks::FlatKernel kernel{{entry, ks_free, {{{threads}}}, {{{layouts}}}}};
     return ks::c_api::guarded(kernel, [&](ks::FlatCall& call) {{
 {body}    }});
 }}
 """
-_SETUP = re.compile(r"^#(?:include|define KS_).*\n", re.MULTILINE)
 
 
-def source(interface: Interface, threads: int, target: Sequence[str], user: UserCode) -> str:
+def source(
+    interface: Interface, threads: int, target: Sequence[str], user: UserCode, include: Include
+) -> str:
     units = [function.export.unit for function in interface.functions]
     flags = [*target, *(["-fopenmp"] if any(unit.threads for unit in units) else [])]
-    setup = dict.fromkeys(line for unit in units for line in _SETUP.findall(unit.text))
-    functions = enumerate(interface.functions)
     return _SOURCE.format(
         prefix=interface.prefix,
         flags="".join(f" {flag}" for flag in flags),
         header=interface.header(),
-        runtime="".join([*setup, '#include "interop/c_api.h"\n']),
-        user_code=_USER_CODE.format(text=user.includes) if any(u.foreign for u in units) else "",
-        functions="\n".join(_function(interface, f, f"unit{k}", threads) for k, f in functions),
+        preamble=preamble(units, user, ["interop/c_api.h"], include),
+        functions="".join(
+            namespace(unit, k) + main_function(unit, k) + _function(interface, function, k, threads)
+            for k, (function, unit) in enumerate(zip(interface.functions, units, strict=True))
+        ),
     )
 
 
-def _function(interface: Interface, function: CFunction, unit: str, threads: int) -> str:
+def _function(interface: Interface, function: CFunction, number: int, threads: int) -> str:
     """Its parameters are numbered, since the runtime's headers define macros of all names."""
     export = function.export
     arguments = [replace(param, name=f"a{k}") for k, param in enumerate(function.arguments)]
@@ -99,8 +84,8 @@ def _function(interface: Interface, function: CFunction, unit: str, threads: int
         if is_returned(param.leaf):
             body.append(f"if ({param.name}) ks::c_api::receive(call.results[{k}], {param.name});")
     return _FUNCTION.format(
-        unit=unit,
-        text=_SETUP.sub("", export.unit.text).strip(),
+        number=number,
+        recursive=str(export.unit.recursive).lower(),
         prototype=interface.prototype(function.name, arguments, results),
         threads=threads,
         layouts=", ".join(str(layout(leaf)) for leaf in export.result_leaves if leaf != UNIT),
