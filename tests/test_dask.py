@@ -49,7 +49,7 @@ def assert_is_the_whole_sum(found, loss):
 
 def test_each_worker_loads_one_kernel_and_the_sum_is_the_whole(cluster, loss):
     def count_kernels(dask_worker):
-        from ksc.backends.kernel import Kernel
+        from ksc.calling.kernel import Kernel
 
         def counted(*args, make=Kernel.__init__):
             dask_worker.kernels += 1

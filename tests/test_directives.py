@@ -7,7 +7,7 @@ import pytest
 
 import ksc
 from ksc.api.module import Module
-from ksc.backends.kernel import OverBudget
+from ksc.calling.kernel import OverBudget
 from ksc.driver.compiler import Compiler
 from ksc.driver.options import Options
 from ksc.driver.program import Program, Settings

@@ -8,10 +8,10 @@ import time
 import numpy as np
 import pytest
 
-from ksc.backends.kernel import Kernel, OverBudget, Resources
 from ksc.backends.leaves import UNITS, objects
 from ksc.backends.toolchain import extension
 from ksc.backends.toolchain.compiler import Toolchain
+from ksc.calling.kernel import Kernel, OverBudget, Resources
 from ksc.lang.errors import ExecutionError
 from ksc.lang.types import BOOL, FLOAT, INTEGER, STRING, UNIT, Tensor
 

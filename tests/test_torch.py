@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import ksc
-from ksc.backends.kernel import Kernel
+from ksc.calling.kernel import Kernel
 
 torch = pytest.importorskip("torch")
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ksc.api import pickling
-from ksc.backends.kernel import Kernel, Outcome, tape_kind
 from ksc.backends.leaves import Leaf
 from ksc.calling.arguments import Conversion
 from ksc.calling.caller import specialised
+from ksc.calling.kernel import Kernel, Outcome, tape_kind
 from ksc.calling.overloads import Overload
 from ksc.calling.results import Outline, assemble, outline
 from ksc.driver.program import Program

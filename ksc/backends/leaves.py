@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ksc.lang.types import BOOL, FLOAT, INTEGER, UNIT, Type
+from ksc.lang.types import BOOL, FLOAT, INTEGER, UNIT, Tensor, Type
 
 Leaf: TypeAlias = Any
 Array: TypeAlias = NDArray[Any]
@@ -42,6 +42,11 @@ def dtype_of(scalar: Type, floats: str) -> np.dtype[Any]:
         return UNITS
     names: dict[Type, str] = {FLOAT: floats, INTEGER: "int64", BOOL: "bool"}
     return np.dtype(names.get(scalar, "object"))
+
+
+def layout(t: Type) -> int:
+    """Bit k is set if a tensor ends with axis k. See Note [Calling convention] in `entry.h`."""
+    return (1 + 2 * layout(t.element)) << (t.rank - 1) if isinstance(t, Tensor) else 0
 
 
 def objects(items: Sequence[object], shape: Sequence[int]) -> Array:

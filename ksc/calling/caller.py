@@ -25,8 +25,8 @@ from typing import Any
 
 import numpy as np
 
-from ksc.backends.kernel import CODES, Kernel
 from ksc.backends.leaves import dtype_of
+from ksc.calling.kernel import CODES, Kernel
 from ksc.calling.overloads import Overload
 from ksc.calling.results import Form, Nesting, Part
 from ksc.lang.types import (

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from ksc.backends.interpreter.machine import OutOfSteps, interpret
-from ksc.backends.kernel import Outcome, OverBudget, Resources
 from ksc.backends.leaves import Leaf, objects
+from ksc.calling.kernel import Outcome, OverBudget, Resources
 from ksc.driver.deep_stack import deeply
 from ksc.lang.ir import Body, Function
 from ksc.lang.symbols import Symbols

@@ -14,9 +14,9 @@ from typing import Any, TypeAlias, TypeVar
 from ksc.backends import cache as disk
 from ksc.backends.cpp.foreign import UserCode, blame
 from ksc.backends.cpp.headers import blame_headers, library_flags
-from ksc.backends.kernel import Kernel, Resources, Runner
 from ksc.backends.toolchain import extension
 from ksc.backends.toolchain.compiler import Rejected, Toolchain, files_digest
+from ksc.calling.kernel import Kernel, Resources, Runner
 from ksc.driver import plugins
 from ksc.driver.deep_stack import deeply, progress
 from ksc.driver.options import Options

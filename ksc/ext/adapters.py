@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ksc.backends.cpp.foreign import members
-from ksc.backends.kernel import Outcome
 from ksc.backends.leaves import Leaf, Tape, dtype_of
+from ksc.calling.kernel import Outcome
 from ksc.driver.compiler import Compiler
 from ksc.driver.listing import OUTPUTS
 from ksc.driver.program import BACKENDS, Compiled, Program

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ksc.backends import cache
-from ksc.backends.kernel import Runner
 from ksc.backends.leaves import UNITS, Array, Leaf, dtype_of, rectangular
+from ksc.calling.kernel import Runner
 from ksc.driver.program import Compiler, Program
 from ksc.interop._steering import steering_params
 from ksc.lang.errors import ExecutionError

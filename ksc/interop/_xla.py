@@ -12,8 +12,9 @@ import jax
 from jaxlib.version import __version__ as jaxlib_version
 
 from ksc.backends import cache as disk
-from ksc.backends.kernel import Kernel, layout
+from ksc.backends.leaves import layout
 from ksc.backends.toolchain.compiler import Toolchain
+from ksc.calling.kernel import Kernel
 from ksc.driver.deep_stack import progress
 from ksc.interop._operator import Operator
 

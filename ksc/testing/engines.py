@@ -18,8 +18,8 @@ import numpy as np
 
 from ksc.backends.interpreter.arrays import laid_out
 from ksc.backends.interpreter.machine import Observer, OutOfSteps, interpret
-from ksc.backends.kernel import Kernel, OverBudget
 from ksc.backends.leaves import Leaf, objects
+from ksc.calling.kernel import Kernel, OverBudget
 from ksc.driver.program import Program
 from ksc.lang.errors import ExecutionError, Span
 from ksc.lang.ir import Function

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ksc.backends.kernel import OverBudget
 from ksc.backends.leaves import Array
+from ksc.calling.kernel import OverBudget
 from ksc.front.table import SymbolTable
 from ksc.lang.errors import ExecutionError
 from ksc.lang.ir import Function

@@ -18,7 +18,7 @@ from itertools import islice
 
 import numpy as np
 
-from ksc.backends.kernel import OverBudget
+from ksc.calling.kernel import OverBudget
 from ksc.lang.errors import ExecutionError
 from ksc.lang.ir import Function
 from ksc.testing import edits

@@ -13,7 +13,7 @@ import ksc
 from generator.programs import PARAMETERS, SIZES
 from generator.terms import FLOAT, Below, Tensor, Tuple
 from ksc.api.module import Module
-from ksc.backends.kernel import OverBudget
+from ksc.calling.kernel import OverBudget
 from ksc.driver.listing import listing
 from ksc.driver.program import Program, Settings
 from ksc.lang import types

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ksc.backends.cpp.foreign import UserCode
 from ksc.backends.cpp.translation import Include, main_function, namespace, preamble
 from ksc.backends.export.header import CFunction, Interface, is_returned
-from ksc.backends.kernel import layout
+from ksc.backends.leaves import layout
 from ksc.lang.types import FLOAT, STRING, UNIT, Tensor, Tuple, Type, leaves, packed
 
 # The macros give each export a runtime of its own, so that several link into one program.

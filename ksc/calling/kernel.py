@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from ksc.backends.leaves import Array, Leaf, Tape, dtype_of, objects
+from ksc.backends.leaves import Array, Leaf, Tape, dtype_of, layout, objects
 from ksc.lang.errors import ExecutionError
 from ksc.lang.types import (
     BOG,
@@ -220,10 +220,6 @@ def _flat_shapes(t: Tensor, extents: Iterator[int]) -> Iterator[list[int]]:
             yield from _flat_shapes(t.element, extents)
     else:
         yield shape
-
-
-def layout(t: Type) -> int:
-    return (1 + 2 * layout(t.element)) << (t.rank - 1) if isinstance(t, Tensor) else 0
 
 
 def _result_codes(t: Type) -> str:
