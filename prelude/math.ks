@@ -1,5 +1,6 @@
 ; The elementary and special functions.
 ; For a function of one Float, the forward and the reverse rule are the same product.
+; `$singular` marks a function whose slope can be infinite where its value is finite.
 
 (def pi Float () 3.141592653589793)
 
@@ -25,11 +26,12 @@
   (simd "ks::log10({0})") (python "numpy:log10") (cost 40) (fwd [rev log10]))
 (def [rev log10] Float ((x : Float) (d : Float)) ($over ($scale d 0.4342944819032518) x))
 
-(edef sqrt Float Float (simd "ks::sqrt({0})") (python "numpy:sqrt") (cost 4) (fwd [rev sqrt]))
+(edef sqrt Float Float (simd "ks::sqrt({0})") (python "numpy:sqrt") (cost 4) (fwd [rev sqrt])
+  ($singular 1))
 (def [rev sqrt] Float ((x : Float) (d : Float)) ($over d (mul 2.0 (sqrt x))))
 
 (edef cbrt Float Float
-  (simd "ks::cbrt({0})") (python "numpy:cbrt") (cost 40) (fwd [rev cbrt]))
+  (simd "ks::cbrt({0})") (python "numpy:cbrt") (cost 40) (fwd [rev cbrt]) ($singular 1))
 (def [rev cbrt] Float ((x : Float) (d : Float)) ($over d (mul 3.0 (pow (cbrt x) 2))))
 
 ; The slope n x^(n-1) is 0 if n is, and never divides by x.
@@ -45,9 +47,9 @@
   (expand 1))
 
 (edef pow Float (Tuple Float Float)
-  (simd "ks::pow({0}, {1})") (python "numpy:power") (cost 60))
+  (simd "ks::pow({0}, {1})") (python "numpy:power") (cost 60) ($singular 1))
 (def $pow_slopes (Tuple Float Float) ((x : Float) (y : Float))
-  (tuple ($scale y (pow x (sub y 1.0))) ($select (eq x 0.0) 0.0 ($scale (pow x y) (log x))))
+  (tuple ($both y (pow x (sub y 1.0))) ($select (eq x 0.0) 0.0 ($scale (pow x y) (log x))))
   (expand 1))
 (def [fwd pow] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
   ($along dp ($pow_slopes p)))
@@ -84,17 +86,17 @@
 (def [rev tan] Float ((x : Float) (d : Float)) (let (t (tan x)) ($scale d (add 1.0 (mul t t)))))
 
 (edef asin Float Float
-  (simd "ks::asin({0})") (python "numpy:arcsin") (cost 40) (fwd [rev asin]))
+  (simd "ks::asin({0})") (python "numpy:arcsin") (cost 40) (fwd [rev asin]) ($singular 1))
 (def [rev asin] Float ((x : Float) (d : Float)) ($over d (sqrt (mul (sub 1.0 x) (add 1.0 x)))))
 
 (edef acos Float Float
-  (simd "ks::acos({0})") (python "numpy:arccos") (cost 40) (fwd [rev acos]))
+  (simd "ks::acos({0})") (python "numpy:arccos") (cost 40) (fwd [rev acos]) ($singular 1))
 (def [rev acos] Float ((x : Float) (d : Float))
   (neg ($over d (sqrt (mul (sub 1.0 x) (add 1.0 x))))))
 
 (edef atan Float Float
   (simd "ks::atan({0})") (python "numpy:arctan") (cost 40) (fwd [rev atan]))
-(def [rev atan] Float ((x : Float) (d : Float)) ($over d (add 1.0 (mul x x))))
+(def [rev atan] Float ((x : Float) (d : Float)) ($scale d (div 1.0 (add 1.0 (mul x x)))))
 
 (edef atan2 Float (Tuple Float Float)
   (simd "ks::atan2({0}, {1})") (python "numpy:arctan2") (cost 50))
@@ -124,7 +126,7 @@
 (def [rev asinh] Float ((x : Float) (d : Float)) ($over d (hypot x 1.0)))
 
 (edef acosh Float Float
-  (simd "ks::acosh({0})") (python "numpy:arccosh") (cost 40) (fwd [rev acosh]))
+  (simd "ks::acosh({0})") (python "numpy:arccosh") (cost 40) (fwd [rev acosh]) ($singular 1))
 (def [rev acosh] Float ((x : Float) (d : Float))
   ($over d (mul (sqrt (sub x 1.0)) (sqrt (add x 1.0)))))
 
