@@ -17,10 +17,10 @@ with contextlib.ExitStack() as stack:
         import atheris
 
         stack.enter_context(atheris.instrument_imports(include=["ksc.front", "ksc.lang"]))
+    from ksc.driver.compiler_thread import on_compiler_thread
     from ksc.front.table import SymbolTable
     from ksc.lang.errors import CompileError, Source
     from ksc.lang.ir import Origin
-    from ksc.lang.limits import room_to_recurse
     from ksc.lang.printer import print_program
     from ksc.lang.resources import PRELUDE
     from ksc.lang.verifier import verify
@@ -65,6 +65,10 @@ def mutant(rng):
 
 
 def accepts(text):
+    return on_compiler_thread(lambda: _accepts(text))
+
+
+def _accepts(text):
     try:
         table = SymbolTable([Source("fuzz.ks", text)], deriver=lambda symbols: NoDeriver())
     except CompileError as error:
@@ -72,10 +76,9 @@ def accepts(text):
         assert str(error).startswith("fuzz.ks:"), error
         return False
     written = [f for f in table.functions if f.origin is Origin.USER]
-    with room_to_recurse():
-        for function in [*written, *table.instances]:
-            if not table.expansion(function) and function.origin is not Origin.DERIVED:
-                check(function)
+    for function in [*written, *table.instances]:
+        if not table.expansion(function) and function.origin is not Origin.DERIVED:
+            check(function)
     with contextlib.suppress(CompileError):
         text = print_program([(function, None) for function in written], table)
     SymbolTable([Source("printed.ks", text)], deriver=lambda symbols: NoDeriver())

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.front.table import SymbolTable
 from ksc.lang import errors, limits
 from ksc.lang.errors import CompileError, Source
@@ -82,8 +83,10 @@ def test_nesting_works_up_to_its_limit():
     def nested(depth):
         return f"(def f Integer (b : Bool) {'(if b ' * depth}7{' 0)' * depth})"
 
-    assert run(load(nested(limits.MAX_NESTING)), "f", True) == (7,)
-    assert "may nest at most 1000" in str(fault(nested(limits.MAX_NESTING + 1)))
+    assert on_compiler_thread(lambda: run(load(nested(limits.MAX_NESTING)), "f", True)) == (7,)
+    assert "may nest at most 1000" in str(
+        on_compiler_thread(lambda: fault(nested(limits.MAX_NESTING + 1)))
+    )
 
 
 @pytest.mark.parametrize(

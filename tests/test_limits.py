@@ -10,7 +10,7 @@ import pytest
 import ksc
 from ksc.backends.cpp import pieces as cpp_pieces
 from ksc.driver.compiler import Compiler
-from ksc.driver.deep_stack import deeply
+from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.driver.options import Options
 from ksc.lang import limits
 from ksc.lang.errors import Source
@@ -45,7 +45,7 @@ def gradient_as_cpp(text):
         return compiler.cpp(compiler.stage(gradient, (FLOAT,))).code
 
     made = 0
-    return deeply(work), made
+    return on_compiler_thread(work), made
 
 
 def test_a_chain_of_ten_thousand_lets_compiles_and_runs(monkeypatch):

@@ -224,9 +224,9 @@ def test_a_missing_compiler_gets_one_line(monkeypatch, compiler):
 def test_slow_work_shows_progress_on_a_terminal_only():
     code = """
 import time
-from ksc.driver import deep_stack as workroom
-workroom._PATIENCE_SECONDS = 0
-with workroom.progress('Compiling [f Float]'):
+from ksc.driver import progress
+progress._DELAY_SECONDS = 0
+with progress.progress('Compiling [f Float]'):
     time.sleep(0.3)
 """
     screen, terminal = pty.openpty()

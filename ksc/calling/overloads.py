@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from inspect import Parameter
 from keyword import iskeyword
 
@@ -12,6 +11,7 @@ from ksc.backends.leaves import Leaf, same_shape, units_like
 from ksc.calling.arguments import Conversion
 from ksc.calling.results import Form, Nesting, Part, as_tangent, with_parts
 from ksc.lang.errors import ArgumentError, CompileError
+from ksc.lang.forks import cached_property
 from ksc.lang.ir import Param
 from ksc.lang.limits import MAX_ORDER
 from ksc.lang.types import UNIT, Tensor, Type, depth, leaves, scalar_of

@@ -5,19 +5,19 @@ from __future__ import annotations
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ksc.api import sources
 from ksc.api.function import Function
 from ksc.api.module import DTYPES
 from ksc.backends.cpp.foreign import UserCode
 from ksc.backends.toolchain.compiler import Toolchain
-from ksc.driver.deep_stack import progress
-from ksc.driver.program import Program, Settings
+from ksc.driver.program import Program, Settings, Work
+from ksc.driver.progress import progress
 from ksc.lang.errors import KscError
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ def report_nan(options: Namespace, function: Function, args: Sequence[object]) -
         print(find_nan(function, *args) or "the result is finite", file=sys.stderr)
 
 
-def compile_with(program: Program, work: Callable[[Any], T]) -> T:
+def compile_with(program: Program, work: Work[T]) -> T:
     """What the commands write is for any CPU, so it assumes the narrowest vectors."""
     with progress("Compiling"):
         return program.compile(work, vector_bytes=16)

@@ -19,8 +19,8 @@ from functools import partial
 from ksc.backends.toolchain.compiler import Toolchain
 from ksc.cli import common
 from ksc.driver.compiler import Compiler
-from ksc.driver.deep_stack import progress
 from ksc.driver.listing import named
+from ksc.driver.progress import progress
 from ksc.lang.errors import ArgumentError, CompileError, Source, Span
 from ksc.lang.ir import Body, Function
 from ksc.lang.printer import print_body

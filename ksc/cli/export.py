@@ -18,8 +18,8 @@ from ksc.backends.export.source import source
 from ksc.backends.toolchain.compiler import Toolchain
 from ksc.cli import common
 from ksc.driver.compiler import Compiler
-from ksc.driver.deep_stack import progress
 from ksc.driver.listing import chosen
+from ksc.driver.progress import progress
 from ksc.lang.errors import CompileError
 from ksc.lang.ir import Function, Origin, Param
 from ksc.lang.types import FLOAT, flattened, has_derivative, leaves, tangent

@@ -11,7 +11,7 @@ import numpy as np
 from ksc.backends.interpreter.machine import OutOfSteps, interpret
 from ksc.backends.leaves import Leaf, objects
 from ksc.calling.kernel import Outcome, OverBudget, Resources
-from ksc.driver.deep_stack import deeply
+from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.lang.ir import Body, Function
 from ksc.lang.symbols import Symbols
 
@@ -28,7 +28,9 @@ class Interpreted:
         work = partial(interpret, self.symbols, self.function, arguments, dtype=self.floats)
         work = partial(work, optimised=self.optimised)
         try:  # it derives bodies as it meets them, so it runs as the compiler does
-            results = deeply(partial(work, max_steps=self.resources.work_budget or None))
+            results = on_compiler_thread(
+                partial(work, max_steps=self.resources.work_budget or None)
+            )
         except OutOfSteps as error:
             raise OverBudget(str(error)) from None
         return Outcome(list(map(_unshared, results)), work=0, bytes=0)

@@ -11,30 +11,23 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 from ksc.backends import cache as disk
+from ksc.driver.compiler_thread import on_compiler_thread
+from ksc.lang import forks
 from ksc.lang.errors import CompileError
 from ksc.lang.registry import Offer, accept, blaming, withdraw
 
 GROUP = "ksc.plugins"
 
-_loading = threading.RLock()
-
-
-def _after_fork() -> None:
-    global _loading
-    _loading = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_after_fork)
+_loading = forks.Lock()
 
 
 class Installed(NamedTuple):
@@ -50,13 +43,14 @@ def installed() -> list[Installed]:
     with suppress(CompileError):  # a command that builds nothing works without a cache
         if stored := disk.read(name):
             return [Installed(*fields) for fields in pickle.loads(stored)]
-    from importlib.metadata import entry_points
+    with forks.postponed():
+        from importlib.metadata import entry_points
 
-    found = sorted(
-        (each.name, f"{each.dist.name} {each.dist.version}", each.value)
-        for each in entry_points(group=GROUP)
-        if each.dist
-    )
+        found = sorted(
+            (each.name, f"{each.dist.name} {each.dist.version}", each.value)
+            for each in entry_points(group=GROUP)
+            if each.dist
+        )
     with suppress(CompileError):
         disk.write(name, pickle.dumps(found))
     return [Installed(*fields) for fields in found]
@@ -70,11 +64,12 @@ def fingerprint() -> str:
 
 def load() -> None:
     """If one plugin is broken none is loaded, and every attempt reports it."""
-    with _loading:
+    with _loading.held():
         _load()
 
 
 @cache
+@forks.postponed()
 def _load() -> None:
     try:
         for plugin in installed():
@@ -82,7 +77,8 @@ def _load() -> None:
                 accept(_offer(plugin), plugin.name)
         for plugin in installed():  # only now, since one may use what another declares
             with blaming(_loading_of(plugin)):
-                import_module("ksc.front.library").check_declarations(plugin.name)
+                check = import_module("ksc.front.library").check_declarations
+                on_compiler_thread(partial(check, plugin.name))
     except BaseException:
         for plugin in installed():
             withdraw(plugin.name)

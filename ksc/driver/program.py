@@ -6,10 +6,9 @@ import os
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from importlib import import_module
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from ksc.backends import cache as disk
 from ksc.backends.cpp.foreign import UserCode, blame
@@ -18,19 +17,23 @@ from ksc.backends.toolchain import extension
 from ksc.backends.toolchain.compiler import Rejected, Toolchain, files_digest
 from ksc.calling.kernel import Kernel, Resources, Runner
 from ksc.driver import plugins
-from ksc.driver.deep_stack import deeply, progress
+from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.driver.options import Options
-from ksc.lang import ir
+from ksc.driver.progress import progress
+from ksc.lang import forks, ir
 from ksc.lang.errors import ArgumentError, CompileError, KscError, Source
+from ksc.lang.forks import cached_property
 from ksc.lang.registry import Point
 from ksc.lang.resources import PRELUDE
 from ksc.lang.types import Type
 from ksc.transforms.recipes import Recipe, Signature
 
-T = TypeVar("T")
+if TYPE_CHECKING:  # a warm cache never imports the compiler, which is most of what it saves
+    from ksc.backends.cpp.unit import CppUnit
+    from ksc.driver.compiler import Compiler
 
-# `ksc.driver.compiler.Compiler`. A warm cache never imports it, which is most of what it saves.
-Compiler: TypeAlias = Any
+T = TypeVar("T")
+Work: TypeAlias = Callable[["Compiler"], T]
 
 Declared: TypeAlias = dict[str, Signature]  # by fully typed name
 
@@ -106,7 +109,7 @@ class Program:
             self._user_code[toolchain] = UserCode.of(files, toolchain)
         return self._user_code[toolchain]
 
-    def compile(self, work: Callable[[Compiler], T], vector_bytes: int | None = None) -> T:
+    def compile(self, work: Work[T], vector_bytes: int | None = None) -> T:
         """Gives `work` the compiler. Unless told otherwise, it keeps the target it last had."""
         self.options = options = replace(
             self.options, vector_bytes=vector_bytes or self.options.vector_bytes
@@ -114,18 +117,18 @@ class Program:
         key = options, os.getpid()  # a fork may come halfway through another thread's work
 
         def run() -> T:
-            compiler = self._compilers.pop(key, None)
-            compiler = compiler or import_module("ksc.driver.compiler").Compiler(
-                self.sources, options
-            )
+            with forks.postponed():
+                from ksc.driver.compiler import Compiler
+
+            compiler = self._compilers.pop(key, None) or Compiler(self.sources, options)
             result = work(compiler)
             self._compilers[key] = compiler  # only now: a failure may leave its tables half made
             return result
 
         plugins.load()
-        return deeply(run)
+        return on_compiler_thread(run)
 
-    def _remembered(self, question: tuple[str, ...], answer: Callable[[Compiler], T]) -> T:
+    def _remembered(self, question: tuple[str, ...], answer: Work[T]) -> T:
         name = f"{disk.digest(self.key, question)}.pickle"
         if stored := disk.read(name):
             remembered: T = pickle.loads(stored)
@@ -178,7 +181,7 @@ def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compi
     key = disk.digest(program.key, extension.fingerprint(toolchain), user.digest, recipe, leaves)
     name = f"{key}.pickle"
 
-    def emit(compiler: Compiler) -> tuple[Any, tuple[Type, ...]]:
+    def emit(compiler: Compiler) -> tuple[CppUnit, tuple[Type, ...]]:
         staged = compiler.stage(recipe, leaves)
         unit = compiler.cpp(staged)
         user.require(unit.foreign, compiler.table)
@@ -200,8 +203,9 @@ def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compi
     return Compiled(kernel, results)
 
 
-def _build(toolchain: Toolchain, unit: Any, user: UserCode) -> str:
-    from ksc.backends.cpp.translation import kernel_source
+def _build(toolchain: Toolchain, unit: CppUnit, user: UserCode) -> str:
+    with forks.postponed():
+        from ksc.backends.cpp.translation import kernel_source
 
     text, flags = kernel_source(unit, user), library_flags(unit.headers)
     if unit.foreign:
@@ -217,7 +221,8 @@ def _build(toolchain: Toolchain, unit: Any, user: UserCode) -> str:
 
 
 def _interpreted(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compiled:
-    from ksc.driver.interpreted import Interpreted
+    with forks.postponed():
+        from ksc.driver.interpreted import Interpreted
 
     compiler, staged = program.compile(lambda c: (c, c.stage(recipe, leaves)))
     dtype = program.settings.dtype

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 
 from ksc.backends.missing_code import name_the_pass
-from ksc.driver.deep_stack import deeply
+from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.ext.associations import associates_as_text
 from ksc.lang import ir
+from ksc.lang.forks import cached_property
 from ksc.lang.registry import Obstacle
 from ksc.lang.symbols import Symbols
 
@@ -81,7 +82,7 @@ class Step:
     def associates(self) -> Mapping[str, str | int]:
         """By class, those of the function that is called."""
         function, symbols = self._function, self._viewer.symbols
-        return deeply(lambda: associates_as_text(function, symbols)) if function else {}
+        return on_compiler_thread(lambda: associates_as_text(function, symbols)) if function else {}
 
     @cached_property
     def callee(self) -> Block | None:
@@ -89,7 +90,7 @@ class Step:
         function, viewer = self._function, self._viewer
         if function is None or function.define is None or viewer.body_of is None:
             return None
-        return deeply(lambda: viewer.function(function))
+        return on_compiler_thread(lambda: viewer.function(function))
 
     def code(self, kind: str) -> str:
         """The text that the function has in a backend's class.
@@ -105,7 +106,7 @@ class Step:
         if function.define:
             advice = 'Run the pass inline first, or put ($with "inline" ...) around the call.'
             raise Obstacle(f"{lacks}\n{advice}", span)
-        deeply(lambda: name_the_pass(kind, function, self._viewer.symbols, span))
+        on_compiler_thread(lambda: name_the_pass(kind, function, self._viewer.symbols, span))
         raise Obstacle(f'{lacks}\nGive it some: (assoc {kind} {self.name} "...")', span)
 
     def __repr__(self) -> str:

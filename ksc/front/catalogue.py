@@ -20,7 +20,6 @@ from ksc.front.signatures import check_associate, check_size, derived_signature,
 from ksc.front.syntax import Assoc, Declaration, Definition, Name
 from ksc.lang.errors import CompileError, Span
 from ksc.lang.ir import Binding, Block, Body, Call, Function, Origin, Param
-from ksc.lang.limits import room_to_recurse
 from ksc.lang.names import BaseFunId, Derivation, DerivedFun
 from ksc.lang.prims import Prim
 from ksc.lang.symbols import Associate, Deriver
@@ -190,8 +189,7 @@ class Catalogue:
         return function
 
     def _define(self, function: Function, instance: Instance, in_prelude: bool) -> Body:
-        with room_to_recurse():
-            return check_body(self, function, instance, in_prelude=in_prelude)
+        return check_body(self, function, instance, in_prelude=in_prelude)
 
     # Derived functions and associations
 

@@ -13,7 +13,6 @@ from ksc.front import parser, patterns, syntax
 from ksc.front.syntax import Assoc, Declaration, Definition
 from ksc.front.table import SymbolTable
 from ksc.lang.errors import CompileError, CompilerBug, Source
-from ksc.lang.limits import room_to_recurse
 from ksc.lang.names import BaseFunId, DerivedFun
 from ksc.lang.registry import Point
 from ksc.lang.symbols import Symbols
@@ -28,8 +27,7 @@ def library() -> list[Source]:
 def check_declarations(owner: str) -> None:
     own = [source for name, source in DECLARATIONS.items() if DECLARATIONS.owner(name) == owner]
     if own:
-        with room_to_recurse():
-            _Library((), _no_deriver, library()).check(parser.parse(own))
+        _Library((), _no_deriver, library()).check(parser.parse(own))
 
 
 def _no_deriver(symbols: Symbols) -> NoReturn:

@@ -15,7 +15,6 @@ from ksc.front.signatures import is_data
 from ksc.front.syntax import Assoc, Declaration, Definition, Name
 from ksc.lang.errors import CompileError, Source, Span, together
 from ksc.lang.ir import Function, Origin, Param
-from ksc.lang.limits import room_to_recurse
 from ksc.lang.names import BaseFunId, DerivedFun
 from ksc.lang.resources import PRELUDE
 from ksc.lang.symbols import Associate, Deriver, Rewrite, Symbols
@@ -46,11 +45,10 @@ class SymbolTable(Catalogue):
         self.functions: list[Function] = []  # that the program declares, in order
         self.associations: list[tuple[str, Function, Associate]] = []  # the program's
         self.rewrites: list[Rewrite] = []
-        with room_to_recurse():
-            declarations = parser.parse(sources)
-            prelude = _prelude_scope(tuple(library))
-            super().__init__(declarations, prelude, cache(lambda: deriver(self)))
-            self._load(declarations)
+        declarations = parser.parse(sources)
+        prelude = _prelude_scope(tuple(library))
+        super().__init__(declarations, prelude, cache(lambda: deriver(self)))
+        self._load(declarations)
 
     def parse_name(self, text: str) -> DerivedFun:
         """The name as it is written, so perhaps without a type."""

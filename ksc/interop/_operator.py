@@ -7,17 +7,17 @@ and its batched forms are operators again, so a framework's transforms compose t
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from ksc.backends import cache
 from ksc.backends.leaves import UNITS, Array, Leaf, dtype_of, rectangular
 from ksc.calling.kernel import Runner
-from ksc.driver.program import Compiler, Program
+from ksc.driver.program import Program
 from ksc.interop._steering import steering_params
 from ksc.lang.errors import ExecutionError
+from ksc.lang.forks import cached_property
 from ksc.lang.types import (
     FLOAT,
     INTEGER,
@@ -44,6 +44,9 @@ from ksc.transforms.recipes import (
     Vmap,
     argument_type,
 )
+
+if TYPE_CHECKING:
+    from ksc.driver.compiler import Compiler
 
 Extents: TypeAlias = tuple[Any, ...]  # ints, or a framework's symbols for them
 Positions: TypeAlias = tuple[int, ...]

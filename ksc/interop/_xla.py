@@ -15,7 +15,7 @@ from ksc.backends import cache as disk
 from ksc.backends.leaves import layout
 from ksc.backends.toolchain.compiler import Toolchain
 from ksc.calling.kernel import Kernel
-from ksc.driver.deep_stack import progress
+from ksc.driver.progress import progress
 from ksc.interop._operator import Operator
 
 _TARGET = "ksc_call"

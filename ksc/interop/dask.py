@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import pickle
-import threading
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -17,6 +16,7 @@ from ksc.api import transforms
 from ksc.api.function import Function, invocation
 from ksc.api.guard import guarded
 from ksc.api.transforms import Which
+from ksc.lang import forks
 from ksc.lang.errors import ArgumentError
 from ksc.transforms.recipes import Grad
 
@@ -24,7 +24,7 @@ __all__ = ["value_and_grad"]
 
 _FAN_IN = 16  # of the tree of sums, whose fixed order makes the result independent of the workers
 
-_compiling = threading.Lock()
+_compiling = forks.Lock()
 _loaded = lru_cache(maxsize=32)(pickle.loads)
 
 
@@ -98,10 +98,10 @@ def _partitions(name: str, args: Sequence[Any]) -> list[dict[int, Any]]:
 
 
 def _evaluate(pickled: bytes, *args: object) -> Any:
-    with _compiling:  # so that one of a worker's threads compiles, and the others wait
+    with _compiling.held():  # so that one of a worker's threads compiles, and the others wait
         function = _loaded(pickled)
     call = invocation(function, args, {})
-    with _compiling:
+    with _compiling.held():
         call.program.compiled(call.overload.recipe, call.types)
     return call.value(call.run())
 

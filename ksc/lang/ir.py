@@ -18,10 +18,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
 from typing import TypeAlias
 
 from ksc.lang.errors import Span
+from ksc.lang.forks import cached_property
 from ksc.lang.names import BaseFunId, DerivedFun
 from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, BOOL, FLOAT, INTEGER, STRING, UNIT, Type, leaves, packed

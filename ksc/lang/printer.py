@@ -9,7 +9,7 @@ from ksc.lang import ir
 from ksc.lang.errors import CompileError
 from ksc.lang.ir import Body, Call, Function, Origin, Param
 from ksc.lang.layout import WIDTH, Doc, Form, form, render, width
-from ksc.lang.limits import FORMAT_VERSION, room_to_recurse
+from ksc.lang.limits import FORMAT_VERSION
 from ksc.lang.names import BaseFunId, Derivation, DerivedFun
 from ksc.lang.symbols import Associate, Rewrite, Symbols
 from ksc.lang.types import UNIT, Type, packed
@@ -28,9 +28,8 @@ def print_edef(function: Function) -> str:
 
 def print_body(body: Body) -> str:
     """Any body, for people to read. Its parameters and results are leaves."""
-    with room_to_recurse():
-        params, expression = Unparser(_PlainNaming(), body).definition(*_leaf_signature(body))
-        return render(Form(["lam", params, expression], indent=2))
+    params, expression = Unparser(_PlainNaming(), body).definition(*_leaf_signature(body))
+    return render(Form(["lam", params, expression], indent=2))
 
 
 def print_program(functions: Sequence[tuple[Function, Body | None]], symbols: Program) -> str:
@@ -38,9 +37,8 @@ def print_program(functions: Sequence[tuple[Function, Body | None]], symbols: Pr
 
     That is what they call and derive from, and the program's associations and rules.
     """
-    with room_to_recurse():
-        printer = _Printer(symbols, dict(functions))
-        declarations = [render(declaration) for declaration in printer.declarations()]
+    printer = _Printer(symbols, dict(functions))
+    declarations = [render(declaration) for declaration in printer.declarations()]
     return "\n\n".join([f"; ksc format {FORMAT_VERSION}", *declarations]) + "\n"
 
 

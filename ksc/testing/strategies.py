@@ -12,7 +12,7 @@ import numpy as np
 from ksc.api.function import Function
 from ksc.api.guard import guarded
 from ksc.backends.leaves import dtype_of
-from ksc.driver.deep_stack import deeply
+from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.front import parser, patterns
 from ksc.lang.errors import ArgumentError, CompileError
 from ksc.lang.types import BOOL, FLOAT, INTEGER, STRING, Scalar, Tensor, Tuple, Type
@@ -94,11 +94,11 @@ def arguments(
     if others:
         raise ArgumentError(f"{function.__name__} has overloads: ask for one, such as {name!r}")
     table = program.compile(lambda compiler: compiler.table)
-    subject = deeply(lambda: table.lookup(table.parse_name(name)))
+    subject = on_compiler_thread(lambda: table.lookup(table.parse_name(name)))
     limits = Limits(ranges or {}, shapes or {})
     require_parameters([subject], Plan(limits=limits))
-    constants = deeply(lambda: modes.literals(table, subject))
-    is_interpretable = deeply(lambda: modes.is_interpretable(table, [subject]))
+    constants = on_compiler_thread(lambda: modes.literals(table, subject))
+    is_interpretable = on_compiler_thread(lambda: modes.is_interpretable(table, [subject]))
     engine: Engine = Interpreter(table) if is_interpretable else Native(program)
 
     @np.errstate(all="ignore")
@@ -109,4 +109,6 @@ def arguments(
         return None if run.obstacle else value_of(run.x, space.type)
 
     drawn = st.tuples(*(_values(param.type, 4) for param in subject.params))
-    return drawn.map(lambda x: deeply(lambda: repaired(x))).filter(lambda x: x is not None)
+    return drawn.map(lambda x: on_compiler_thread(lambda: repaired(x))).filter(
+        lambda x: x is not None
+    )

@@ -9,11 +9,12 @@ import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
 from ksc.backends import cache as disk
 from ksc.lang.errors import CompileError, CompilerBug
+from ksc.lang.forks import cached_property
 from ksc.lang.limits import MAX_NESTING
 from ksc.lang.resources import CPP_RUNTIME
 

@@ -1,0 +1,40 @@
+"""Tells a user at a terminal what is taking time."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from ksc.driver.compiler_thread import is_compiler_thread
+from ksc.lang import forks
+
+_DELAY_SECONDS = 1.0
+
+
+@contextmanager
+def progress(activity: str) -> Iterator[None]:
+    """Shows a spinner, once the activity has taken a while."""
+    if is_compiler_thread() or not (sys.stderr and sys.stderr.isatty()):
+        yield
+        return
+
+    @forks.postponed()
+    def show() -> None:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
+
+        spinner, console = Spinner("dots", Text(activity)), Console(stderr=True)
+        shown.enter_context(Live(spinner, console=console, transient=True, redirect_stdout=False))
+
+    with ExitStack() as shown:
+        timer = threading.Timer(_DELAY_SECONDS, show)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
