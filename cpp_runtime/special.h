@@ -24,9 +24,54 @@ inline Integer to_integer(Float x, Site site) {
 
 namespace special {
 
-// The compiler's builtins need no <cmath>, which is slow to include.
-inline float lgamma(float x) { return __builtin_lgammaf(x); }
-inline double lgamma(double x) { return __builtin_lgamma(x); }
+// Declared here, since <cmath> is slow to include. Plain `lgamma` writes a global, so threads race.
+double lgamma_with_sign(double, int*) noexcept asm("lgamma_r");
+
+inline Float lgamma(Float x) {
+  int sign;
+  return static_cast<Float>(lgamma_with_sign(x, &sign));
+}
+
+// The polygamma functions are computed in extended precision, which has the range for 1000!.
+using Wide = long double;
+
+// psi_n(x) = (-1)^(n+1) n! sum_k (x + k)^-(n+1), for x >= 0. The first terms are added up. The rest
+// come from the Euler-Maclaurin formula, whose weights are B_2j / (2j)!.
+inline Wide polygamma_series(int n, Wide x) {
+  constexpr double weights[] = {1.0 / 12,       -1.0 / 720,           1.0 / 30240,      -1.0 / 1209600,
+                                1.0 / 47900160, -691.0 / 1307674368000, 1.0 / 74724249600};
+  Wide sum = 0, factor = -1;
+  for (; x < 3 * n + 20; x += 1) sum += __builtin_powil(1 / x, n + 1);
+  Wide r = 1 / x, power = __builtin_powil(r, n), slope = (n + 1) * power * r * r;
+  sum += (n ? power / n : -__builtin_logl(x)) + power * r / 2;
+  for (int j = 0; j < 7; ++j) {
+    sum += weights[j] * slope;
+    slope *= (n + 2 * j + 2) * r * (n + 2 * j + 3) * r;
+  }
+  for (int k = 1; k <= n; ++k) factor *= -k;
+  return factor * sum;
+}
+
+// The series cancels near digamma's positive zero, so Taylor's is used there.
+constexpr double digamma_zero = 0x1.762d86356be3fp+0, digamma_zero_error = 0x1.b86a722197829p-54;
+
+inline Wide digamma_near_zero(Wide x) {
+  Wide step = x - digamma_zero - digamma_zero_error, sum = 0;
+  for (int n = 9; n > 0; --n)
+    sum = (sum + polygamma_series(n, Wide(digamma_zero) + digamma_zero_error)) * step / n;
+  return sum;
+}
+
+// psi_n(x) - (-1)^n psi_n(1 - x) has period 1, which gives psi_n for x < 0.
+inline Float polygamma(Integer n, Wide x, Site site) {
+  if (n < 0) fail(site, "polygamma of the negative order %ld", n);
+  if (n > 1000) fail(site, "polygamma of the order %ld, which is above 1000", n);
+  if (n == 0 && __builtin_fabsl(x - digamma_zero) < 0x1p-7) return digamma_near_zero(x);
+  if (!(x < 0)) return polygamma_series(n, x);
+  Wide sign = n % 2 ? -1 : 1, above = x - __builtin_floorl(x), below = __builtin_ceill(x) - x;
+  Wide periodic = polygamma_series(n, above) - sign * polygamma_series(n, below);
+  return periodic + sign * polygamma_series(n, 1 - x);
+}
 
 inline Float ranhash(Integer n) {
   unsigned long v = 3935559000370003845ul * static_cast<unsigned long>(n) + 2691343689449507681ul;

@@ -20,7 +20,7 @@
 
 (edef log2 Float Float
   (simd "ks::log2({0})") (python "numpy:log2") (cost 40) (fwd [rev log2]))
-(def [rev log2] Float ((x : Float) (d : Float)) ($over d (mul x 0.6931471805599453)))
+(def [rev log2] Float ((x : Float) (d : Float)) ($over ($scale d 1.4426950408889634) x))
 
 (edef log10 Float Float
   (simd "ks::log10({0})") (python "numpy:log10") (cost 40) (fwd [rev log10]))
@@ -47,9 +47,13 @@
   (expand 1))
 
 (edef pow Float (Tuple Float Float)
-  (simd "ks::pow({0}, {1})") (python "numpy:power") (cost 60) ($singular 1))
+  (simd "ks::pow({0}, {1})") (python "operator:pow") (cost 60) ($singular 1))
+; Where y - 1 may be rounded, which x^(y-1) would magnify by log x, that power is taken as x^y / x.
 (def $pow_slopes (Tuple Float Float) ((x : Float) (y : Float))
-  (tuple ($both y (pow x (sub y 1.0))) ($select (eq x 0.0) 0.0 ($scale (pow x y) (log x))))
+  (let ((divides (and (or (lt y 0.5) (gt y 1e7)) (and (ne x 0.0) (lt (abs x) +inf.0))))
+        (power (pow x ($select divides y (sub y 1.0)))))
+    (tuple ($over ($both y power) ($select divides x 1.0))
+           ($select (eq x 0.0) 0.0 ($scale (pow x y) (log x)))))
   (expand 1))
 (def [fwd pow] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
   ($along dp ($pow_slopes p)))
@@ -59,12 +63,21 @@
 (edef hypot Float (Tuple Float Float)
   (simd "ks::hypot({0}, {1})") (python "numpy:hypot") (cost 30))
 (def $hypot_slopes (Tuple Float Float) ((a : Float) (b : Float))
-  (let (h (hypot a b)) (tuple ($over a h) ($over b h)))
+  (let ((a b length scale) ($rescaled a b)) (tuple ($over a length) ($over b length)))
   (expand 1))
 (def [fwd hypot] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
   ($along dp ($hypot_slopes p)))
 (def [rev hypot] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
   ($spread d ($hypot_slopes p)))
+
+; A point divided by its larger coordinate, the length of that, and the divisor. The length of the
+; point itself may overflow, or be subnormal and inexact.
+(def $rescaled (Tuple Float Float Float Float) ((a : Float) (b : Float))
+  (let ((scale (stop_gradient (max (abs a) (abs b))))
+        (a ($select (eq (abs a) +inf.0) (sign a) ($over a scale)))
+        (b ($select (eq (abs b) +inf.0) (sign b) ($over b scale))))
+    (tuple a b (sqrt (add (mul a a) (mul b b))) scale))
+  (expand 1))
 
 ; The forward and the reverse rule of a function of two Floats, given its two slopes.
 (def $along Float ((dp : Tuple Float Float) (slopes : Tuple Float Float))
@@ -87,21 +100,28 @@
 
 (edef asin Float Float
   (simd "ks::asin({0})") (python "numpy:arcsin") (cost 40) (fwd [rev asin]) ($singular 1))
-(def [rev asin] Float ((x : Float) (d : Float)) ($over d (sqrt (mul (sub 1.0 x) (add 1.0 x)))))
+(def [rev asin] Float ((x : Float) (d : Float)) ($over d (sqrt ($one_minus_square x))))
 
 (edef acos Float Float
   (simd "ks::acos({0})") (python "numpy:arccos") (cost 40) (fwd [rev acos]) ($singular 1))
-(def [rev acos] Float ((x : Float) (d : Float))
-  (neg ($over d (sqrt (mul (sub 1.0 x) (add 1.0 x))))))
+(def [rev acos] Float ((x : Float) (d : Float)) (neg ($over d (sqrt ($one_minus_square x)))))
+
+; As a product it does not cancel near 1, but the product's own derivative would near 0.
+(def $one_minus_square Float (x : Float) (mul (sub 1.0 x) (add 1.0 x))
+  (fwd [rev $one_minus_square]))
+(def [rev $one_minus_square] Float ((x : Float) (d : Float)) ($scale d (mul -2.0 x)))
 
 (edef atan Float Float
   (simd "ks::atan({0})") (python "numpy:arctan") (cost 40) (fwd [rev atan]))
-(def [rev atan] Float ((x : Float) (d : Float)) ($scale d (div 1.0 (add 1.0 (mul x x)))))
+(def [rev atan] Float ((x : Float) (d : Float))
+  (let (is_large (gt (abs x) 1e9)) ; then 1 + x^2 rounds to x^2, which may overflow
+    ($scale d (div ($select is_large (div 1.0 x) 1.0) ($select is_large x (add 1.0 (mul x x)))))))
 
 (edef atan2 Float (Tuple Float Float)
   (simd "ks::atan2({0}, {1})") (python "numpy:arctan2") (cost 50))
 (def $atan2_slopes (Tuple Float Float) ((y : Float) (x : Float))
-  (let (h (hypot y x)) (tuple ($over ($over x h) h) (neg ($over ($over y h) h))))
+  (let (((y x length scale) ($rescaled y x)) (square (add (mul y y) (mul x x))))
+    (tuple ($over ($over x square) scale) (neg ($over ($over y square) scale))))
   (expand 1))
 (def [fwd atan2] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
   ($along dp ($atan2_slopes p)))
@@ -119,7 +139,18 @@
 (def [rev cosh] Float ((x : Float) (d : Float)) ($scale d (sinh x)))
 
 (edef tanh Float Float (simd "ks::tanh({0})") (python "numpy:tanh") (cost 20) (fwd [rev tanh]))
-(def [rev tanh] Float ((x : Float) (d : Float)) (let (t (tanh x)) ($scale d (sub 1.0 (mul t t)))))
+(def [rev tanh] Float ((x : Float) (d : Float)) ($scale d ($tanh_slope x)))
+
+; 1 - tanh^2 x would lose every digit in the tails. The slope takes only a few more operations if it
+; is computed beside the value, so the forward pass saves it.
+(def [suffwdpass tanh] (Tuple Float Float) (x : Float) (tuple (tanh x) ($tanh_slope x)))
+(def [sufrevpass [tanh Float]] Float ((d : Float) (slope : Float)) ($scale d slope))
+
+(edef $tanh_slope Float Float
+  (simd "ks::tanh_slope({0})") (python "ksc.backends.interpreter.scalars:tanh_slope") (cost 20)
+  (fwd [rev $tanh_slope]))
+(def [rev $tanh_slope] Float ((x : Float) (d : Float))
+  ($scale d (mul ($tanh_slope x) (mul -2.0 (tanh x)))))
 
 (edef asinh Float Float
   (simd "ks::asinh({0})") (python "numpy:arcsinh") (cost 40) (fwd [rev asinh]))
@@ -132,7 +163,7 @@
 
 (edef atanh Float Float
   (simd "ks::atanh({0})") (python "numpy:arctanh") (cost 40) (fwd [rev atanh]))
-(def [rev atanh] Float ((x : Float) (d : Float)) ($over d (mul (sub 1.0 x) (add 1.0 x))))
+(def [rev atanh] Float ((x : Float) (d : Float)) ($over d ($one_minus_square x)))
 
 ; The logistic function and its relatives. Each is computed from exp(-|x|), which cannot overflow.
 ; They have rules because the kink of `abs` at 0 is not theirs.
@@ -156,13 +187,17 @@
 ; The error function
 
 (edef erf Float Float (simd "ks::erf({0})") (python "math:erf") (cost 20) (fwd [rev erf]))
-(def [rev erf] Float ((x : Float) (d : Float))
-  ($scale d (mul 1.1283791670955126 (exp (neg (mul x x))))))
+(def [rev erf] Float ((x : Float) (d : Float)) ($scale d (mul 1.1283791670955126 ($gaussian x))))
 
 (edef erfc Float Float
   (simd "ks::erfc({0})") (python "math:erfc") (cost 40) (fwd [rev erfc]))
-(def [rev erfc] Float ((x : Float) (d : Float))
-  ($scale d (mul -1.1283791670955126 (exp (neg (mul x x))))))
+(def [rev erfc] Float ((x : Float) (d : Float)) ($scale d (mul -1.1283791670955126 ($gaussian x))))
+
+; exp(-x^2), with no error from rounding the square.
+(edef $gaussian Float Float
+  (simd "ks::gaussian({0})") (python "ksc.backends.interpreter.scalars:gaussian") (cost 20)
+  (fwd [rev $gaussian]))
+(def [rev $gaussian] Float ((x : Float) (d : Float)) ($scale d (mul -2.0 ($scale ($gaussian x) x))))
 
 ; The gamma function
 
@@ -173,41 +208,16 @@
 
 (def digamma Float (x : Float) (polygamma 0 x))
 
-; psi_n(x) - (-1)^n psi_n(1 - x) has period 1, so for x < 0,
-;   psi_n(x) = psi_n(x - floor x) + (-1)^n (psi_n(1 - x) - psi_n(ceil x - x)).
-(def polygamma Float ((n : Integer) (x : Float))
-  (let (_ ($require (gte n 0) "polygamma of the negative order {}" n 0))
-    (if (lt x 0.0)
-        (add ($polygamma_series n (sub x (floor x)))
-             (mul (pow -1.0 n)
-                  (sub ($polygamma_series n (sub 1.0 x)) ($polygamma_series n (sub (ceil x) x)))))
-        ($polygamma_series n x))))
+(edef polygamma Float (Tuple Integer Float)
+  (cpp "ks::special::polygamma({0}, {1}, {site})")
+  (python "ksc.backends.interpreter.polygamma:polygamma") (cost 200) (partial 1))
 (def [fwd polygamma] Float ((p : Tuple Integer Float) (dp : Tuple (Tuple) Float))
   (let (((n x) p) ((dn dx) dp)) ($scale dx (polygamma (add n 1) x))))
 (def [rev polygamma] (Tuple (Tuple) Float) ((p : Tuple Integer Float) (d : Float))
   (let ((n x) p) (tuple (tuple) ($scale d (polygamma (add n 1) x)))))
 
-; psi_n(x) = (-1)^(n+1) n! sum_k (x + k)^-(n+1). The first terms are added up, and the rest, from
-; z onwards, come from the Euler-Maclaurin formula, whose weights are B_2j / (2j)!.
-(def $polygamma_series Float ((n : Integer) (x : Float))
-  (let ((order (to_float n))
-        (terms (add n 12))
-        (z (add x (to_float terms)))
-        (power (neg (add n 1)))
-        (head (sumbuild terms (lam (k : Integer) (pow (add x (to_float k)) power))))
-        (integral (if (eq n 0) (neg (log z)) (div (pow z (neg n)) order)))
-        (weights (Vec_init 0.08333333333333333 -0.001388888888888889 3.306878306878307e-05
-                           -8.267195767195768e-07 2.08767569878681e-08 -5.284190138687493e-10
-                           1.3382536530684679e-11))
-        ((_ corrections)
-         ($loop (j (size weights))
-           ((carry slope (mul (add order 1.0) (pow z (sub power 1)))) (sum))
-           (let (m (add order (to_float (mul 2 (add j 1)))))
-             (tuple (mul slope (mul (div m z) (div (add m 1.0) z)))
-                    (mul slope (index j weights))))))
-        (factorial ($loop (k n) ((carry product 1.0)) (mul product (add k 1)))))
-    (mul (mul (pow -1.0 power) factorial)
-         (add head (add integral (add (mul 0.5 (pow z power)) corrections))))))
+; Stored programs may call it by this name.
+(def $polygamma_series Float ((n : Integer) (x : Float)) (polygamma n x) (expand 1))
 
 ; A hash of an Integer, spread evenly over [0, 1].
 (edef $ranhashdoub Float Integer

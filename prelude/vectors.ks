@@ -61,21 +61,44 @@
 
 ; Softmax. The shift cancels, so it has no derivative; it only keeps `exp` from overflowing.
 
-(def $shift Float (v : Vec Float)
-  (let (m (stop_gradient ($greatest v))) ($select (lt (abs m) +inf.0) m 0.0))
-  (expand 1))
+(def $shift Float (v : Vec Float) (stop_gradient ($greatest v)) (expand 1))
 
+; x - m, but 0 if they are the same infinity. So the greatest elements tie, even if infinite.
+(edef $gap Float (Tuple Float Float)
+  (simd "ks::gap({0}, {1})") (python "ksc.backends.interpreter.scalars:gap")
+  (fwd [fwd [sub (Tuple Float Float)]]) (rev [rev [sub (Tuple Float Float)]]))
+
+; A greatest element's term is 1, beside which the rest may be lost, so the ones are counted apart.
+; They are taken from the terms by subtracting, which leaves each term its derivative.
 (def logsumexp Float (v : Vec Float)
-  (let (m ($shift v))
-    (add m (log (sumbuild (size v) (lam (i : Integer) (exp (sub (index i v) m))))))))
+  (let ((m ($shift v))
+        ((ones rest) (sumbuild (size v) (lam (i : Integer)
+                       (let ((x (index i v)) (one ($select (eq x m) 1.0 0.0)))
+                         (tuple one (sub (exp ($gap x m)) one)))))))
+    (add m (log1p (add (sub ones 1.0) rest)))))
 
 (def softmax (Vec Float) (v : Vec Float)
-  (let ((e (exp (sub v ($shift v)))) (total (sum e)))
+  (let ((m ($shift v)) (e (map (lam (x : Float) (exp ($gap x m))) v)) (total (sum e)))
     (map (lam (x : Float) (div x total)) e)))
 
-(forall (T (is T Float Integer))
-  (def cumsum (Vec T) (v : Vec T)
-    (get$2$2 (scan (lam (p : Tuple T T) (let (total (add p)) (tuple total total))) ($dummy T) v))))
+; Running sums
+
+(def cumsum (Vec Integer) (v : Vec Integer)
+  (get$2$2 (scan (lam (p : Tuple Integer Integer) (let (total (add p)) (tuple total total))) 0 v)))
+
+; Kahan's summation: what rounding added to one total is taken from the next term.
+(def cumsum (Vec Float) (v : Vec Float)
+  (get$3$3 ($loop (i (size v)) ((carry total 0.0) (carry excess 0.0) (stack))
+             (let ((term (sub (index i v) excess))
+                   (next (add total term))
+                   (error (sub (sub next total) term)))
+               (tuple next (if (lt (abs error) +inf.0) error 0.0) next)))))
+(def [fwd cumsum] (Vec Float) ((v : Vec Float) (dv : Vec Float)) (cumsum dv))
+(def [rev cumsum] (Vec Float) ((v : Vec Float) (d : Vec Float)) ($reversed (cumsum ($reversed d))))
+
+(def $reversed (Vec Float) (v : Vec Float)
+  (build (size v) (lam (i : Integer) (index (sub (sub (size v) 1) i) v)))
+  (expand 1))
 
 ; Linear algebra. A matrix is a tensor of rank 2, or a vector of rows that are equally long.
 

@@ -14,6 +14,10 @@
 ; smooth: gammas(-1.25)
 (def gammas (Vec Float) (x : Float) (Vec_init (lgamma x) (digamma x) (polygamma 1 x)))
 
+; fails: of_order(-1, 2.0) => negative order -1
+; fails: of_order(2**32, 2.0) => order 4294967296, which is above 1000
+(def of_order Float ((n : Integer) (x : Float)) (polygamma n x))
+
 ; run: shares([0.0, log(3)]) => [0.25, 1.0]
 ; run: shares([]) => []
 ; smooth: shares([0.5, 2.0, 2.0])

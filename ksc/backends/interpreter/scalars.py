@@ -5,7 +5,7 @@ The prelude names each in a `python` association. Floats and Integers arrive as 
 
 from __future__ import annotations
 
-import math
+import ctypes
 import sys
 from typing import Any, TypeAlias
 
@@ -16,6 +16,9 @@ from ksc.lang.errors import ExecutionError
 Number: TypeAlias = Any
 
 _WORD = 2**64
+
+# Python's own `lgamma` loses its digits near 1 and 2, and raises an error at a pole.
+lgamma = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(("lgamma", ctypes.CDLL(None)))
 
 
 def identity(x: object) -> object:
@@ -42,16 +45,29 @@ def over(d: Number, x: Number) -> Number:
     return 0.0 if d == 0 else d / x
 
 
+def maximum(a: Number, b: Number) -> Number:
+    """NaN wins. Of 0 and -0 it is the first, as in C++."""
+    return b if b > a or b != b else a
+
+
+def minimum(a: Number, b: Number) -> Number:
+    return b if b < a or b != b else a
+
+
 def power(x: Number, n: Number) -> Number:
-    magnitude = np.power(abs(x), float(n))  # a huge n loses its parity as a float
-    return np.copysign(magnitude, x) if n % 2 else magnitude
+    return np.longdouble(x) ** np.longdouble(n)  # which holds every Integer exactly
 
 
-def lgamma(x: Number) -> float:
-    try:
-        return math.lgamma(x)
-    except (ValueError, OverflowError):  # at a pole, or beyond the largest float
-        return math.inf
+def gap(x: Number, m: Number) -> Number:
+    return 0.0 if x == m else x - m
+
+
+def gaussian(x: Number) -> Number:
+    return np.exp(-(np.longdouble(x) ** 2))
+
+
+def tanh_slope(x: Number) -> Number:
+    return np.cosh(np.longdouble(x)) ** -2
 
 
 def modulo(a: Number, b: Number) -> Number:
