@@ -124,7 +124,7 @@
   (def [fwd $box] $Bog ((x : T) (dx : Tangent T)) ($box dx))
   (def [rev $box] (Tangent T) ((x : T) (d : $Bog)) ($unbox d ($zero_tangent x))))
 
-; Single use form. `dup$n` is generated.
+; Single use form. `dup$n` is in variadic.ks.
 
 (forall (T)
   (edef elim (Tuple) T (python "ksc.backends.interpreter.scalars:discard") (cost 0) ($prim "elim"))

@@ -1,5 +1,5 @@
 ; Building, reading and folding tensors, and arithmetic on whole structures.
-; The higher ranks of `index`, `size`, `build` and `sumbuild` are generated, as nests of these.
+; The higher ranks of `index`, `size`, `build` and `sumbuild` are in ranks.ks.
 
 (forall (T)
   (def index T ((i : Integer) (v : Vec T)) ($at i v) (expand 1))

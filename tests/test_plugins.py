@@ -16,7 +16,6 @@ from ksc import ext
 from ksc.backends.toolchain.compiler import Toolchain
 from ksc.cli import main
 from ksc.driver import plugins
-from ksc.front import generators
 from ksc.lang import registry
 
 EXAMPLE = Path(__file__).parents[1] / "examples/lambert"
@@ -35,7 +34,7 @@ def forget_plugins():
     for plugin in plugins.installed():
         registry.withdraw(plugin.name)
         sys.modules.pop(plugin.target.partition(":")[0], None)
-    for remembered in plugins.installed, plugins.fingerprint, plugins._load, generators.generate:
+    for remembered in plugins.installed, plugins.fingerprint, plugins._load:
         remembered.cache_clear()
 
 

@@ -8,7 +8,6 @@ import mpmath
 import pytest
 
 import ksc
-from ksc.front import generators
 from ksc.front.syntax import Definition
 from ksc.front.table import prelude_declarations
 from ksc.lang.types import packed
@@ -77,7 +76,7 @@ def test_the_page_gives_each_function_its_type(documented):
 def test_the_page_leaves_nothing_out(documented):
     definitions = [d for d in prelude_declarations() if isinstance(d, Definition)]
     public = [d for d in definitions if not d.name.derivations and d.name.base[0] != "$"]
-    names = {*(d.name.base for d in public), *(n for n in generators.NAMES if n[0] != "$")}
+    names = {d.name.base for d in public if not d.name.numbers}
     assert names - {name for name, _, _ in ROWS} == set()
 
     listed = {(f.name.base.name, f.arg_type) for f, _ in documented}

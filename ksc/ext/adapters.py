@@ -17,10 +17,9 @@ from ksc.driver.listing import OUTPUTS
 from ksc.driver.program import BACKENDS, Compiled, Program
 from ksc.ext.view import Block, Refusal, Replacement, Viewer
 from ksc.front import parser
-from ksc.front.checker import check_body
-from ksc.front.generators import WRITERS
-from ksc.front.scope import Instance
-from ksc.front.syntax import Definition
+from ksc.front.checker.expressions import check_body
+from ksc.front.scope import GENERATORS, Instance
+from ksc.front.syntax import Definition, View
 from ksc.front.table import SymbolTable
 from ksc.lang.errors import CompileError, ExecutionError, Source, Span
 from ksc.lang.ir import NOTHING, Body, Call, Function, Origin, Param
@@ -39,7 +38,7 @@ T = TypeVar("T")
 def declare(
     name: str, write: Callable[[tuple[str, ...]], str | None], argument: Type
 ) -> str | None:
-    with blaming(WRITERS.describe(name)):
+    with blaming(GENERATORS.describe(name)):
         text = write(tuple(map(str, members(argument))))
         if text is not None:
             parser.parse([Source("<generated>", _answer(text, str))])
@@ -76,7 +75,7 @@ def _call(replacement: Replacement, table: SymbolTable) -> Call:
     assert isinstance(definition, Definition)
     name = DerivedFun((), BaseFunId("replacement", packed([param.type for param in params])))
     function = Function(name, params, result, Origin.PRELUDE)
-    body = check_body(table, function, Instance(definition, {}, generated=True), in_prelude=True)
+    body = check_body(table, function, Instance(definition, {}, generated=True), View.PRELUDE)
     function.define = lambda: body
     return Call(function, tuple(args.values()) or (NOTHING,))
 

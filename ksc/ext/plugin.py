@@ -17,8 +17,8 @@ from ksc.driver.program import BACKENDS
 from ksc.ext import adapters
 from ksc.ext.view import Block, Refusal, Replacement
 from ksc.front import parser
-from ksc.front.generators import WRITERS
 from ksc.front.library import DECLARATIONS
+from ksc.front.scope import GENERATORS, Generator
 from ksc.lang.errors import ArgumentError
 from ksc.lang.registry import Offer
 from ksc.opt.directives import KINDS
@@ -43,7 +43,8 @@ class Plugin(Offer):
         function and its rules for those types, or None if they do not suit.
         """
         takes = _summary(declare) or "other operands"
-        self._entries.append((WRITERS, name, (partial(adapters.declare, name, declare), takes)))
+        generator = Generator(partial(adapters.declare, name, declare), takes)
+        self._entries.append((GENERATORS, name, generator))
 
     @guarded
     def add_header(

@@ -4,6 +4,9 @@ Note [Two scopes]
 The program's declarations hide the prelude's, but only from the program: the prelude and generated
 code keep their own. The same goes for rules. If the program writes a rule for a function of the
 prelude, it gets a *stand-in*: a function of its own that calls the prelude's and has that rule.
+
+Plugins extend the prelude, and can hide an instance of one of its schemas from themselves and from
+the program. ksc's own prelude and generated code never see a plugin's function.
 """
 
 from __future__ import annotations
@@ -11,13 +14,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from ksc.front import generators, messages, patterns
-from ksc.front.builder import variables
-from ksc.front.checker import check_body, is_leafwise
+from ksc.front import messages, patterns
+from ksc.front.checker.expressions import check_body, is_leafwise, prelude_view
+from ksc.front.checker.values import variables
 from ksc.front.patterns import Bindings, Pattern
-from ksc.front.scope import Instance, Scope
+from ksc.front.scope import GENERATORS, ExtendedScope, Instance, Scope
 from ksc.front.signatures import check_associate, check_size, derived_signature, is_data
-from ksc.front.syntax import Assoc, Declaration, Definition, Name
+from ksc.front.syntax import Assoc, Declaration, Definition, Name, View
 from ksc.lang.errors import CompileError, Span
 from ksc.lang.ir import Binding, Block, Body, Call, Function, Origin, Param
 from ksc.lang.names import BaseFunId, Derivation, DerivedFun
@@ -38,13 +41,16 @@ class Catalogue:
     def __init__(
         self,
         declarations: Sequence[Declaration],
-        prelude: Scope,
+        builtin: Scope,
+        prelude: ExtendedScope,
         deriver: Callable[[], Deriver],
     ) -> None:
         self.instances: list[Function] = []  # of schemas and generators, in order of first use
         self._prelude, self._program, self._deriver = prelude, Scope(declarations), deriver
+        self._builtin = builtin
+        self._views = {View.BUILTIN: builtin, View.PRELUDE: prelude, View.PROGRAM: self._program}
         self._rules = _rules_by_base(declarations)
-        self._builtins: dict[tuple[str, tuple[Type, ...]], Function] = {}
+        self._builtins: dict[tuple[str, tuple[Type, ...], View], Function] = {}
         self._found: dict[tuple[Scope, DerivedFun], Function | None] = {}
         self._derived: dict[tuple[Derivation, Function], Function] = {}
         self._associates: dict[tuple[str, Function], Associate | None] = {}
@@ -55,22 +61,20 @@ class Catalogue:
 
     # Finding functions
 
-    def builtin(self, name: str, operands: tuple[Type, ...]) -> Function:
-        function = self._builtins.get((name, operands))
-        if function is None:
+    def builtin(self, name: str, operands: tuple[Type, ...], view: View = View.BUILTIN) -> Function:
+        key = name, operands, view
+        if (function := self._builtins.get(key)) is None:
             full_name = DerivedFun((), BaseFunId(name, packed(operands)))
-            function = self._builtins[name, operands] = self._lookup(self._prelude, full_name, None)
+            function = self._builtins[key] = self._lookup(self._views[view], full_name, None)
         return function
 
     def lookup(self, name: DerivedFun, span: Span | None = None) -> Function:
         return self._lookup(self._program, name, span)
 
-    def callee(self, name: Name, argument: Type, *, of_prelude: bool) -> Function:
+    def callee(self, name: Name, argument: Type, view: View) -> Function:
         base = patterns.evaluate(messages.agreed_base_type(name, argument), {})
         full_name = DerivedFun(name.derivations, BaseFunId(name.base, base))
-        function = self._lookup(
-            self._prelude if of_prelude else self._program, full_name, name.span
-        )
+        function = self._lookup(self._views[view], full_name, name.span)
         if function.arg_type != argument:
             wanted, given = (
                 messages.operand_list(function.arg_type),
@@ -81,9 +85,18 @@ class Catalogue:
 
     def has_function(self, name: str) -> bool:
         """Whether any function has this name, whatever its type or derivations."""
-        return bool(generators.usage(name)) or any(
-            name in scope.names for scope in (self._program, self._prelude)
-        )
+        scopes = self._program, self._prelude
+        return name in GENERATORS or any(name in s.names or s.overloads(name) for s in scopes)
+
+    def is_nullary(self, name: str) -> bool:
+        overloads = self._program.overloads(name) + self._prelude.overloads(name)
+        return any(not overload.parameters for overload in overloads)
+
+    def is_extended(self, name: str) -> bool:
+        return self._prelude.is_extended(name)
+
+    def is_overridden(self, function: Function) -> bool:
+        return self._scopes.get(function) is self._builtin
 
     def expansion(self, function: Function) -> Instance | None:
         return self._expansions.get(function)
@@ -97,13 +110,12 @@ class Catalogue:
             return self.derived(name.derivations[0], self._lookup(scope, name.inner, span), span)
         scopes = dict.fromkeys([scope, self._prelude])
         word = name.base.name
-        overloads = [found for s in scopes for found in s.definitions.get(((), word), ())]
-        if overloads or generators.usage(word):
-            cause = messages.no_overload(
-                word, name.base.arg_type, overloads, generators.usage(word)
-            )
+        overloads = [found for s in scopes for found in s.overloads(word)]
+        generated = GENERATORS[word].takes if word in GENERATORS else ""
+        if overloads or generated:
+            cause = messages.no_overload(word, name.base.arg_type, overloads, generated)
             raise CompileError(cause, span)
-        known = [*generators.NAMES, *(base for s in scopes for base in s.names)]
+        known = [*GENERATORS, *(base for s in scopes for base in s.names)]
         raise CompileError(messages.unknown_function(word, known), span)
 
     def _declared(self, scope: Scope, name: DerivedFun) -> Function | None:
@@ -112,10 +124,21 @@ class Catalogue:
         if key not in self._found:
             if scope is self._program:
                 self._found[key] = self._declared_for_program(name)
+            elif scope is self._prelude:
+                self._found[key] = self._declared_for_plugins(name)
             else:
                 instance = scope.find(name)
-                self._found[key] = self._instantiate(scope, name, instance) if instance else None
+                home = scope if self._prelude.is_overridden(name) else self._prelude
+                self._found[key] = self._instantiate(home, name, instance) if instance else None
         return self._found[key]
+
+    def _declared_for_plugins(self, name: DerivedFun) -> Function | None:
+        if self._prelude.is_extended(name.base.name):
+            if not (instance := self._prelude.find(name)):
+                return None
+            if not instance.definition.schema.is_builtin:
+                return self._instantiate(self._prelude, name, instance)
+        return self._declared(self._builtin, name)
 
     def _declared_for_program(self, name: DerivedFun) -> Function | None:
         """See Note [Two scopes]."""
@@ -147,7 +170,7 @@ class Catalogue:
         assert base.arg_type is not None
         return any(
             rule.name.type is None
-            or patterns.match(rule.schema, rule.name.type, base.arg_type) is not None
+            or patterns.match(rule.schema, rule.name.type, base.arg_type, {}) is not None
             for rule in self._rules.get(base.name, ())
         )
 
@@ -166,16 +189,18 @@ class Catalogue:
         return function
 
     def _instantiate(self, scope: Scope, name: DerivedFun, instance: Instance) -> Function:
-        definition, in_prelude = instance.definition, scope is self._prelude
-        params = tuple(Param(p.name, _evaluate(p.type, instance)) for p in definition.parameters)
+        """The function's rules and associates are then sought in `scope`."""
+        definition, in_prelude = instance.definition, scope is not self._program
+        params = _parameters(instance)
         function = Function(name, params, _evaluate(definition.result, instance), Origin.USER)
         leafwise = in_prelude and is_leafwise(instance, params)
         if definition.body is not None or leafwise:
-            function.define = partial(self._define, function, instance, in_prelude)
+            view = prelude_view(instance) if in_prelude else View.PROGRAM
+            function.define = partial(check_body, self, function, instance, view)
         if in_prelude:
             function.origin = Origin.PRELUDE
             if function.define is None:
-                function.prim = _prim(definition)
+                function.prim = definition.prim
             elif leafwise or _is_expanded(definition, params):
                 self._expansions[function] = instance
         else:
@@ -187,9 +212,6 @@ class Catalogue:
         if not leafwise:  # what is declared about the leaves does not hold for the whole
             self._scopes[function], self._instances[function] = scope, instance
         return function
-
-    def _define(self, function: Function, instance: Instance, in_prelude: bool) -> Body:
-        return check_body(self, function, instance, in_prelude=in_prelude)
 
     # Derived functions and associations
 
@@ -273,7 +295,7 @@ class Catalogue:
         if instance := self._instances.get(function):
             inline = instance.definition.associations
             yield from ((home, a, instance.bindings) for a in inline if a.kind == kind)
-        for scope in (self._prelude, self._program):
+        for scope in self._views.values():
             found = [pair for pair in scope.associations(function.name) if pair[0].kind == kind]
             if found and (scope is home or (scope is self._program and self._sees(function))):
                 yield from ((scope, assoc, bindings) for assoc, bindings in found)
@@ -299,11 +321,13 @@ class Catalogue:
         if derivation:
             params, result = derived_signature(derivation, subject, BOG)
         argument = packed([param.type for param in params])
+        view = View.PROGRAM if scope is self._program else View.PRELUDE
+        view = View.BUILTIN if assoc.schema.is_builtin else view
         if value.type is None:
-            other = self.callee(value, argument, of_prelude=scope is self._prelude)
+            other = self.callee(value, argument, view)
         else:
             base = BaseFunId(value.base, _evaluate_at(value.type, bindings, assoc.span))
-            other = self._lookup(scope, DerivedFun(value.derivations, base), value.span)
+            other = self._lookup(self._views[view], DerivedFun(value.derivations, base), value.span)
         if derivation not in _PARTNERS and (other.arg_type, other.result) != (argument, result):
             cause = (
                 f"`{other.name}` cannot stand for `{subject.name}` in the class `{assoc.kind}`: it "
@@ -313,10 +337,13 @@ class Catalogue:
         return other
 
 
-def _prim(definition: Definition) -> Prim | None:
-    """See Note [Prims]."""
-    declared = [assoc.value for assoc in definition.associations if assoc.kind == "$prim"]
-    return Prim(declared[0]) if declared else None
+def _parameters(instance: Instance) -> tuple[Param, ...]:
+    """An edef's last parameter may repeat."""
+    declared = instance.definition.parameters
+    if not (declared and isinstance(declared[-1].type, patterns.Repeated)):
+        return tuple(Param(p.name, _evaluate(p.type, instance)) for p in declared)
+    argument = _evaluate(patterns.packed([p.type for p in declared]), instance)
+    return tuple(Param(f"x{k}", t) for k, t in enumerate(patterns.spread(argument), 1))
 
 
 def _refuse(cause: str, span: Span | None) -> Body:

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ksc.front import parser, patterns, syntax
+from ksc.front.scope import GENERATORS
 from ksc.front.syntax import Assoc, Declaration, Definition
-from ksc.front.table import SymbolTable
+from ksc.front.table import SymbolTable, prelude_declarations
 from ksc.lang.errors import CompileError, CompilerBug, Source
 from ksc.lang.names import BaseFunId, DerivedFun
-from ksc.lang.registry import Point
+from ksc.lang.registry import BUILT_IN, Point
 from ksc.lang.symbols import Symbols
 
 DECLARATIONS: Point[Source] = Point("file")
@@ -25,9 +26,17 @@ def library() -> list[Source]:
 
 
 def check_declarations(owner: str) -> None:
+    for name in GENERATORS:
+        if GENERATORS.owner(name) == owner and name in _variadic_names():
+            raise CompileError(f"the primitive `{name}` belongs to `{BUILT_IN}` already")
     own = [source for name, source in DECLARATIONS.items() if DECLARATIONS.owner(name) == owner]
     if own:
         _Library((), _no_deriver, library()).check(parser.parse(own))
+
+
+def _variadic_names() -> set[str]:
+    """The functions of the prelude that would leave no operands for a generator."""
+    return {d.name.base for d in prelude_declarations() if isinstance(d, Definition) and d.takes}
 
 
 def _no_deriver(symbols: Symbols) -> NoReturn:

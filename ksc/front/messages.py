@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ksc.front import patterns
 from ksc.front.patterns import Pattern
-from ksc.front.syntax import Definition, Name, base_type
+from ksc.front.reader import Word
+from ksc.front.syntax import Apply, Definition, Name, base_type
 from ksc.lang.errors import CompileError
 from ksc.lang.limits import MAX_RANK
 from ksc.lang.names import Derivation
@@ -20,6 +21,7 @@ _LINEAR_MAPS = frozenset(
     {"lmZero", "lmOne", "lmScale", "lmScaleR", "lmDot", "lmAdd", "lmCompose", "lmFold"}
     | {"lmVCat", "lmHCat", "lmVCatV", "lmHCatV"}
 )
+LINEAR_MAP_FORMS = {"lmApply": "(lmApply ([D f] x) dx)", "lmApplyR": "(lmApplyR dy ([D f] x))"}
 _OPERATORS = {
     "+": "add",
     "-": "sub",
@@ -32,10 +34,23 @@ _OPERATORS = {
     "==": "eq",
     "!=": "ne",
 }
+_CONSTANTS = {
+    "e": "(exp 1.0)",
+    "pi": "(pi)",
+    "π": "(pi)",
+    "true": "true",
+    "false": "false",
+    "inf": "+inf.0",
+    "+inf": "+inf.0",
+    "-inf": "-inf.0",
+    "infinity": "+inf.0",
+    "nan": "+nan.0",
+}
+COLON_NEEDS_SPACES = "(NAME : TYPE), with a space on each side of the colon"
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    from difflib import get_close_matches  # only a faulty program pays for the import
+    from difflib import get_close_matches  # only a faulty program needs it
 
     offered = sorted(name for name in known if name.startswith("$") == word.startswith("$"))
     close = get_close_matches(word[:100], offered, n=1)
@@ -88,7 +103,13 @@ def not_an_operand(function: str, t: Type) -> str:
     return f"a value of type {t} cannot be an operand of `{function}`"
 
 
+def misapplied_linear_map(form: str) -> str:
+    return f"expected {LINEAR_MAP_FORMS[form]}: no other linear map is supported"
+
+
 def unknown_function(name: str, known: Iterable[str]) -> str:
+    if name in LINEAR_MAP_FORMS:
+        return misapplied_linear_map(name)
     if name in _LINEAR_MAPS:
         return (
             f"`{name}` is not supported\n"
@@ -98,29 +119,55 @@ def unknown_function(name: str, known: Iterable[str]) -> str:
     return f"unknown function `{name}`{mend}"
 
 
-def not_a_function(name: str) -> str:
+def not_a_function(call: Apply) -> str:
     """For the name of a variable, or for `lam` in a form that is no `lam`."""
-    if name == "lam":
-        return "expected (lam (NAME : TYPE) BODY)"
-    return f"unknown function `{name}`\nA variable cannot be called, and parentheses never group."
+    match call.name.base, call.operands:
+        case "lam", [Apply(Name(_, word), [Word(colon), *_]), _] if ":" in word + colon:
+            pass
+        case "lam", [Apply(Name(_, word)), _] if ":" in word:
+            pass
+        case "lam", _:
+            return "expected (lam (NAME : TYPE) BODY)"
+        case name, _:
+            advice = "A variable cannot be called, and parentheses never group."
+            return f"unknown function `{name}`\n{advice}"
+    example = f"({word.partition(':')[0] or 'x'} : TYPE)"
+    return f"expected a parameter: {COLON_NEEDS_SPACES}\nWrite (lam {example} BODY)."
 
 
-def unknown_variable(name: str, known: Iterable[str], *, is_function: bool) -> str:
-    mend = nearest(name, known)
-    if is_function and not mend:
+def unknown_variable(
+    name: str, known: Collection[str], *, is_function: bool, is_nullary: bool
+) -> str:
+    if is_nullary:
+        mend = f"\n`{name}` is a function with no operands: write ({name})."
+    elif constant := _CONSTANTS.get(name.lower().rpartition(".")[2]):
+        mend = f"\nFor the constant, write {constant}."
+    elif name[0] == "-" and name[1:] in known:
+        mend = f"\nTo negate it, write (neg {name[1:]})."
+    elif name.strip(",") in known or name == ",":
+        mend = "\nOperands are separated by spaces, with no commas."
+    elif name in _OPERATORS:
+        mend = f"\nThe function comes first, as in ({_OPERATORS[name]} a b)."
+    elif not (mend := nearest(name, known)) and is_function:
         mend = f"\nA function is not a value: call it, as in (lam (x : TYPE) ({name} x))."
     return f"unknown variable `{name}`{mend}"
 
 
-def no_overload(name: str, argument: Type, overloads: Sequence[Definition], usage: str) -> str:
-    """`usage` describes the operands of a function whose declarations are generated."""
+def _accepted(name: str, overload: Definition) -> str:
+    """The operands that one overload takes."""
+    if overload.takes:
+        numbers = zip(overload.name.numbers, patterns.numbered(name)[1], strict=True)
+        return overload.takes.format_map(dict(numbers))
+    assert overload.name.type is not None
+    guards = " and ".join(map(str, overload.schema.guards))
+    return f"{operand_list(overload.name.type)}{guards and f' where {guards}'}"
+
+
+def no_overload(name: str, argument: Type, overloads: Sequence[Definition], generated: str) -> str:
+    """`generated` describes the operands for which a plugin generates the function."""
     lines = [f"`{name}` cannot be applied to {operand_list(argument)}", "It takes:"]
-    for overload in overloads:
-        assert overload.name.type is not None
-        guards = " and ".join(map(str, overload.schema.guards))
-        lines.append(f"  {operand_list(overload.name.type)}{guards and f' where {guards}'}")
-    if usage:
-        lines.append(f"  {usage}")
+    accepted = [_accepted(name, o) for o in sorted(overloads, key=lambda o: bool(o.takes))]
+    lines += [f"  {operands}" for operands in [*accepted, generated] if operands]
     given = patterns.operands(argument)
     wanted = [patterns.operands(o.name.type) for o in overloads if o.name.type is not None]
     if INTEGER in given and tuple(FLOAT if t is INTEGER else t for t in given) in wanted:

@@ -5,17 +5,32 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
+from typing import TypeGuard, TypeVar
 
 from ksc.front import messages, patterns, syntax
 from ksc.front.patterns import Guard, Pattern, Schema, Variable
 from ksc.front.reader import Bracketed, Form, Literal, Node, Word, read
-from ksc.front.syntax import Assoc, Bind, Declaration, Definition, Expr, LoopSlot, Name, Parameter
+from ksc.front.syntax import (
+    Assoc,
+    Bind,
+    Declaration,
+    Definition,
+    Expr,
+    LoopSlot,
+    Name,
+    Parameter,
+    View,
+)
 from ksc.lang import limits
 from ksc.lang.errors import CompileError, Source, Span, together
 from ksc.lang.ir import Directive
 from ksc.lang.names import Derivation
+from ksc.lang.prims import Prim
 from ksc.lang.types import Scalar
 from ksc.lang.unparser import RESERVED
+
+T = TypeVar("T")
 
 _DERIVATIONS = {derivation.value: derivation for derivation in Derivation}
 _SCALARS = {scalar.value: scalar for scalar in Scalar}
@@ -40,7 +55,9 @@ _DECLARATIONS = {
 }
 
 
-def parse(sources: Sequence[Source]) -> list[Declaration]:
+def parse(sources: Sequence[Source], *, is_builtin: bool = False) -> list[Declaration]:
+    """`is_builtin` says that these are ksc's own prelude. See Note [Repetition]."""
+    parser = _Parser(Schema(is_builtin=is_builtin))
     declarations: list[Declaration] = []
     errors = []
     for source in sources:
@@ -51,7 +68,7 @@ def parse(sources: Sequence[Source]) -> list[Declaration]:
             continue
         for node in nodes:
             try:
-                declarations += _Parser(Schema()).declarations(node)
+                declarations += parser.declarations(node)
             except CompileError as error:
                 errors.append(error)
     if errors:
@@ -86,6 +103,20 @@ def _can_be_expression(node: Node) -> bool:
     )
 
 
+def _is_ellipsis(node: Node) -> TypeGuard[Word]:
+    return isinstance(node, Word) and node.text.startswith("...")
+
+
+def _words(node: Node) -> frozenset[str]:
+    if isinstance(node, Form | Bracketed):
+        return frozenset().union(*map(_words, node.items))
+    return frozenset([node.text] if isinstance(node, Word) else [])
+
+
+def _repeated(item: T, node: Node, count: str | None) -> T | syntax.Repeat[T]:
+    return item if count is None else syntax.Repeat(item, _words(node))
+
+
 def _directive(text: str, span: Span) -> Directive:
     if counted := re.fullmatch(r"(.+):([0-9]{1,9})", text):
         return Directive(counted[1], int(counted[2]), span)
@@ -93,8 +124,19 @@ def _directive(text: str, span: Span) -> Directive:
 
 
 class _Parser:
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
+    def __init__(self, schema: Schema, packs: frozenset[str] = frozenset()) -> None:
+        self.schema, self.packs = schema, packs
+        self.is_variadic = schema.is_builtin and bool(schema.variables)
+
+    def repeats(self, nodes: Sequence[Node]) -> list[tuple[Node, str | None]]:
+        """Each node, with the count of the ellipsis that follows it, if one does."""
+        found: list[tuple[Node, str | None]] = []
+        for node in nodes:
+            if self.is_variadic and _is_ellipsis(node):
+                found[-1] = found[-1][0], node.text.removeprefix("...")
+            else:
+                found.append((node, None))
+        return found
 
     def declarations(self, node: Node) -> Iterator[Declaration]:
         match node:
@@ -119,7 +161,7 @@ class _Parser:
             case Form([Word("assoc"), Word(kind), name, value], span):
                 yield Assoc(kind, self.name(name), self.associate(value), self.schema, span)
             case Form([Word("forall"), Form(header), *inner]) if not self.schema.variables:
-                parser = _Parser(_schema(header, node.span))
+                parser = self.within(header, node.span)
                 for declaration in inner:
                     yield from parser.declarations(declaration)
             case Form([Word("gdef" | "rule" | "forall" as keyword), *_]) if self.schema.variables:
@@ -129,6 +171,26 @@ class _Parser:
             case _:
                 cause = f"expected a declaration: one of {', '.join(_DECLARATIONS)}"
                 raise CompileError(cause, node.span)
+
+    def within(self, header: list[Node], span: Span) -> _Parser:
+        """The parser for the declarations of a `forall`."""
+        is_builtin = self.schema.is_builtin
+        words = [item for item in header if not isinstance(item, Form)]
+        variables = frozenset(_identifier(w) for w in words if not (is_builtin and _is_ellipsis(w)))
+        if not variables:
+            raise CompileError("a `forall` needs a variable", span)
+        packs = [_identifier(a) for a, b in pairwise(words) if is_builtin and _is_ellipsis(b)]
+        parser = _Parser(Schema(variables, (), is_builtin), frozenset(packs))
+        guards = tuple(parser.guard(item) for item in header if isinstance(item, Form))
+        return _Parser(Schema(variables, guards, is_builtin), parser.packs)
+
+    def guard(self, node: Form) -> Guard:
+        match node.items:
+            case [Word("is" | "holds" as test), subject, *choices]:
+                return Guard(test == "holds", self.type(subject), tuple(map(self.type, choices)))
+            case [Word("exists"), subject] if self.is_variadic:
+                return Guard(False, self.type(subject), None)
+        raise CompileError("expected (is T TYPE...) or (holds T SCALAR...)", node.span)
 
     def definition(
         self,
@@ -141,14 +203,22 @@ class _Parser:
         name = self.name(name_node)
         argument = patterns.packed([parameter.type for parameter in parameters])
         name = replace(name, type=messages.agreed_base_type(name, argument))
+        result_type = self.type(result)
+        expression = None if body is None else self.expression(body, 1)
+        inline = [self.inline_association(name, extra) for extra in extras]
+        # To a program or a plugin these two are classes like any other.
+        reserved = ("$prim", "$takes") if self.schema.is_builtin else ()
+        special = {assoc.kind: str(assoc.value) for assoc in inline if assoc.kind in reserved}
         return Definition(
             name,
-            self.type(result),
+            result_type,
             parameters,
-            None if body is None else self.expression(body, 1),
-            tuple(self.inline_association(name, extra) for extra in extras),
+            expression,
+            tuple(assoc for assoc in inline if assoc.kind not in reserved),
             self.schema,
             name_node.span,
+            Prim(special["$prim"]) if "$prim" in special else None,
+            special.get("$takes", ""),
         )
 
     def inline_association(self, name: Name, node: Node) -> Assoc:
@@ -173,14 +243,22 @@ class _Parser:
                     derivations.append(_DERIVATIONS[word])
                     node = inner
                 case [Word() as base, argument] if self.is_type(argument):
-                    return Name(tuple(derivations), _identifier(base), self.type(argument), span)
+                    word, t = _identifier(base), self.type(argument)
+                    return Name(tuple(derivations), word, t, span, self.numbers(word))
                 case _:
                     cause = "expected [NAME TYPE] or [DERIVATION NAME]\nThe derivations are "
                     raise CompileError(f"{cause}{', '.join(_DERIVATIONS)}.", node.span)
             if len(derivations) > limits.MAX_DERIVATIONS:
                 cause = f"a name may have at most {limits.MAX_DERIVATIONS} derivations"
                 raise CompileError(cause, span)
-        return Name(tuple(derivations), _identifier(node), None, span)
+        word = _identifier(node)
+        return Name(tuple(derivations), word, None, span, self.numbers(word))
+
+    def numbers(self, word: str) -> tuple[str, ...]:
+        """The variables that end a name such as `get$i$n`."""
+        if not self.is_variadic or word.find("$") < 1:
+            return ()
+        return tuple(part for part in word.split("$")[1:] if part in self.schema.variables)
 
     def is_type(self, node: Node) -> bool:
         if isinstance(node, Word):
@@ -196,18 +274,16 @@ class _Parser:
             raise CompileError(f"types may nest at most {limits.MAX_TYPE_NESTING} deep", span)
         match nodes:
             case [Word(word)] if word in self.schema.variables:
-                return Variable(word)
+                return Variable(word, word in self.packs)
             case [Word(word)] if word in _SCALARS:
                 return _SCALARS[word]
             case [Form(items, inner)]:
                 return self.bare_type(items, inner, depth + 1)
             case [Word("Vec"), element]:
                 return patterns.applied("Tensor", [1, self.bare_type([element], span, depth)])
-            case [Word(head), *rest] if head in patterns.CONSTRUCTORS or (
-                head in patterns.FUNCTIONS and self.schema.variables
-            ):
+            case [Word(head), *rest] if self.is_type_operator(head):
                 try:
-                    return patterns.applied(head, [self.type_argument(x, depth) for x in rest])
+                    return patterns.applied(head, self.type_arguments(rest, depth))
                 except patterns.Undefined:
                     raise CompileError(messages.malformed_type(head), span) from None
             case [Word(word, where), *_] if word not in _SCALARS and word != "Vec":
@@ -215,10 +291,22 @@ class _Parser:
                 raise CompileError(f"unknown type `{word}`{messages.nearest(word, known)}", where)
         raise CompileError("expected a type, such as Float or (Vec Float)", span)
 
-    def type_argument(self, node: Node, depth: int) -> Pattern:
-        if isinstance(node, Literal) and type(node.value) is int:
-            return node.value
-        return self.bare_type([node], node.span, depth)
+    def is_type_operator(self, word: str) -> bool:
+        return (
+            word in patterns.CONSTRUCTORS
+            or (word in patterns.FUNCTIONS and bool(self.schema.variables))
+            or (word in patterns.BUILTIN_FUNCTIONS and self.is_variadic)
+        )
+
+    def type_arguments(self, nodes: list[Node], depth: int) -> list[Pattern]:
+        found: list[Pattern] = []
+        for node, count in self.repeats(nodes):
+            if isinstance(node, Literal) and type(node.value) is int:
+                found.append(node.value)
+            else:
+                t = self.bare_type([node], node.span, depth)
+                found.append(t if count is None else patterns.Repeated(t, count))
+        return found
 
     def parameters(self, node: Node) -> tuple[Parameter, ...]:
         if not isinstance(node, Form):
@@ -230,8 +318,7 @@ class _Parser:
         match node:
             case Form([name, Word(":"), *rest], span):
                 return Parameter(_identifier(name), self.bare_type(rest, span, 1))
-        cause = "expected a parameter: (NAME : TYPE), with a space on each side of the colon"
-        raise CompileError(cause, node.span)
+        raise CompileError(f"expected a parameter: {messages.COLON_NEEDS_SPACES}", node.span)
 
     def expression(self, node: Node, depth: int) -> Expr:
         if isinstance(node, Literal):
@@ -246,21 +333,27 @@ class _Parser:
             raise CompileError("a function is not a value: call it, as (NAME ...)", node.span)
         return self.compound(node, depth + 1)
 
-    def expressions(self, nodes: list[Node], depth: int) -> tuple[Expr, ...]:
-        return tuple([self.expression(node, depth) for node in nodes])
+    def operands(self, nodes: list[Node], depth: int) -> tuple[syntax.Operand, ...]:
+        if not (self.is_variadic and any(map(_is_ellipsis, nodes))):
+            return tuple([self.expression(node, depth) for node in nodes])
+        return tuple(_repeated(self.expression(n, depth), n, k) for n, k in self.repeats(nodes))
 
     def compound(self, node: Form, depth: int) -> Expr:
         span = node.span
         match node.items:
+            case [Word("$position"), _] if self.is_variadic:
+                return syntax.Position(span)
+            case [Word("$member"), Word(number), whole] if self.is_variadic:
+                return syntax.Member(number, self.expression(whole, depth), span)
             case [Word(word) as head, *rest] if word not in _KEYWORDS:
-                return syntax.Apply(self.name(head), self.expressions(rest, depth), span)
+                return syntax.Apply(self.name(head), self.operands(rest, depth), span)
             case [Word("let" | "assert"), _, _]:
                 return self.chain(node, depth)
             case [Word("if"), condition, then, otherwise]:
-                test, yes, no = self.expressions([condition, then, otherwise], depth)
+                test, yes, no = [self.expression(e, depth) for e in (condition, then, otherwise)]
                 return syntax.Conditional(test, yes, no, span)
             case [Word("tuple"), *members]:
-                return syntax.MakeTuple(self.expressions(members, depth), span)
+                return syntax.MakeTuple(self.operands(members, depth), span)
             case [Word("lam"), Form([Form(), *_]), _]:
                 cause = "a `lam` has exactly one parameter: (lam (x : TYPE) BODY)"
                 raise CompileError(cause, span)
@@ -271,14 +364,15 @@ class _Parser:
             case [Word("$as"), t, value]:
                 return syntax.As(self.type(t), self.expression(value, depth), span)
             case [Word("$inline"), *values]:
-                parts = self.expressions(values, depth)
+                parts = tuple([self.expression(value, depth) for value in values])
                 region = parts[0] if len(parts) == 1 else syntax.MakeTuple(parts, span)
                 return syntax.With(_directive("inline", span), region, span)
             case [Word("$with"), Literal(str(text)), inner]:
                 return syntax.With(_directive(text, span), self.expression(inner, depth), span)
-            case [Word("$prelude"), Form([callee, *rest], inner_span)]:
-                operands = self.expressions(rest, depth)
-                return syntax.Apply(self.name(callee), operands, inner_span, of_prelude=True)
+            case [Word("$prelude"), Form([Word("$prelude"), Form([callee, *rest], at)])]:
+                return syntax.Apply(self.name(callee), self.operands(rest, depth), at, View.BUILTIN)
+            case [Word("$prelude"), Form([callee, *rest], at)]:
+                return syntax.Apply(self.name(callee), self.operands(rest, depth), at, View.PRELUDE)
             case [Word("$loop"), Form([counter, *count]), Form(slots), body] if len(count) <= 1:
                 return syntax.CoreLoop(
                     _identifier(counter),
@@ -290,17 +384,18 @@ class _Parser:
             case [Word(keyword), *_] if keyword in _EXPRESSIONS:
                 raise CompileError(f"expected {_EXPRESSIONS[keyword]}", span)
             case [Word() | Bracketed() as callee, *rest]:
-                return syntax.Apply(self.name(callee), self.expressions(rest, depth), span)
+                return syntax.Apply(self.name(callee), self.operands(rest, depth), span)
         cause = "expected a function's name after `(`\nParentheses never merely group."
         raise CompileError(cause, span)
 
     def chain(self, first: Form, depth: int) -> Expr:
-        steps: list[Bind | syntax.Assert] = []
+        steps: list[syntax.Step] = []
         node: Node = first
         while True:
             match node:
                 case Form([Word("let"), bindings, body]):
-                    steps += [self.binding(binding, depth) for binding in _bindings(bindings)]
+                    listed = self.repeats(_bindings(bindings))
+                    steps += [_repeated(self.binding(n, depth), n, k) for n, k in listed]
                 case Form([Word("assert"), condition, body], span):
                     steps.append(syntax.Assert(self.expression(condition, depth), span))
                 case _:
@@ -310,7 +405,10 @@ class _Parser:
     def binding(self, node: Node, depth: int) -> Bind:
         match node:
             case Form([Form(names), value], span):
-                return Bind(tuple(map(_identifier, names)), self.expression(value, depth), span)
+                listed = self.repeats(names)
+                target = tuple([_identifier(name) for name, _ in listed])
+                packs = [position for position, (_, k) in enumerate(listed) if k is not None]
+                return Bind(target, self.expression(value, depth), span, *packs)
             case Form([name, value], span):
                 return Bind(_identifier(name), self.expression(value, depth), span)
         raise CompileError("expected a binding: (NAME VALUE) or ((NAME...) VALUE)", node.span)
@@ -318,13 +416,11 @@ class _Parser:
     def slot(self, node: Node, depth: int) -> LoopSlot:
         match node:
             case Form([Word("carry"), name, init], span):
-                return LoopSlot("carry", _identifier(name), self.expressions([init], depth), span)
-            case Form([Word(kind), *rest], span) if kind == "stack" or (kind, len(rest)) in (
-                ("sum", 0),
-                ("sum", 1),
-                ("more", 0),
+                return LoopSlot("carry", _identifier(name), self.operands([init], depth), span)
+            case Form([Word(kind), *rest], span) if kind == "stack" or (
+                (kind, len(self.repeats(rest))) in (("sum", 0), ("sum", 1), ("more", 0))
             ):
-                return LoopSlot(kind, "", self.expressions(rest, depth), span)
+                return LoopSlot(kind, "", self.operands(rest, depth), span)
         cause = "expected (carry NAME INIT), (sum INIT), (sum), (stack EXTENT...) or (more)"
         raise CompileError(cause, node.span)
 
@@ -337,21 +433,6 @@ def _bindings(node: Node) -> list[Node]:
     match node:
         case Form([target, value]) if _is_target(target) and _can_be_expression(value):
             return [node]
-        case Form(items) if all(isinstance(item, Form) for item in items):
+        case Form(items) if all(isinstance(item, Form) or _is_ellipsis(item) for item in items):
             return items
     return [node]
-
-
-def _schema(header: list[Node], span: Span) -> Schema:
-    variables = frozenset(_identifier(item) for item in header if not isinstance(item, Form))
-    if not variables:
-        raise CompileError("a `forall` needs a variable", span)
-    parser, guards = _Parser(Schema(variables)), []
-    for item in header:
-        match item:
-            case Form([Word("is" | "holds" as test), subject, *choices]):
-                allowed = tuple(map(parser.type, choices))
-                guards.append(Guard(test == "holds", parser.type(subject), allowed))
-            case Form():
-                raise CompileError("expected (is T TYPE...) or (holds T SCALAR...)", item.span)
-    return Schema(variables, tuple(guards))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeAlias
@@ -13,10 +13,8 @@ from ksc.front.patterns import Bindings, Pattern
 from ksc.front.syntax import Assoc, Declaration, Definition, Name
 from ksc.lang.errors import Source
 from ksc.lang.names import Derivation, DerivedFun
+from ksc.lang.registry import Point
 from ksc.lang.types import Type
-
-# Given a name and an argument type, the text that declares that function and its rules, or None.
-Generator: TypeAlias = Callable[[str, Type], str | None]
 
 _Key: TypeAlias = tuple[tuple[Derivation, ...], str]
 
@@ -30,48 +28,65 @@ class Instance:
     generated: bool
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Generator:
+    """A plugin's primitive. `declare` gives the `.ks` for an argument type, if that type suits."""
+
+    declare: Callable[[Type], str | None]
+    takes: str
+
+
+GENERATORS: Point[Generator] = Point("primitive")
+
+
 def _key(name: Name) -> _Key:
     return name.derivations, name.base
 
 
 class Scope:
-    """A plain declaration wins over a schema, an earlier schema over a later, and generators
-    are asked last."""
+    """A plain declaration wins over a schema, and an earlier schema over a later.
 
-    def __init__(
-        self, declarations: Iterable[Declaration], generators: Sequence[Generator] = ()
-    ) -> None:
-        self.definitions: dict[_Key, list[Definition]] = {}
+    The prelude's most general schemas, those that say what they take, come after all others.
+    """
+
+    def __init__(self, declarations: Iterable[Declaration]) -> None:
+        self._definitions: dict[_Key, list[Definition]] = {}
         self._plain: dict[tuple[_Key, Pattern | None], Definition] = {}
-        self._schemas: dict[_Key, list[Definition]] = {}
         self._associations: dict[_Key, list[Assoc]] = {}
-        self._generators = generators
         for declaration in declarations:
             if isinstance(declaration, Assoc):
                 self._associations.setdefault(_key(declaration.name), []).append(declaration)
             elif isinstance(declaration, Definition):
-                key = _key(declaration.name)
-                self.definitions.setdefault(key, []).append(declaration)
-                if declaration.schema.variables:
-                    self._schemas.setdefault(key, []).append(declaration)
-                else:
-                    self._plain.setdefault((key, declaration.name.type), declaration)
-        self.names = {name for _, name in self.definitions}
+                name = declaration.name
+                key = name.derivations, patterns.family(name.base) if name.numbers else name.base
+                self._definitions.setdefault(key, []).append(declaration)
+                if not declaration.schema.variables:
+                    self._plain.setdefault((key, name.type), declaration)
+        self._schemas = {
+            key: sorted((d for d in found if d.schema.variables), key=lambda d: bool(d.takes))
+            for key, found in self._definitions.items()
+        }
+        self.names = {name for _, name in self._definitions if "#" not in name}
+
+    def overloads(self, word: str) -> list[Definition]:
+        """The definitions of the function of this name, at any type."""
+        family, numbers = patterns.numbered(word)
+        members = self._definitions.get(((), family), []) if numbers else []
+        return self._definitions.get(((), word), []) + members
 
     def find(self, name: DerivedFun) -> Instance | None:
-        key, argument = (name.derivations, name.base.name), name.base.arg_type
+        word, argument = name.base.name, name.base.arg_type
         assert argument is not None
-        if plain := self._plain.get((key, argument)):
+        if plain := self._plain.get(((name.derivations, word), argument)):
             return Instance(plain, {}, generated=False)
-        for schema in self._schemas.get(key, ()):
-            assert schema.name.type is not None
-            bindings = patterns.match(schema.schema, schema.name.type, argument)
-            if bindings is not None:
-                return Instance(schema, bindings, generated=True)
-        for generator in self._generators:
-            text = generator(name.base.name, argument)
-            if text and (found := _generated(text).find(name)):
-                return replace(found, generated=True)
+        family, numbers = patterns.numbered(word)
+        for spelling in (word, family) if numbers else (word,):
+            for schema in self._schemas.get((name.derivations, spelling), ()):
+                assert schema.name.type is not None
+                given = dict(zip(schema.name.numbers, numbers, strict=False))
+                bindings = patterns.match(schema.schema, schema.name.type, argument, given)
+                if bindings is not None:
+                    return Instance(schema, bindings, generated=True)
         return None
 
     def associations(self, name: DerivedFun) -> list[tuple[Assoc, Bindings]]:
@@ -80,12 +95,48 @@ class Scope:
         found: list[tuple[Assoc, Bindings]] = []
         for assoc in self._associations.get((name.derivations, name.base.name), ()):
             pattern = name.base.arg_type if assoc.name.type is None else assoc.name.type
-            bindings = patterns.match(assoc.schema, pattern, name.base.arg_type)
+            bindings = patterns.match(assoc.schema, pattern, name.base.arg_type, {})
             if bindings is not None:
                 found.append((assoc, bindings))
         return found
 
 
+class ExtendedScope(Scope):
+    """ksc's own prelude, and then what plugins add to it. Their generators are asked last."""
+
+    def __init__(self, builtin: Iterable[Declaration], added: list[Declaration]) -> None:
+        super().__init__([*builtin, *added])
+        self._added = {each.name.base for each in added if isinstance(each, Definition | Assoc)}
+
+    def is_extended(self, word: str) -> bool:
+        """Whether a plugin says anything about a function of this name."""
+        return word in self._added or word in GENERATORS
+
+    def find(self, name: DerivedFun) -> Instance | None:
+        found = super().find(name)
+        if found and not (name.derivations and self._is_for_another(found.definition, name)):
+            return found
+        assert name.base.arg_type is not None
+        generator = GENERATORS.get(name.base.name)
+        scope = generator and _generated(generator, name.base.arg_type)
+        found = scope.find(name) if scope else None
+        return found and replace(found, generated=True)
+
+    def associations(self, name: DerivedFun) -> list[tuple[Assoc, Bindings]]:
+        found = super().associations(name)
+        return [pair for pair in found if not self._is_for_another(pair[0], name)]
+
+    def is_overridden(self, name: DerivedFun) -> bool:
+        """Whether the base of this name is a plugin's function."""
+        base = self.is_extended(name.base.name) and self.find(DerivedFun((), name.base))
+        return bool(base and not base.definition.schema.is_builtin)
+
+    def _is_for_another(self, declaration: Definition | Assoc, name: DerivedFun) -> bool:
+        """The rules and associates that ksc declares are for its own functions only."""
+        return declaration.schema.is_builtin and self.is_overridden(name)
+
+
 @lru_cache(maxsize=1024)
-def _generated(text: str) -> Scope:
-    return Scope(parse([Source("<generated>", text)]))
+def _generated(generator: Generator, argument: Type) -> Scope | None:
+    text = generator.declare(argument)
+    return Scope(parse([Source("<generated>", text)])) if text else None

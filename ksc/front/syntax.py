@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from enum import IntEnum
+from typing import Generic, TypeAlias, TypeVar
 
 from ksc.front import patterns
 from ksc.front.patterns import Pattern, Schema
@@ -11,6 +12,17 @@ from ksc.front.reader import Literal, Word
 from ksc.lang.errors import Span
 from ksc.lang.ir import Directive
 from ksc.lang.names import Derivation
+from ksc.lang.prims import Prim
+
+T = TypeVar("T", covariant=True)
+
+
+class View(IntEnum):
+    """Which functions some code can name. Each view adds to the one before, and may hide it."""
+
+    BUILTIN = 0  # ksc's own prelude
+    PRELUDE = 1  # with what plugins add
+    PROGRAM = 2
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -21,6 +33,7 @@ class Name:
     base: str
     type: Pattern | None
     span: Span | None
+    numbers: tuple[str, ...] = ()  # the variables in a name such as `get$i$n`
 
     def __str__(self) -> str:
         text = self.base if self.type is None else f"[{self.base} {self.type}]"
@@ -37,17 +50,17 @@ class Parameter:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Apply:
-    """A call. `($prelude (f ...))` is one that looks past the program's own functions."""
+    """A call. `($prelude (f ...))` looks past the program's functions, and two past a plugin's."""
 
     name: Name
-    operands: tuple[Expr, ...]
+    operands: tuple[Operand, ...]
     span: Span
-    of_prelude: bool = False
+    view: View = View.PROGRAM
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class MakeTuple:
-    members: tuple[Expr, ...]
+    members: tuple[Operand, ...]
     span: Span
 
 
@@ -61,11 +74,15 @@ class Conditional:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Bind:
-    """One name for a value, or a list of names for the members of a tuple."""
+    """One name for a value, or a list of names for the members of a tuple.
+
+    The name at the position `pack` takes all the members that the others leave.
+    """
 
     target: str | tuple[str, ...]
     value: Expr
     span: Span
+    pack: int | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -78,7 +95,7 @@ class Assert:
 class Let:
     """A whole chain of `let` and `assert`, so that its length costs no depth."""
 
-    steps: tuple[Bind | Assert, ...]
+    steps: tuple[Step, ...]
     body: Expr
     span: Span
 
@@ -116,7 +133,7 @@ class LoopSlot:
 
     kind: str
     name: str
-    operands: tuple[Expr, ...]
+    operands: tuple[Operand, ...]
     span: Span
 
 
@@ -129,9 +146,31 @@ class CoreLoop:
     span: Span
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Repeat(Generic[T]):
+    """`item ...`, once for each member of the packs among `words`. See Note [Repetition]."""
+
+    item: T
+    words: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Position:
+    span: Span
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Member:
+    number: str
+    whole: Expr
+    span: Span
+
+
 Expr: TypeAlias = (
     Literal | Word | Apply | MakeTuple | Conditional | Let | Lambda | Dummy | As | With | CoreLoop
-)
+) | (Position | Member)
+Operand: TypeAlias = Expr | Repeat[Expr]
+Step: TypeAlias = Bind | Assert | Repeat[Bind]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -156,6 +195,8 @@ class Definition:
     associations: tuple[Assoc, ...]
     schema: Schema
     span: Span
+    prim: Prim | None = None  # see Note [Prims]
+    takes: str = ""  # see Note [Repetition]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 
-from ksc.front import generators, parser, patterns, syntax
+from ksc.front import parser, patterns, syntax
 from ksc.front.catalogue import RULE_CLASSES, Catalogue
-from ksc.front.checker import check_expression
-from ksc.front.scope import Scope
+from ksc.front.checker.expressions import check_expression
+from ksc.front.scope import GENERATORS, ExtendedScope, Scope
 from ksc.front.signatures import is_data
-from ksc.front.syntax import Assoc, Declaration, Definition, Name
+from ksc.front.syntax import Assoc, Declaration, Definition, Name, View
 from ksc.lang.errors import CompileError, Source, Span, together
 from ksc.lang.ir import Function, Origin, Param
 from ksc.lang.names import BaseFunId, DerivedFun
@@ -24,13 +24,14 @@ from ksc.lang.types import Tuple, Type, packed
 @cache
 def prelude_declarations() -> list[Declaration]:
     paths = sorted(PRELUDE.glob("*.ks"))
-    return parser.parse([Source(f"prelude/{p.name}", p.read_text("utf-8")) for p in paths])
+    sources = [Source(f"prelude/{p.name}", p.read_text("utf-8")) for p in paths]
+    return parser.parse(sources, is_builtin=True)
 
 
 @cache
-def _prelude_scope(library: tuple[Source, ...]) -> Scope:
-    declarations = [*prelude_declarations(), *parser.parse(library)]
-    return Scope(declarations, [generators.generate])
+def _prelude_scopes(library: tuple[Source, ...]) -> tuple[Scope, ExtendedScope]:
+    builtin = prelude_declarations()
+    return Scope(builtin), ExtendedScope(builtin, parser.parse(library))
 
 
 class SymbolTable(Catalogue):
@@ -46,8 +47,8 @@ class SymbolTable(Catalogue):
         self.associations: list[tuple[str, Function, Associate]] = []  # the program's
         self.rewrites: list[Rewrite] = []
         declarations = parser.parse(sources)
-        prelude = _prelude_scope(tuple(library))
-        super().__init__(declarations, prelude, cache(lambda: deriver(self)))
+        builtin, prelude = _prelude_scopes(tuple(library))
+        super().__init__(declarations, builtin, prelude, cache(lambda: deriver(self)))
         self._load(declarations)
 
     def parse_name(self, text: str) -> DerivedFun:
@@ -60,7 +61,7 @@ class SymbolTable(Catalogue):
         """The function that the program would call by this name with such operands."""
         parsed = self.parse_name(name) if isinstance(name, str) else name
         written = Name(parsed.derivations, parsed.base.name, parsed.base.arg_type, None)
-        return self.callee(written, packed(operands), of_prelude=False)
+        return self.callee(written, packed(operands), View.PROGRAM)
 
     def _load(self, declarations: Sequence[Declaration]) -> None:
         errors: list[CompileError] = []
@@ -122,9 +123,8 @@ class SymbolTable(Catalogue):
     def _sole(self, name: Name, span: Span) -> Function:
         """The function that a name means. Its type may be left out if it has only one."""
         if name.type is None:
-            key = (), name.base
-            overloads = self._program.definitions.get(key) or self._prelude.definitions.get(key, [])
-            if not overloads and not generators.usage(name.base):
+            overloads = self._program.overloads(name.base) or self._prelude.overloads(name.base)
+            if not overloads and name.base not in GENERATORS:
                 return self.lookup(DerivedFun((), BaseFunId(name.base, Tuple(()))), span)
             if len(overloads) != 1 or overloads[0].schema.variables:
                 cause = f"`{name.base}` has several types: write [{name.base} TYPE]"

@@ -21,6 +21,12 @@ class Program(Symbols, Protocol):
     def associations(self) -> Sequence[tuple[str, Function, Associate]]:
         """Those that the program declares, its hand-written rules among them."""
 
+    def is_extended(self, name: str) -> bool:
+        """Whether a plugin declares anything about a function of this name."""
+
+    def is_overridden(self, function: Function) -> bool:
+        """Whether this is ksc's own function, and a plugin has another of that name and type."""
+
 
 def print_edef(function: Function) -> str:
     return render(_edef(function.name, function))
@@ -168,10 +174,12 @@ class _Printer:
         if function in self.names:
             return form(str(self.names[function]), *operands)
         doc = form(_untyped(function.name), *operands)
+        if self.symbols.is_overridden(function):
+            return form("$prelude", form("$prelude", doc))
         return form("$prelude", doc) if function.name.base in self.hidden else doc
 
     def is_free(self, name: str) -> bool:
-        return name not in self.hidden_words
+        return name not in self.hidden_words and not self.symbols.is_extended(name)
 
 
 def _sole_region(function: Function) -> Function | None:

@@ -32,7 +32,7 @@ class Symbols(Protocol):
         """The program's `rule` declarations, in order."""
 
     def builtin(self, name: str, operands: tuple[Type, ...]) -> Function:
-        """The prelude's function of this name for these operands, whatever the program hides."""
+        """ksc's own function of this name for these operands, whatever hides it."""
 
     def lookup(self, name: DerivedFun, span: Span | None = None) -> Function:
         """The function that the program means by a fully typed name."""

@@ -14,6 +14,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
+from ksc.lang.editing import substitute, with_bindings, with_blocks
 from ksc.lang.ir import (
     Atom,
     Binding,
@@ -35,7 +36,6 @@ from ksc.opt.dead import prune
 from ksc.opt.facts import COSTLY, Facts
 from ksc.opt.rules.loops import extrema
 from ksc.opt.simplify import simplify
-from ksc.opt.substitute import substitute, with_bindings, with_blocks
 
 _REACH = 400  # how many bindings may lie between two loops that fuse; it bounds compile time
 _TRIES = 3  # how many earlier branches on the same condition a branch may join

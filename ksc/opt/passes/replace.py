@@ -13,8 +13,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ksc.lang.editing import with_blocks
 from ksc.lang.errors import CompileError, Span
-from ksc.lang.ir import Binding, Block, Body, Call, Function, If, Origin, walk
+from ksc.lang.ir import Binding, Block, Body, Call, Function, Origin, walk
 from ksc.lang.names import DerivedFun
 from ksc.lang.symbols import Symbols
 
@@ -82,12 +83,6 @@ def with_calls(block: Block, calls: dict[Binding, Call]) -> Block:
     def changed(binding: Binding) -> Binding:
         if binding in calls:
             return replace(binding, op=calls[binding])
-        match op := binding.op:
-            case Call():
-                return binding
-            case If(condition, then, otherwise):
-                arms = with_calls(then, calls), with_calls(otherwise, calls)
-                return replace(binding, op=If(condition, *arms))
-        return replace(binding, op=replace(op, body=with_calls(op.body, calls)))
+        return with_blocks(binding, lambda inner: with_calls(inner, calls))
 
     return Block(tuple(map(changed, block.bindings)), block.results)

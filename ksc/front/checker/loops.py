@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ksc.front.builder import Value
+from ksc.front.checker.values import Value
 from ksc.front.syntax import CoreLoop, LoopSlot
 from ksc.lang.errors import CompileError
 from ksc.lang.ir import ZERO, Carry, More, Slot, Stack, Sum, Var

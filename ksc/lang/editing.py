@@ -1,11 +1,25 @@
-"""Structural edits of blocks that keep their variables, for passes that only move code about."""
+"""Structural edits of blocks, for code that only copies or moves them and simplifies nothing."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from ksc.lang.ir import Atom, Binding, Block, Call, Carry, If, Op, Slot, Stack, Sum, Var, blocks
+from ksc.lang.ir import (
+    Atom,
+    Binding,
+    Block,
+    Call,
+    Carry,
+    If,
+    Loop,
+    Op,
+    Slot,
+    Stack,
+    Sum,
+    Var,
+    blocks,
+)
 
 
 def with_blocks(binding: Binding, change: Callable[[Block], Block]) -> Binding:
@@ -25,15 +39,33 @@ def with_bindings(block: Block, bindings: Sequence[Binding]) -> Block:
 
 
 def substitute(block: Block, mapping: Mapping[Var, Atom]) -> Block:
-    """Replace variables, dropping the calls that bound them."""
+    """Replace variables, dropping the calls that bound them. The others keep their identity."""
+    return _rebuilt(block, mapping, lambda var: var)
+
+
+def renamed(block: Block, mapping: Mapping[Var, Atom]) -> Block:
+    """A copy of a block that binds fresh variables, and reads `mapping` for its free ones."""
+    renaming = dict(mapping)
+
+    def fresh(var: Var) -> Var:
+        renaming[var] = copy = Var(var.name, var.type)
+        return copy
+
+    return _rebuilt(block, renaming, fresh)
+
+
+def _rebuilt(block: Block, mapping: Mapping[Var, Atom], bound: Callable[[Var], Var]) -> Block:
+    """Each use of a variable goes through `mapping`, and each definition through `bound`."""
 
     def atom(old: Atom) -> Atom:
         return mapping.get(old, old) if isinstance(old, Var) else old
 
     def slot(old: Slot) -> Slot:
         match old:
-            case Carry(_, init) | Sum(Var() as init):
-                return replace(old, init=atom(init))
+            case Carry(param, init, keeps_shape):
+                return Carry(bound(param), atom(init), keeps_shape)
+            case Sum(Var() as init):
+                return Sum(atom(init))
             case Stack(extents):
                 return Stack(tuple(map(atom, extents)))
         return old
@@ -45,11 +77,14 @@ def substitute(block: Block, mapping: Mapping[Var, Atom]) -> Block:
             case If(condition, then, otherwise):
                 return If(atom(condition), within(then), within(otherwise))
         count, slots = op.count and atom(op.count), tuple(map(slot, op.slots))
-        return replace(op, count=count, slots=slots, body=within(op.body))
+        return Loop(count, bound(op.index), slots, within(op.body), op.directives)
 
     def within(old: Block) -> Block:
-        kept = [each for each in old.bindings if not each.outs or each.outs[0] not in mapping]
-        bindings = [Binding(each.outs, operation(each.op), each.span) for each in kept]
+        bindings = [
+            Binding(tuple(map(bound, each.outs)), operation(each.op), each.span)
+            for each in old.bindings
+            if not (each.outs and each.outs[0] in mapping)
+        ]
         return Block(tuple(bindings), tuple(map(atom, old.results)))
 
     return within(block)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from ksc.lang.editing import renamed
 from ksc.lang.errors import Span
 from ksc.lang.ir import (
     NOTHING,
@@ -13,15 +14,8 @@ from ksc.lang.ir import (
     Binding,
     Block,
     Body,
-    Call,
-    Carry,
     Function,
-    If,
-    Loop,
     Op,
-    Slot,
-    Stack,
-    Sum,
     Var,
 )
 from ksc.lang.types import UNIT, Tuple, Type, leaves, packed
@@ -35,11 +29,12 @@ class Value:
     """What an expression denotes.
 
     A `lam` and `([D f] x)` have no leaves. They exist only while checking, as their `meaning`.
+    So does a pack, as the list of its members: see Note [Repetition].
     """
 
     type: Type
     atoms: tuple[Atom, ...]
-    meaning: Body | Jacobian | None = None
+    meaning: Body | Jacobian | list[Value] | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -82,6 +77,11 @@ def split(value: Value, types: Sequence[Type]) -> list[Value]:
     return parts
 
 
+def members_of(value: Value) -> list[Value]:
+    """The members of a tuple. Any other value is its own only member."""
+    return split(value, value.type.members) if isinstance(value.type, Tuple) else [value]
+
+
 class Builder:
     """Collects the bindings of the innermost block."""
 
@@ -110,41 +110,3 @@ class Builder:
         copy = renamed(body.block, dict(zip(body.params, args, strict=True)))
         self._bindings += copy.bindings
         return copy.results
-
-
-def renamed(block: Block, renaming: dict[Var, Atom]) -> Block:
-    """A copy of `block` that binds fresh variables and reads `renaming` for its free ones."""
-
-    def read(atom: Atom) -> Atom:
-        return renaming.get(atom, atom) if isinstance(atom, Var) else atom
-
-    def fresh(var: Var) -> Var:
-        renaming[var] = copy = Var(var.name, var.type)
-        return copy
-
-    def slot_copy(slot: Slot) -> Slot:
-        match slot:
-            case Carry(param, init):
-                return Carry(fresh(param), read(init))
-            case Sum(init) if init is not None:
-                return Sum(read(init))
-            case Stack(extents):
-                return Stack(tuple(map(read, extents)))
-        return slot
-
-    def op_copy(op: Op) -> Op:
-        match op:
-            case Call():
-                return Call(op.function, tuple(map(read, op.args)))
-            case If(condition, then, otherwise):
-                return If(read(condition), block_copy(then), block_copy(otherwise))
-        count = None if op.count is None else read(op.count)
-        return Loop(count, fresh(op.index), tuple(map(slot_copy, op.slots)), block_copy(op.body))
-
-    def block_copy(inner: Block) -> Block:
-        bindings = [
-            Binding(tuple(map(fresh, b.outs)), op_copy(b.op), b.span) for b in inner.bindings
-        ]
-        return Block(tuple(bindings), tuple(map(read, inner.results)))
-
-    return block_copy(block)

@@ -22,14 +22,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
-from ksc.front import loops, messages, patterns, syntax
-from ksc.front.builder import (
+from ksc.front import messages, patterns, syntax
+from ksc.front.checker import loops
+from ksc.front.checker.values import (
     Builder,
     Hint,
     Jacobian,
     Value,
     argument_of,
-    renamed,
+    members_of,
     split,
     tuple_of,
     value_of,
@@ -39,8 +40,9 @@ from ksc.front.patterns import Bindings, Pattern
 from ksc.front.reader import Literal, Word
 from ksc.front.scope import Instance
 from ksc.front.signatures import check_size, is_data
-from ksc.front.syntax import Expr, Name
+from ksc.front.syntax import Expr, Name, Operand, Step, View
 from ksc.lang import ir, types
+from ksc.lang.editing import renamed
 from ksc.lang.errors import CompileError, Span, reworded, together
 from ksc.lang.ir import Atom, Body, Call, Const, Function, Param, Var
 from ksc.lang.names import BaseFunId, Derivation, DerivedFun
@@ -53,15 +55,19 @@ _LITERAL_TYPES: dict[type, Type] = {bool: BOOL, int: INTEGER, float: FLOAT, str:
 class Resolver(Protocol):
     """What the checker asks of the symbol table."""
 
-    def builtin(self, name: str, operands: tuple[Type, ...]) -> Function: ...
+    def builtin(
+        self, name: str, operands: tuple[Type, ...], view: View = View.BUILTIN
+    ) -> Function: ...
 
     def derived(
         self, derivation: Derivation, function: Function, span: Span | None = None
     ) -> Function: ...
 
-    def callee(self, name: Name, argument: Type, *, of_prelude: bool) -> Function: ...
+    def callee(self, name: Name, argument: Type, view: View) -> Function: ...
 
     def has_function(self, name: str) -> bool: ...
+
+    def is_nullary(self, name: str) -> bool: ...
 
     def expansion(self, function: Function) -> Instance | None:
         """The definition to put in place of a call. See Note [Expansion]."""
@@ -76,22 +82,33 @@ class _Faults(Exception):
 
 def is_leafwise(instance: Instance, params: Sequence[Param]) -> bool:
     """See Note [Leafwise]."""
-    definition = instance.definition
-    return any(assoc.kind == "leafwise" for assoc in definition.associations) and any(
-        types.leaves(param.type) != (param.type,) and not patterns.is_ground(declared.type)
-        for param, declared in zip(params, definition.parameters, strict=True)
+    return any(assoc.kind == "leafwise" for assoc in instance.definition.associations) and any(
+        types.leaves(param.type) != (param.type,) and not whole
+        for param, whole in zip(params, _passed_whole(instance), strict=True)
     )
 
 
-def check_body(
-    resolver: Resolver, function: Function, instance: Instance, *, in_prelude: bool
-) -> Body:
-    checker = _Checker(resolver, Builder(), instance.bindings, in_prelude, None)
+def _passed_whole(instance: Instance) -> list[bool]:
+    """For each parameter of a leafwise function, whether the calls for all leaves share it."""
+    declared = [parameter.type for parameter in instance.definition.parameters]
+    return [
+        patterns.is_ground(t) or (isinstance(t, patterns.Applied) and t.head == "Index")
+        for t, _ in patterns.unrolled(declared, instance.bindings)
+    ]
+
+
+def prelude_view(instance: Instance) -> View:
+    """What the body of a function of the prelude or of a plugin can name."""
+    return View.BUILTIN if instance.definition.schema.is_builtin else View.PRELUDE
+
+
+def check_body(resolver: Resolver, function: Function, instance: Instance, view: View) -> Body:
+    checker = _Checker(resolver, Builder(), instance.bindings, view, None)
     return checker.closed(function.params, partial(checker.definition, function, instance, ()))[0]
 
 
 def check_expression(resolver: Resolver, params: Sequence[Param], e: Expr) -> tuple[Body, Type]:
-    checker = _Checker(resolver, Builder(), {}, False, None)
+    checker = _Checker(resolver, Builder(), {}, View.PROGRAM, None)
 
     def fill(operands: Sequence[Value]) -> Value:
         checker.scope.update(zip([param.name for param in params], operands, strict=True))
@@ -108,11 +125,12 @@ class _Checker:
         resolver: Resolver,
         builder: Builder,
         bindings: Bindings,
-        in_prelude: bool,
+        view: View,
         site: Span | None,
     ) -> None:
         self.resolver, self.builder, self.bindings = resolver, builder, bindings
-        self.in_prelude, self.site = in_prelude, site
+        self.view, self.in_prelude, self.site = view, view < View.PROGRAM, site
+        self.position = 0  # in the packs, during a repetition
         self.scope: dict[str, Value | None] = {}  # None if the variable's definition is faulty
         self.shadowed: list[tuple[str, bool, Value | None]] = []
 
@@ -149,7 +167,7 @@ class _Checker:
         self, function: Function, instance: Instance, hint: Hint, operands: Sequence[Value]
     ) -> Value:
         """See Note [Leafwise]."""
-        shared = [patterns.is_ground(p.type) for p in instance.definition.parameters]
+        shared, name = _passed_whole(instance), function.name.base.name
         atoms: list[Atom] = []
         for position, out in enumerate(variables(function.result, hint)):
             parts = [
@@ -158,7 +176,8 @@ class _Checker:
                 else Value(types.leaves(value.type)[position], (value.atoms[position],))
                 for value, whole in zip(operands, shared, strict=True)
             ]
-            atoms += self.builtin(function.name.base.name, parts, self.site, (out.name,)).atoms
+            for_leaf = self.resolver.builtin(name, tuple([part.type for part in parts]), self.view)
+            atoms += self.call(for_leaf, parts, self.site, (out.name,)).atoms
         return Value(function.result, tuple(atoms))
 
     # Scope
@@ -181,12 +200,37 @@ class _Checker:
 
     def variable(self, word: Word) -> Value:
         if word.text not in self.scope:
-            is_function = self.resolver.has_function(word.text)
-            cause = messages.unknown_variable(word.text, self.scope, is_function=is_function)
+            cause = messages.unknown_variable(
+                word.text,
+                self.scope,
+                is_function=self.resolver.has_function(word.text),
+                is_nullary=self.resolver.is_nullary(word.text),
+            )
             raise CompileError(cause, word.span)
         value = self.scope[word.text]
         if value is None:
             raise _Faults([])
+        return value.meaning[self.position] if isinstance(value.meaning, list) else value
+
+    def each(self, check: Callable[..., Value], items: Sequence[Operand | Step]) -> list[Value]:
+        """Checks a list of items, some of which may repeat. See Note [Repetition]."""
+        checks: list[Callable[[], Value]] = []
+        for item in items:
+            if isinstance(item, syntax.Repeat):
+                meanings = [value.meaning for word in item.words if (value := self.scope.get(word))]
+                (count,) = {len(pack) for pack in meanings if isinstance(pack, list)}
+                checks += [partial(self.repetition, k, check, item.item) for k in range(count)]
+            else:
+                checks.append(partial(check, item))
+        return _all(checks)
+
+    def repetition(self, position: int, check: Callable[..., Value], item: Expr | Step) -> Value:
+        self.position = position
+        return check(item)
+
+    def number(self, variable: str) -> int:
+        value = self.bindings[variable]
+        assert isinstance(value, int)
         return value
 
     def span(self, own: Span) -> Span | None:
@@ -194,7 +238,7 @@ class _Checker:
 
     def type(self, pattern: Pattern, span: Span | None) -> Type:
         try:
-            return patterns.evaluate(pattern, self.bindings)
+            return patterns.evaluate(pattern, self.bindings, self.position)
         except patterns.Undefined:
             raise CompileError(f"{pattern} is not a type here", span) from None
 
@@ -215,7 +259,7 @@ class _Checker:
             case syntax.Let():
                 return self.let(e, hint)
             case syntax.MakeTuple(members, span):
-                value = tuple_of(_all([partial(self.check, member) for member in members]))
+                value = tuple_of(self.each(self.check, members))
                 check_size(value.type, span)
                 return value
             case syntax.Conditional():
@@ -233,6 +277,10 @@ class _Checker:
                 return Value(t, value.atoms)
             case syntax.With():
                 return self.outline(e, hint)
+            case syntax.Position():
+                return Value(INTEGER, (ir.integer(self.position),))
+            case syntax.Member(number, whole):
+                return members_of(self.check(whole))[self.number(number) - 1]
         raise CompileError(messages.STRAY_LAMBDA, e.span)
 
     def typed(self, expected: Type, role: str, e: Expr) -> Value:
@@ -246,7 +294,9 @@ class _Checker:
         with self.local_scope():
             return _all([*steps, partial(self.check, e.body, hint)])[-1]
 
-    def step(self, step: syntax.Bind | syntax.Assert) -> Value:
+    def step(self, step: Step) -> Value:
+        if isinstance(step, syntax.Repeat):
+            return tuple_of(self.each(self.step, [step]))
         if isinstance(step, syntax.Assert):
             holds = self.typed(BOOL, "the condition of `assert`", step.condition)
             details = [Const("assertion failed", STRING), ir.integer(0), ir.integer(0)]
@@ -257,6 +307,10 @@ class _Checker:
             value = self.check(step.value, names)
             if isinstance(step.target, str):
                 parts = [value]
+            elif step.pack is not None:
+                members = members_of(value)
+                start, end = step.pack, len(members) - len(names) + step.pack + 1
+                parts = [*members[:start], Value(UNIT, (), members[start:end]), *members[end:]]
             elif isinstance(value.type, Tuple) and len(value.type.members) == len(names):
                 parts = split(value, value.type.members)
             else:
@@ -285,7 +339,7 @@ class _Checker:
 
     def loop(self, e: syntax.CoreLoop, hint: Hint) -> Value:
         count = self.typed(INTEGER, "the count of a loop", e.rounds).atoms[0] if e.rounds else None
-        operands = [[self.check(operand) for operand in slot.operands] for slot in e.slots]
+        operands = [self.each(self.check, slot.operands) for slot in e.slots]
         index, params = Var(e.counter, INTEGER), []
         with self.local_scope():
             self.declare(e.counter, Value(INTEGER, (index,)))
@@ -344,30 +398,30 @@ class _Checker:
         word = e.name.base
         is_misread = not self.in_prelude and (word in self.scope or word == "lam")
         if is_misread and not self.resolver.has_function(word):
-            raise CompileError(messages.not_a_function(word), e.name.span)
-        operands = _all([partial(self.operand, operand) for operand in e.operands])
+            raise CompileError(messages.not_a_function(e), e.name.span)
+        operands = self.each(self.operand, e.operands)
         argument, name, span = argument_of(operands), e.name, self.span(e.span)
         match self.scope.get(name.base) if self.in_prelude else None:
             case Value(Lam(expected, result), _, Body() as body) if expected == argument.type:
                 return Value(result, self.builder.splice(body, argument.atoms))
-        if name.base in ("lmApply", "lmApplyR") and not name.derivations:
-            return self.apply_linear_map(e, operands, hint)
         for operand in operands:
             t = operand.type
+            if isinstance(t, LinearMap) and str(name) in messages.LINEAR_MAP_FORMS:
+                return self.apply_linear_map(e, operands, hint)
             if not (
                 is_data(t.argument) and is_data(t.result) if isinstance(t, Lam) else is_data(t)
             ):
                 raise CompileError(messages.not_an_operand(name.base, t), e.span)
         if name.type is not None:
             name = replace(name, type=self.type(name.type, name.span))
-        of_prelude = self.in_prelude or e.of_prelude
-        function = self.resolver.callee(name, argument.type, of_prelude=of_prelude)
+        if name.numbers:
+            numbers = [str(self.number(variable)) for variable in name.numbers]
+            name = replace(name, base="$".join([name.base.partition("$")[0], *numbers]))
+        view = min(self.view, e.view)
+        function = self.resolver.callee(name, argument.type, view)
         if name.derivations[:1] == (Derivation.D,):
-            inner = self.resolver.callee(
-                replace(name, derivations=name.derivations[1:]),
-                argument.type,
-                of_prelude=of_prelude,
-            )
+            name = replace(name, derivations=name.derivations[1:])
+            inner = self.resolver.callee(name, argument.type, view)
             linear = LinearMap(inner.arg_type, inner.result)
             return Value(linear, (), Jacobian(inner, argument))
         check_size(function.result, e.span)
@@ -391,7 +445,9 @@ class _Checker:
             return self.builder.emit(Call(function, argument.atoms), function.result, span, hint)
         if len(operands) != len(function.params):
             operands = split(argument, [param.type for param in function.params])
-        inner = _Checker(self.resolver, self.builder, instance.bindings, True, span)
+        inner = _Checker(
+            self.resolver, self.builder, instance.bindings, prelude_view(instance), span
+        )
         try:
             return inner.definition(function, instance, hint, operands)
         except (CompileError, _Faults) as fault:
@@ -402,7 +458,10 @@ class _Checker:
             raise reworded(error, context, span) from None
 
     def apply_linear_map(self, e: syntax.Apply, operands: Sequence[Value], hint: Hint) -> Value:
-        """lmApply ([D f] x) dx = [fwd f] x dx;  lmApplyR dy ([D f] x) = [rev f] x dy"""
+        """lmApply ([D f] x) dx = [fwd f] x dx;  lmApplyR dy ([D f] x) = [rev f] x dy
+
+        These are forms of the language, since no function can take a linear map.
+        """
         forward = e.name.base == "lmApply"
         match operands if forward else operands[::-1]:
             case [Value(_, _, Jacobian(function, point)), direction]:
@@ -413,8 +472,7 @@ class _Checker:
                     cause = f"this linear map applies to {expected}, not to {direction.type}"
                     raise CompileError(cause, e.span)
                 return self.call(derivative, [point, direction], self.span(e.span), hint)
-        usage = "(lmApply ([D f] x) dx)" if forward else "(lmApplyR dy ([D f] x))"
-        raise CompileError(f"expected {usage}: no other linear map is supported", e.span)
+        raise CompileError(messages.misapplied_linear_map(e.name.base), e.span)
 
 
 def _all(checks: Sequence[Callable[[], Value]]) -> list[Value]:
