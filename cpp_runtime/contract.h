@@ -1,18 +1,9 @@
 // Matrix products, added to their destination: see `prelude/contract.ks`.
 #pragma once
 
+#include "blas.h"
 #include "lanes_memory.h"
 #include "split.h"
-
-#ifdef KS_BLAS
-extern "C" {
-void scipy_openblas_set_num_threads(int);
-void scipy_cblas_dgemm(int, int, int, int, int, int, double, const void*, int, const void*, int,
-                       double, void*, int);
-void scipy_cblas_sgemm(int, int, int, int, int, int, float, const void*, int, const void*, int,
-                       float, void*, int);
-}
-#endif
 
 namespace ks {
 
@@ -113,13 +104,11 @@ struct by_loops {
 };
 
 #ifdef KS_BLAS
-// BLAS gets one thread, since `contract` divides the work in a way that is the same every time.
 struct by_blas {
     static constexpr Integer rows = 2048, depth = 1024;
 
     static void add(Context& ctx, Float* c, Integer stride, Factor a, Factor b, Site) {
         if ((stride | a.stride | b.stride) >> 31) return term_by_term(ctx, c, stride, a, b);
-        static const bool is_serial = (scipy_openblas_set_num_threads(1), true);
         constexpr int row_major = 101, as_it_is = 111;
         auto gemm = [&](auto product) {
             product(row_major, as_it_is + a.transposed, as_it_is + !b.transposed, a.rows, b.rows,

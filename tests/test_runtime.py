@@ -87,7 +87,7 @@ VEC = Tensor(1, FLOAT)
 
 @pytest.fixture(scope="module")
 def run():
-    module = extension.load(extension.build(Toolchain.find(), TEXT, threads=True))
+    module = extension.load(extension.build(Toolchain.find(), TEXT))
 
     def run(test, n, results, types=(), leaves=(), **budgets):
         resources = Resources(threads=2, **budgets)

@@ -7,8 +7,9 @@
 namespace ks::bridge {
 
 inline Integer default_threads() {
-    const char* asked = getenv("KSC_NUM_THREADS");
-    return most(1, asked ? atol(asked) : sysconf(_SC_NPROCESSORS_ONLN));
+    for (const char* variable : {"KSC_NUM_THREADS", "OMP_NUM_THREADS"})
+        if (const char* asked = getenv(variable); asked && atol(asked) > 0) return atol(asked);
+    return cpu_limit();
 }
 
 // Runs `work(ctx)` as one call. Its heap, to which results refer, passes to the allocator.

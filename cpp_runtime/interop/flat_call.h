@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "../entry.h"
+#include "../float_mode.h"
 
 namespace ks {
 
@@ -81,6 +82,7 @@ class FlatCall {
     }
 
    private:
+    DefaultFloatMode mode;  // the caller converts scalars between float and double
     const FlatKernel& kernel;
     std::vector<Integer> words;
     std::vector<void*> pointers, blocks;

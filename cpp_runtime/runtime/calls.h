@@ -1,43 +1,14 @@
-// The life of a call: its contexts, its threads, its output, and being interrupted.
+// The life of a call: its contexts and its threads.
 #pragma once
 
-#include <sched.h>
-#include <time.h>
-
-#include "fibers.h"
+#include "../blas.h"
+#include "../float_mode.h"
+#include "host.h"
+#include "workers.h"
 
 namespace ks {
 
 constexpr Integer fuel_per_poll = 1 << 16;
-constexpr Integer poll_nanoseconds = 40'000'000;
-
-inline Integer now() {
-    timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
-inline bool on_calling_thread(const Call& call) { return pthread_equal(call.thread, pthread_self()); }
-
-// Delivers the output so far, and lets the host run its signal handlers.
-inline void visit_host(Call& call) noexcept {
-    auto visit = [&] {
-        if (!call.stopping && runtime->host(call.output, call.output_size))
-            __atomic_store_n(&call.stopping, true, __ATOMIC_RELAXED);
-    };
-    call.fiber ? call.fiber->run_at_home(Task::of(visit)) : visit();
-    call.output_size = 0;
-}
-
-inline void visit_host_if_due(Call& call) noexcept {
-    if (!on_calling_thread(call) || now() < call.next_poll) return;
-    if (call.next_poll) visit_host(call);
-    call.next_poll = now() + poll_nanoseconds;
-}
-
-inline void stop_if_interrupted(const Call& call) {
-    if (__atomic_load_n(&call.stopping, __ATOMIC_RELAXED)) stop(interrupted, "interrupted");
-}
 
 void Context::refuel() {
     Integer work = atomic_add(call->work, fuel_given - fuel);
@@ -122,38 +93,47 @@ struct Lease {
     }
 };
 
-bool Team::may_use_threads() const { return !runtime->forked && !owner.team; }
-
-void Team::run(int part) noexcept {
+inline void run_part(Team& team, int part) noexcept {
+    if (__atomic_load_n(&team.lowest_failed, __ATOMIC_RELAXED) < part) return;
     try {
-        if (__atomic_load_n(&lowest_failed, __ATOMIC_RELAXED) > part) {
-            Lease lease(*owner.call);
-            Context& own = *lease.ctx;
-            own.team = this;
-            own.part = part;
-            if (owner.fiber && pthread_equal(owner.fiber->thread, pthread_self()))
-                own.fiber = owner.fiber;
-            lease.run([&] { body(closure, own, part); });
-        }
+        Lease lease(*team.owner.call);
+        Context& own = *lease.ctx;
+        own.team = &team;
+        own.part = part;
+        Fiber* fiber = team.owner.fiber;
+        if (fiber && pthread_equal(fiber->thread, pthread_self())) own.fiber = fiber;
+        lease.run([&] { team.body(team.closure, own, part); });
     } catch (const Error& caught) {
         Locked locked;
-        if (part < lowest_failed) {
-            __atomic_store_n(&lowest_failed, part, __ATOMIC_RELAXED);
-            if (error || (error = (Error*)malloc(sizeof(Error)))) *error = caught;
+        if (part < team.lowest_failed) {
+            __atomic_store_n(&team.lowest_failed, part, __ATOMIC_RELAXED);
+            if (team.error || (team.error = (Error*)malloc(sizeof(Error)))) *team.error = caught;
         }
     }
-    __atomic_add_fetch(&finished, 1, __ATOMIC_RELEASE);
 }
 
-// At OpenMP's barrier the calling thread would be deaf to Ctrl-C.
-void Team::wait() noexcept {
-    for (Integer start = now(); __atomic_load_n(&finished, __ATOMIC_ACQUIRE) < parts;) {
-        now() - start < 2'000'000 ? sched_yield() : usleep(50);
-        visit_host_if_due(*owner.call);
+inline void run_share(Team& team, int rank) {
+    DefaultFloatMode mode;
+    for (int part = rank; part < team.parts; part += team.threads) run_part(team, part);
+}
+
+void Team::run() {
+    Worker* workers = nullptr;
+    for (; threads < least(parts, owner.threads); ++threads) {
+        Worker* worker = Worker::take();
+        if (!worker) break;
+        worker->next = workers, workers = worker;
     }
-}
-
-void Team::rethrow() {
+    int rank = threads;
+    for (Worker* each = workers; each; each = each->next) each->start(run_share, this, --rank);
+    run_share(*this, 0);
+    // The next loop will give each the same rank, and so the data that is in its cache.
+    while (Worker* worker = workers) {
+        if (!spin_until(worker->busy, false))
+            while (worker->is_busy()) usleep(50), visit_host_if_due(*owner.call);
+        workers = worker->next;
+        worker->give_back();
+    }
     if (lowest_failed == parts) return owner.refuel();  // the parts' work counts, and may be all
     if (!error) fail_to_allocate(1, sizeof(Error), nullptr);
     Error caught = *error;
@@ -161,11 +141,25 @@ void Team::rethrow() {
     throw caught;
 }
 
+void borrow_blas(int (*get_threads)(), void (*set_threads)(int)) {
+    Locked locked;
+    if (runtime->blas_borrowers++ == 0) runtime->blas_threads = get_threads();
+    set_threads(1);
+}
+
+void return_blas(void (*set_threads)(int)) {
+    Locked locked;
+    if (--runtime->blas_borrowers == 0) set_threads(runtime->blas_threads);
+}
+
 int enter(Main* main, bool recursive, const char* words, void** pointers, void* results) noexcept {
     Call call(*(const Request*)words, recursive);
     Report& report = *(Report*)results = {};
     Status status = succeeded;
+    DefaultFloatMode mode;
+    Counted running(runtime->calls);
     try {
+        stop_if_interrupted(call);
         Lease lease(call);
         Context& ctx = *lease.ctx;
         ctx.threads = int(call.request.threads);
@@ -193,32 +187,6 @@ int enter(Main* main, bool recursive, const char* words, void** pointers, void* 
     report.work = call.work;
     report.bytes = call.bytes;
     return status;
-}
-
-// Loops that print are never threaded, so only the calling thread gets here.
-void print(Context& ctx, String text) {
-    Call& call = *ctx.call;
-    for (Integer i = 0; i < text.size; ++i) {
-        // A character's bytes reach the host together.
-        bool starts_character = (text.data[i] & 0xc0) != 0x80;
-        if (call.output_size + (starts_character ? 4 : 1) > Integer(sizeof call.output)) {
-            visit_host(call);
-            stop_if_interrupted(call);
-        }
-        call.output[call.output_size++] = text.data[i];
-    }
-}
-
-void print(Context& ctx, double x) {
-    char text[32];
-    int size = snprintf(text, sizeof text, "%g", x);
-    if (char* comma = strchr(text, ',')) *comma = '.';  // whatever the locale
-    print(ctx, String{text, size});
-}
-
-void print(Context& ctx, Integer n) {
-    char text[32];
-    print(ctx, String{text, snprintf(text, sizeof text, "%ld", n)});
 }
 
 }  // namespace ks

@@ -1,52 +1,13 @@
 // Arenas, results and zero pages, within what the machine can give.
 #pragma once
 
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
-#include "state.h"
+#include "machine.h"
 
 namespace ks {
 
 // Linux grants more memory than it has, and kills the process that uses it. So we ask first.
-
-inline Integer number_in(const char* path, const char* format, Integer otherwise) {
-    FILE* file = fopen(path, "re");
-    if (!file) return otherwise;
-    char line[256];
-    while (fgets(line, sizeof line, file) && sscanf(line, format, &otherwise) != 1) continue;
-    fclose(file);
-    return otherwise;
-}
-
-// The tightest limit of this process's control group and its ancestors, in either version.
-inline Integer cgroup_limit() {
-    Integer limit = unlimited;
-    FILE* groups = fopen("/proc/self/cgroup", "re");
-    char line[1024], group[1024], path[1100];
-    while (groups && fgets(line, sizeof line, groups)) {
-        bool unified = sscanf(line, "0::%1000s", group) == 1;
-        if (!unified && sscanf(line, "%*d:memory:%1000s", group) != 1) continue;
-        for (char* end = group + strlen(group); end; end = strrchr(group, '/')) {
-            *end = 0;
-            snprintf(path, sizeof path,
-                     unified ? "/sys/fs/cgroup%s/memory.max"
-                             : "/sys/fs/cgroup/memory%s/memory.limit_in_bytes",
-                     group);
-            limit = least(limit, number_in(path, "%ld", unlimited));
-        }
-    }
-    if (groups) fclose(groups);
-    return limit;
-}
-
-inline Integer memory_limit() {
-    static Integer limit = least(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), cgroup_limit());
-    return limit;
-}
-
 inline bool can_afford(Integer bytes) {
     Integer held = __atomic_load_n(&runtime->held_bytes, __ATOMIC_RELAXED);
     if (bytes < 64 * MB && held < 64 * MB) return true;

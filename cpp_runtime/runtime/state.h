@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "../entry.h"
 #include "../print.h"
@@ -18,6 +19,12 @@ inline Integer least(Integer a, Integer b) { return a < b ? a : b; }
 inline Integer most(Integer a, Integer b) { return a > b ? a : b; }
 inline Integer atomic_add(Integer& total, Integer amount) {
     return __atomic_add_fetch(&total, amount, __ATOMIC_RELAXED);
+}
+
+inline Integer now() {
+    timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
 struct Error {
@@ -49,15 +56,24 @@ inline int standard_output(const char* output, long size) {
     return 0;
 }
 
+struct Worker;
+
+enum class Phase { running, closed, stopped };  // see Note [Exit] in host.h
+
 struct Runtime {
     Host* host = standard_output;
-    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;  // for the idle lists and `zeros`
+    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;  // for the idle lists, `zeros` and BLAS
     Context* idle_contexts = nullptr;
     Integer idle_bytes = 0;
     Fiber* idle_fibers = nullptr;
+    Worker* idle_workers = nullptr;
     ZeroPages zeros = {};
     Integer held_bytes = 0;  // by arenas, and by results that are not yet returned
-    bool forked = false;     // OpenMP's threads do not survive a fork
+    Integer memory_limit = 0, cpu_limit = 0;
+    int blas_borrowers = 0, blas_threads = 0;
+    Integer calls = 0, visitors = 0;  // threads that are in a call, and those of them in the host
+    int phase = int(Phase::running);
+    pthread_t exiting_thread = {};
 };
 
 static Runtime own_runtime;
@@ -72,7 +88,8 @@ struct Locked {
     pthread_atfork([] { pthread_mutex_lock(&own_runtime.mutex); },
                    [] { pthread_mutex_unlock(&own_runtime.mutex); },
                    [] {
-                       own_runtime.forked = true;
+                       own_runtime.idle_workers = nullptr;  // no other thread survives
+                       own_runtime.calls = own_runtime.visitors = 0;
                        pthread_mutex_unlock(&own_runtime.mutex);
                    });
 }

@@ -84,7 +84,8 @@ def load(
 
     Args:
         dtype: what a `Float` is: "float64" or "float32".
-        threads: the most that one call uses. By default `KSC_NUM_THREADS`, or else every core.
+        threads: the most that one call uses. By default `KSC_NUM_THREADS`, or `OMP_NUM_THREADS`,
+            or else every core, within a container's CPU quota.
         passes: the optimiser's pipeline.
         backend: "cpp", or the slow "interpreter", which needs no C++ compiler.
         cpp: C++ files that implement the program's edefs. They are as trusted as any code.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import copy
 import math
 import struct
@@ -248,4 +249,6 @@ def _share_runtime(module: ModuleType) -> None:
     if not _runtimes:
         ffi.def_extern("ks_host", error=1, onerror=keep)(host)
         _runtimes.setdefault(None, lib.ks_share(ffi.NULL, lib.ks_host))
+        atexit.register(lib.ks_close_host)  # see Note [Exit] in `cpp_runtime/runtime/host.h`
+        lib.Py_AtExit(lib.ks_stop_calls)
     lib.ks_share(_runtimes[None], ffi.NULL)

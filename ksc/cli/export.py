@@ -5,16 +5,14 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
 from ksc.backends.cpp.foreign import UserCode, include
 from ksc.backends.cpp.translation import Include
-from ksc.backends.export import binaries
+from ksc.backends.export import binaries, c_api
 from ksc.backends.export.amalgamation import Amalgamation
 from ksc.backends.export.header import Export, Interface, identifier, obstacle
-from ksc.backends.export.source import source
 from ksc.backends.toolchain.compiler import Toolchain
 from ksc.cli import common
 from ksc.driver.compiler import Compiler
@@ -28,13 +26,6 @@ from ksc.transforms.recipes import Grad, Recipe, Wrt
 _PORTABLE_VECTOR_BYTES = 16
 
 
-@dataclass(frozen=True, slots=True)
-class _Exported:
-    interface: Interface
-    source: str
-    user: UserCode
-
-
 def configure(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("cpp, lib and module")
     group.add_argument("--grad", action="store_true", help="also export values with gradients")
@@ -44,26 +35,24 @@ def configure(parser: ArgumentParser) -> None:
 
 def cpp(options: Namespace) -> None:
     path = options.output
-    exported = _export(options, _stem(path or Path(options.file)), Amalgamation())
-    text = exported.source
+    interface, source = _export(options, _stem(path or Path(options.file)), Amalgamation())
+    text = source.text
     if path is None or (path.exists() and not path.is_file()):  # the source includes the header
         common.write_text(text, path)
     elif path.suffix == ".h":
         options.usage_error("-o names the C++ file; the header is written beside it")
     else:
-        header = exported.interface.header().encode()
+        header = interface.header().encode()
         _write(options, {path: text.encode(), path.with_name(f"{_stem(path)}.h"): header})
 
 
 def lib(options: Namespace) -> None:
     path = options.output or Path(f"lib{_stem(Path(options.file))}.so")
     stem = _stem(path).removeprefix("lib") or _stem(path)
-    made = _export(options, stem)
+    interface, source = _export(options, stem)
     with progress("Building"):
-        code = binaries.library(
-            _toolchain(options), made.interface, made.source, made.user, path.name
-        )
-    _write(options, {path: code, path.with_name(f"{stem}.h"): made.interface.header().encode()})
+        code = binaries.library(_toolchain(options), source, path.name)
+    _write(options, {path: code, path.with_name(f"{stem}.h"): interface.header().encode()})
 
 
 def module(options: Namespace) -> None:
@@ -71,9 +60,9 @@ def module(options: Namespace) -> None:
     name = _stem(path)
     if not (name.isascii() and name.isidentifier()):
         options.usage_error(f"Python could not import a module named {name!r}")
-    made = _export(options, name)
+    interface, source = _export(options, name)
     with progress("Building"):
-        code = binaries.module(_toolchain(options), made.interface, made.source, made.user, name)
+        code = binaries.module(_toolchain(options), source, interface, name)
     _write(options, {path if path.suffix == ".so" else path.with_name(f"{name}.abi3.so"): code})
 
 
@@ -99,7 +88,9 @@ def _write(options: Namespace, files: dict[Path, bytes]) -> None:
             drafts.enter_context(common.replacing(path)).write_bytes(contents)
 
 
-def _export(options: Namespace, stem: str, include: Include = include) -> _Exported:
+def _export(
+    options: Namespace, stem: str, include: Include = include
+) -> tuple[Interface, binaries.Source]:
     if identifier(stem) == "ks":
         options.usage_error("names that start with ks_ are the runtime's: choose another with -o")
     if options.threads is None:  # this machine's cores say nothing about the target's
@@ -110,8 +101,8 @@ def _export(options: Namespace, stem: str, include: Include = include) -> _Expor
     with progress("Compiling"):
         exports = program.compile(lambda c: list(_exports(c, options, user)), width)
     interface = Interface(identifier(stem), options.dtype, exports)
-    text = source(interface, options.threads, _target(options), user, include)
-    return _Exported(interface, text, user)
+    text = c_api.source(interface, options.threads, _target(options), user, include)
+    return interface, binaries.Source(text, [export.unit for export in exports], user)
 
 
 def _exports(compiler: Compiler, options: Namespace, user: UserCode) -> Iterator[Export]:

@@ -9,17 +9,13 @@ from __future__ import annotations
 import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 from ksc.api import sources
-from ksc.backends import cache
-from ksc.backends.cpp.foreign import UserCode, blame
-from ksc.backends.cpp.headers import library_flags
+from ksc.backends.export import binaries
 from ksc.backends.export.knossos import MAIN, Unit, source
-from ksc.backends.toolchain.compiler import Rejected, Toolchain
+from ksc.backends.toolchain.compiler import Toolchain
 from ksc.cli import common
 from ksc.driver.compiler import Compiler
 from ksc.driver.listing import cpp_units, listing, named, own_functions
@@ -81,32 +77,16 @@ def run(options: Namespace) -> int:
         return 0
 
     toolchain = Toolchain.find(options.compiler, target=())
-    with common.replacing(options.exe_output_file) as draft:
-        with _linking(linked, user, toolchain, draft):
-            written = common.compile_with(program, texts)
+    code = binaries.Source(source(linked, user), [unit for _, unit in linked], user)
+    with common.replacing(options.exe_output_file) as draft, ThreadPoolExecutor(1) as pool:
+        linking = pool.submit(binaries.executable, toolchain, code, draft)
+        written = common.compile_with(program, texts)
+        linking.result()
         common.write_texts(written)
     sys.stdout.flush()
     failed = subprocess.run([options.exe_output_file.absolute()]).returncode
     print()
     return 1 if failed else 0
-
-
-@contextmanager
-def _linking(
-    units: list[Unit], user: UserCode, toolchain: Toolchain, executable: Path
-) -> Iterator[None]:
-    """The C++ compiler works while the `with` block runs, and has finished after it."""
-    linking = toolchain.link_flags(threads=any(unit.threads for _, unit in units), blas=False)
-    linking += library_flags(header for _, unit in units for header in unit.headers)
-    command = [*toolchain.flags, *user.flags, "program.cpp", *linking, "-o", str(executable)]
-    with cache.workspace() as folder, ThreadPoolExecutor(1) as pool:
-        (folder / "program.cpp").write_text(source(units, user), encoding="utf-8")
-        running = pool.submit(toolchain.run, command, folder)
-        yield
-        try:
-            running.result()
-        except Rejected as error:
-            raise blame(error) if user.paths else error from None
 
 
 def _header(name: str, output_folder: Path) -> Path:

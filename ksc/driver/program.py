@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from ksc.backends import cache as disk
 from ksc.backends.cpp.foreign import UserCode, blame
-from ksc.backends.cpp.headers import blame_headers, library_flags
+from ksc.backends.cpp.headers import blame_headers, libraries_of
 from ksc.backends.toolchain import extension
-from ksc.backends.toolchain.compiler import Rejected, Toolchain, files_digest
+from ksc.backends.toolchain.compiler import Rejected, Toolchain, files_digest, library_flags
 from ksc.calling.kernel import Kernel, Resources, Runner
 from ksc.driver import plugins
 from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.driver.options import Options
 from ksc.driver.progress import progress
+from ksc.driver.threads import thread_count
 from ksc.lang import forks, ir
 from ksc.lang.errors import ArgumentError, CompileError, KscError, Source
 from ksc.lang.forks import cached_property
@@ -36,8 +37,6 @@ T = TypeVar("T")
 Work: TypeAlias = Callable[["Compiler"], T]
 
 Declared: TypeAlias = dict[str, Signature]  # by fully typed name
-
-MAX_THREADS = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +67,7 @@ class Program:
                 f"backend must be one of {list(BACKENDS)}, not {settings.backend!r}"
             )
         self.sources, self.settings = sources, settings
-        threads = _threads(settings.threads)
+        threads = thread_count(settings.threads)
         self.resources = Resources(threads, settings.work_budget, settings.memory_budget)
         self.options = Options(settings.dtype, threads > 1, settings.passes)
         texts = [(source.name, source.text) for source in sources]
@@ -207,13 +206,13 @@ def _build(toolchain: Toolchain, unit: CppUnit, user: UserCode) -> str:
     with forks.postponed():
         from ksc.backends.cpp.translation import kernel_source
 
-    text, flags = kernel_source(unit, user), library_flags(unit.headers)
+    text, flags = kernel_source(unit, user), library_flags(libraries_of(unit.headers))
     if unit.foreign:
         text, flags = f"// {user.digest}\n{text}", [*user.flags, *flags]
     if unit.headers:  # which may have changed, although their names have not
         text = f"// {plugins.fingerprint()}\n{text}"
     try:
-        return extension.build(toolchain, text, threads=unit.threads, blas=unit.blas, flags=flags)
+        return extension.build(toolchain, text, blas=unit.blas, flags=flags)
     except Rejected as error:
         if unit.foreign:
             raise blame(error, unit.foreign) from None
@@ -233,17 +232,6 @@ def _interpreted(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> 
 BACKENDS: Point[Callable[[Program, Recipe, tuple[Type, ...]], Compiled]] = Point("backend")
 BACKENDS.add("cpp", _native)
 BACKENDS.add("interpreter", _interpreted)
-
-
-def _threads(asked: int | None) -> int:
-    name, given = "threads", str(asked)
-    if asked is None:
-        name, given = "KSC_NUM_THREADS", os.environ.get("KSC_NUM_THREADS", "").strip()
-        if not given:
-            return min(len(os.sched_getaffinity(0)), MAX_THREADS)
-    if not (given.isdecimal() and 1 <= int(given) <= MAX_THREADS):
-        raise ArgumentError(f"{name} must be a number from 1 to {MAX_THREADS}, not {given!r}")
-    return int(given)
 
 
 @cache

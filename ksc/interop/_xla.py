@@ -50,9 +50,9 @@ def _handler() -> ctypes.CDLL:
     if (path := disk.find(name)) is None:
         with progress("Building the handler for XLA"), disk.workspace() as folder:
             (folder / "handler.cpp").write_text('#include "interop/xla_handler.h"\n')
-            flags = toolchain.compile_flags(threads=False, blas=False)
-            flags += ["-O1", f"-I{jax.ffi.include_dir()}", "-shared", "-pthread"]
-            toolchain.run([*flags, "handler.cpp", "-oout"], folder)
+            flags = toolchain.compile_flags()
+            flags += ["-O1", f"-I{jax.ffi.include_dir()}", "-shared"]
+            toolchain.run([*flags, "handler.cpp", *toolchain.link_flags(), "-oout"], folder)
             path = disk.write(name, (folder / "out").read_bytes())
     library = ctypes.CDLL(str(path))
     jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(library.ks_handler), platform="cpu")

@@ -32,15 +32,8 @@ def header_of(edef: Function, symbols: Symbols) -> Header | None:
     return None if name is None else HEADERS[str(name)]
 
 
-def library_flags(headers: Iterable[Header]) -> list[str]:
-    flags: list[str] = []
-    for library in dict.fromkeys(library for header in headers for library in header.libraries):
-        if isinstance(library, Path):
-            flags += ["-Xlinker", str(library), "-Xlinker", "-rpath", "-Xlinker"]
-            flags.append(str(library.parent))
-        else:
-            flags.append(f"-l{library}")
-    return flags
+def libraries_of(headers: Iterable[Header]) -> list[str | Path]:
+    return [library for header in headers for library in header.libraries]
 
 
 def blame_headers(error: Rejected, headers: Sequence[Header]) -> CompileError:

@@ -72,6 +72,7 @@ def invocation(unit: CppUnit, number: int, arguments: Sequence[str]) -> list[str
 def main_function(unit: CppUnit, number: int) -> str:
     """Defines `ks_main0` or the like: the `ks::Main` that reads arguments and writes results."""
     body = [
+        *(["[[maybe_unused]] ks::SerialBlas serial;"] if unit.blas else []),
         *(f"auto a{i} = in.read<{leaf_type(t)}>();" for i, t in enumerate(unit.params)),
         *invocation(unit, number, [f"a{i}" for i in range(len(unit.params))]),
         *(f"out.write{'_flat' * is_flat(t)}(r{i});" for i, t in enumerate(unit.results)),

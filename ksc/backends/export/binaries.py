@@ -1,11 +1,11 @@
-"""An export as a shared library, or as a Python extension module."""
+"""An export as a shared library, a Python extension module or an executable."""
 
 from __future__ import annotations
 
 import contextlib
 import io
-import sysconfig
 from collections.abc import Sequence
+from dataclasses import dataclass
 from keyword import iskeyword
 from pathlib import Path
 
@@ -13,9 +13,11 @@ from cffi import FFI
 
 from ksc.backends import cache
 from ksc.backends.cpp.foreign import UserCode, blame
-from ksc.backends.cpp.headers import library_flags
+from ksc.backends.cpp.headers import libraries_of
+from ksc.backends.cpp.unit import CppUnit
 from ksc.backends.export.header import Interface
-from ksc.backends.toolchain.compiler import Rejected, Toolchain
+from ksc.backends.toolchain.compiler import Rejected, Toolchain, library_flags
+from ksc.backends.toolchain.extension import wrapper_flags
 from ksc.lang.types import UNIT, Tensor, Tuple, Type, packed
 
 _SHIM = Path(__file__).with_name("shim.py")
@@ -41,17 +43,23 @@ PyMODINIT_FUNC PyInit_{name}(void) {{
 """
 
 
-def library(
-    toolchain: Toolchain, interface: Interface, source: str, user: UserCode, name: str
-) -> bytes:
+@dataclass(frozen=True, slots=True)
+class Source:
+    """An export's C++, and what that was made from."""
+
+    text: str
+    units: Sequence[CppUnit]
+    user: UserCode
+
+
+def library(toolchain: Toolchain, source: Source, name: str) -> bytes:
     """`name` is that of the file, by which programs that link the library will look for it."""
     with cache.workspace() as folder:
-        return _link(toolchain, interface, source, user, ["-Xlinker", f"-soname={name}"], folder)
+        _link(toolchain, source, ["-shared", "-Xlinker", f"-soname={name}", "-oout"], folder)
+        return (folder / "out").read_bytes()
 
 
-def module(
-    toolchain: Toolchain, interface: Interface, source: str, user: UserCode, name: str
-) -> bytes:
+def module(toolchain: Toolchain, source: Source, interface: Interface, name: str) -> bytes:
     ffi = FFI()
     ffi.cdef(interface.declarations())
     ffi.set_source(name, f"#define PyInit_{name} ksc_cffi_module\n{interface.header()}")
@@ -61,32 +69,28 @@ def module(
     call = f"install(module, {interface.prefix!r}, {interface.dtype!r}, {_table(interface)!r})\n"
     shim = (_SHIM.read_text("utf-8") + call).encode()
     initialiser = _INITIALISER.format(name=name, shim=",".join(map(str, shim)))
-    includes = [f"-I{sysconfig.get_path(kind)}" for kind in ("include", "platinclude")]
     with cache.workspace() as folder:
         (folder / "wrapper.c").write_text(wrapper.getvalue() + initialiser, encoding="utf-8")
-        toolchain.run(["-xc", "-O1", "-fPIC", "-w", *includes, "-c", "wrapper.c"], folder)
-        return _link(toolchain, interface, source, user, ["wrapper.o"], folder)
+        toolchain.run([*wrapper_flags(), "-c", "wrapper.c"], folder)
+        _link(toolchain, source, ["-shared", "wrapper.o", "-oout"], folder)
+        return (folder / "out").read_bytes()
 
 
-def _link(
-    toolchain: Toolchain,
-    interface: Interface,
-    source: str,
-    user: UserCode,
-    more: Sequence[str],
-    folder: Path,
-) -> bytes:
-    units = [function.export.unit for function in interface.functions]
-    (folder / "program.cpp").write_text(source, encoding="utf-8")
-    linking = toolchain.link_flags(threads=any(unit.threads for unit in units), blas=False)
-    flags = [*toolchain.compile_flags(threads=False, blas=False), *user.flags, "-shared"]
-    linking += library_flags(header for unit in units for header in unit.headers)
+def executable(toolchain: Toolchain, source: Source, path: Path) -> None:
+    with cache.workspace() as folder:
+        _link(toolchain, source, [f"-o{path}"], folder)
+
+
+def _link(toolchain: Toolchain, source: Source, more: Sequence[str], folder: Path) -> None:
+    (folder / "program.cpp").write_text(source.text, encoding="utf-8")
+    libraries = libraries_of(header for unit in source.units for header in unit.headers)
+    flags = [*toolchain.compile_flags(), *source.user.flags]
+    linking = [*library_flags(libraries), *toolchain.link_flags()]
     try:
-        toolchain.run([*flags, "program.cpp", *more, *linking, "-oout"], folder)
+        toolchain.run([*flags, "program.cpp", *more, *linking], folder)
     except Rejected as error:
-        edefs = [edef for unit in units for edef in unit.foreign]
-        raise (blame(error, edefs) if edefs else error) from None
-    return (folder / "out").read_bytes()
+        edefs = [edef for unit in source.units for edef in unit.foreign]
+        raise (blame(error, edefs) if source.user.paths else error) from None
 
 
 def _table(interface: Interface) -> list[object]:

@@ -7,12 +7,14 @@ import os
 import platform
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from ksc.backends import cache as disk
+from ksc.lang import forks
 from ksc.lang.errors import CompileError, CompilerBug
 from ksc.lang.forks import cached_property
 from ksc.lang.limits import MAX_NESTING
@@ -28,11 +30,12 @@ FLAGS = (
     "-fno-tree-vectorize",
     "-ffp-contract=fast",
     "-fPIC",
+    "-pthread",
     "-fvisibility=hidden",
     "-w",
 )
-# What g++'s -O2 adds to these is half as much time again, and on most kernels no speed at all.
-_HASTY = (
+# With all of -O2, g++ takes half as long again as with these, and most kernels run no faster.
+_FAST_COMPILE = (
     "-O1",
     "-falign-loops",
     "-fcaller-saves",
@@ -81,51 +84,56 @@ class Toolchain:
         """All that decides what this toolchain makes of a text. No process is started for it."""
         programs = [Path(path).stat() for path in filter(None, map(shutil.which, self.command))]
         versions = [(status.st_size, status.st_mtime_ns) for status in programs]
-        return disk.digest(self.command, self.flags, _HASTY, versions, _processor(), _headers())
+        return disk.digest(
+            self.command, self.flags, _FAST_COMPILE, versions, _processor(), _headers()
+        )
 
     def vector_bytes(self) -> int:
         """The width of the target's vectors."""
         macros = _predefined(self)
         return 64 if "__AVX512F__" in macros else 32 if "__AVX2__" in macros else 16
 
-    def link_flags(self, *, threads: bool, blas: bool) -> list[str]:
-        flags = ["-pthread", *(["-fopenmp"] if threads else [])]
-        if blas:
-            import scipy_openblas32
+    def link_flags(self, *, blas: bool = False) -> list[str]:
+        """The C++ library is linked in, since the process may have one older than the compiler."""
+        flags = ["-lm", *(["-fuse-ld=gold"] if shutil.which("ld.gold") else [])]
+        if _has_static_library(self):
+            flags += ["-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a"]
+        return [*(library_flags([_openblas()]) if blas else []), *flags]
 
-            folder = scipy_openblas32.get_lib_dir()
-            flags += [f"-L{folder}", f"-l{scipy_openblas32.get_library()}"]
-            flags += ["-Xlinker", "-rpath", "-Xlinker", folder]
-        return [*flags, "-lm", *(["-fuse-ld=gold"] if shutil.which("ld.gold") else [])]
-
-    def compile_flags(self, *, threads: bool, blas: bool, hasty: bool = False) -> list[str]:
-        is_clang = "__clang__" in _predefined(self)
-        wanted = {"-fopenmp": threads, "-DKS_BLAS": blas}
-        wanted[f"-fbracket-depth={4 * MAX_NESTING}"] = is_clang
+    def compile_flags(self, *, blas: bool = False, fast_compile: bool = False) -> list[str]:
         flags = list(self.flags)
-        if hasty and not is_clang:
-            flags[len(FLAGS) : len(FLAGS)] = _HASTY  # before the user's, which override them
-        return [*flags, f"-I{CPP_RUNTIME}", *(flag for flag in wanted if wanted[flag])]
+        if "__clang__" in _predefined(self):
+            flags.append(f"-fbracket-depth={4 * MAX_NESTING}")
+        elif fast_compile:
+            flags[len(FLAGS) : len(FLAGS)] = _FAST_COMPILE  # the user's come later, and override
+        return [*flags, f"-I{CPP_RUNTIME}", *(["-DKS_BLAS"] if blas else [])]
 
     def run(self, arguments: Sequence[str | Path], folder: Path) -> str:
         """Runs the compiler in a temporary folder, and returns what it prints."""
-        import subprocess
+        with forks.postponed():  # a child would keep the pipes open, and we wait for them to close
+            import subprocess
 
-        try:
-            done = subprocess.run(
-                [*self.command, "-pipe", *arguments],
-                cwd=folder,
-                env=os.environ | {"TMPDIR": str(folder), "LC_ALL": "C"},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-            )
-        except OSError as error:
-            raise CompileError(f"cannot run {self.command[0]}: {error.strerror}") from None
-        if done.returncode:
-            raise self._explain(done.returncode, done.stderr, folder)
-        return done.stdout
+            try:
+                process = subprocess.Popen(
+                    [*self.command, "-pipe", *arguments],
+                    cwd=folder,
+                    env=os.environ | {"TMPDIR": str(folder), "LC_ALL": "C"},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    encoding="utf-8",
+                    errors="replace",
+                )
+            except OSError as error:
+                raise CompileError(f"cannot run {self.command[0]}: {error.strerror}") from None
+        with process:
+            try:
+                printed, log = process.communicate()
+            finally:
+                process.kill()  # after Ctrl-C
+        if process.returncode:
+            raise self._explain(process.returncode, log, folder)
+        return printed
 
     def _explain(self, status: int, log: str, folder: Path) -> Exception:
         compiler = self.command[0]
@@ -135,14 +143,29 @@ class Toolchain:
             return CompileError(f"{compiler} was killed, or ran out of memory")
         if "Python.h" in log or "pyconfig.h" in log:
             return CompileError("Python's headers are missing (Debian: `apt install python3-dev`)")
-        if "-lomp" in log or "libomp" in log or "libgomp" in log:
-            return CompileError(
-                f"{compiler} has no OpenMP library: install it (Debian: `apt install libomp-dev`),"
-                " or set KSC_NUM_THREADS=1"
-            )
         inputs = [path.read_text(errors="replace") for path in sorted(folder.glob("*.cpp"))]
         report = disk.write_plain(f"{disk.digest(log)}.log", "\n".join([log, *inputs]).encode())
         return Rejected(f"{compiler} failed. Its report is in {report}", log)
+
+
+def library_flags(libraries: Iterable[str | Path]) -> list[str]:
+    """A library is a name that the linker looks for, or else a file."""
+    flags: list[str] = []
+    for library in dict.fromkeys(libraries):
+        if isinstance(library, Path):
+            flags += ["-Xlinker", str(library), "-Xlinker", "-rpath", "-Xlinker"]
+            flags.append(str(library.parent))
+        else:
+            flags.append(f"-l{library}")
+    return flags
+
+
+def _openblas() -> Path:
+    """It has LAPACK too. Importing its package would make it global, and SciPy would bind to it."""
+    spec = find_spec("scipy_openblas32")
+    if not (spec and spec.origin):
+        raise CompileError("BLAS is missing: `pip install scipy-openblas32`")
+    return Path(spec.origin).with_name("lib") / "libscipy_openblas.so"
 
 
 def files_digest(root: Path, suffix: str) -> str:
@@ -179,6 +202,13 @@ def _predefined(toolchain: Toolchain) -> str:
         raise CompileError(f"{toolchain.command[0]} does not compile C++{said}: {_HOW_TO_INSTALL}")
     disk.write(name, macros.encode())
     return macros
+
+
+@cache
+def _has_static_library(toolchain: Toolchain) -> bool:
+    """Some systems package it separately."""
+    with disk.workspace() as folder:
+        return toolchain.run(["-print-file-name=libstdc++.a"], folder).startswith("/")
 
 
 @cache

@@ -20,6 +20,7 @@ import _cffi_backend
 
 from ksc.backends import cache
 from ksc.backends.toolchain.compiler import Toolchain
+from ksc.lang import forks
 from ksc.lang.errors import CompileError, KscError
 
 _MODULE = "_ksc_kernel"
@@ -28,9 +29,21 @@ int ks_call(const char* words, void** pointers, void* results);
 void ks_free(void* data);
 void ks_free_tape(void* tape);
 void* ks_share(void* runtime, int (*host)(const char* output, long size));
+void ks_close_host(void);
+void ks_stop_calls(void);
 """
-_CALLBACKS = 'extern "Python" int ks_host(const char* output, long size);'
-_LONG = 800  # lines, from which compiling a kernel takes long enough to hurry
+_PYTHON_FUNCTIONS = """
+extern "Python" int ks_host(const char* output, long size);
+int Py_AtExit(void (*function)(void));
+"""
+# The library's own handler would bring in its demangler, which is larger than most kernels.
+_RUNTIME = """
+#include "runtime.h"
+namespace __gnu_cxx {
+void __verbose_terminate_handler() { fputs("ksc: std::terminate was called\\n", stderr), abort(); }
+}
+"""
+_LONG = 800  # lines, from which compiling a kernel takes so long that fewer optimisations are used
 
 _locks: dict[str, threading.Lock] = {}
 os.register_at_fork(after_in_child=_locks.clear)
@@ -38,7 +51,7 @@ os.register_at_fork(after_in_child=_locks.clear)
 
 def fingerprint(toolchain: Toolchain) -> str:
     python = sys.version, sys.prefix, EXTENSION_SUFFIXES[0], _cffi_backend.__version__
-    return cache.digest(toolchain.fingerprint, python, _FUNCTIONS, _CALLBACKS)
+    return cache.digest(toolchain.fingerprint, python, _FUNCTIONS, _PYTHON_FUNCTIONS)
 
 
 def prepare(toolchain: Toolchain) -> None:
@@ -55,7 +68,6 @@ def build(
     toolchain: Toolchain,
     text: str,
     *,
-    threads: bool = False,
     blas: bool = False,
     flags: Sequence[str] = (),
 ) -> str:
@@ -64,13 +76,13 @@ def build(
     def make(folder: Path) -> None:
         (folder / "kernel.cpp").write_text(text, encoding="utf-8")
         is_long = text.count("\n") > _LONG
-        compiling = toolchain.compile_flags(threads=threads, blas=blas, hasty=is_long)
+        compiling = toolchain.compile_flags(blas=blas, fast_compile=is_long)
         toolchain.run([*compiling, *flags, "-c", "kernel.cpp"], folder)
         objects = ["kernel.o", *map(str, _shared_objects(toolchain))]
-        linking = toolchain.link_flags(threads=threads, blas=blas)
+        linking = toolchain.link_flags(blas=blas)
         toolchain.run([*toolchain.flags, "-shared", *objects, *flags, *linking, "-oout"], folder)
 
-    name = f"{cache.digest(fingerprint(toolchain), text, threads, blas, flags)}.so"
+    name = f"{cache.digest(fingerprint(toolchain), text, blas, flags)}.so"
     _once(name, make)
     return name
 
@@ -89,23 +101,30 @@ def load(name: str) -> ModuleType | None:
         raise CompileError(f"cannot load compiled code: {error}") from None
 
 
+@forks.postponed()
+def wrapper_flags() -> list[str]:
+    """For the C that cffi writes."""
+    includes = [f"-I{sysconfig.get_path(kind)}" for kind in ("include", "platinclude")]
+    return ["-xc", "-Og", "-fPIC", "-w", *includes]
+
+
 def _shared_objects(toolchain: Toolchain) -> list[Path]:
     """Neither has an inner loop, and a first call waits for both, so they are barely optimised."""
 
     def make_runtime(folder: Path) -> None:
-        (folder / "runtime.cpp").write_text('#include "runtime.h"\n')
-        flags = toolchain.compile_flags(threads=False, blas=False)
+        (folder / "runtime.cpp").write_text(_RUNTIME)
+        flags = toolchain.compile_flags()
         toolchain.run([*flags, "-Og", "-c", "runtime.cpp", "-oout"], folder)
 
     def make_wrapper(folder: Path) -> None:
-        from cffi import FFI
-        from cffi.recompiler import make_c_source
+        with forks.postponed():
+            from cffi import FFI
+            from cffi.recompiler import make_c_source
 
-        ffi = FFI()
-        ffi.cdef(_FUNCTIONS + _CALLBACKS)
-        make_c_source(ffi, _MODULE, _FUNCTIONS, str(folder / "wrapper.c"))
-        includes = [f"-I{sysconfig.get_path(kind)}" for kind in ("include", "platinclude")]
-        toolchain.run(["-xc", "-Og", "-fPIC", "-w", *includes, "-c", "wrapper.c", "-oout"], folder)
+            ffi = FFI()
+            ffi.cdef(_FUNCTIONS + _PYTHON_FUNCTIONS)
+            make_c_source(ffi, _MODULE, _FUNCTIONS, str(folder / "wrapper.c"))
+        toolchain.run([*wrapper_flags(), "-c", "wrapper.c", "-oout"], folder)
 
     key = fingerprint(toolchain)
     return [_once(f"{key}-runtime.o", make_runtime), _once(f"{key}-wrapper.o", make_wrapper)]

@@ -26,6 +26,8 @@ _SOURCE = """\
 #define ks_free {prefix}__free
 #define ks_free_tape {prefix}__free_tape
 #define ks_share {prefix}__share
+#define ks_close_host {prefix}__close_host
+#define ks_stop_calls {prefix}__stop_calls
 
 {preamble}{functions}
 const char* {prefix}_error(void) {{ return ks::c_api::last_error; }}
@@ -50,7 +52,7 @@ def source(
     interface: Interface, threads: int, target: Sequence[str], user: UserCode, include: Include
 ) -> str:
     units = [function.export.unit for function in interface.functions]
-    flags = [*target, *(["-fopenmp"] if any(unit.threads for unit in units) else [])]
+    flags = [*target, *(["-pthread"] if any(unit.threads for unit in units) else [])]
     return _SOURCE.format(
         prefix=interface.prefix,
         flags="".join(f" {flag}" for flag in flags),
