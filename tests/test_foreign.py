@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 import ksc
+from ksc.backends import cache
 from ksc.backends.cpp.foreign import cpp_name
+from ksc.backends.toolchain import extension
+from ksc.backends.toolchain.compiler import Toolchain
 from ksc.lang.names import BaseFunId, Derivation, DerivedFun
 from ksc.lang.types import FLOAT, INTEGER, UNIT, Tensor, Tuple
 
@@ -68,6 +71,39 @@ def test_a_change_to_an_included_header_is_seen(tmp_path):
     for divisor in 2, 4:
         (tmp_path / "divisor.h").write_text(f"#define DIVISOR {divisor}")
         assert ksc.loads(HALF, cpp=[tmp_path / "half.h"]).f(8.0) == 8 / divisor
+
+
+@pytest.mark.parametrize("when", ["between two first calls", "just before g++ reads it"])
+def test_code_from_an_edited_header_is_not_kept_for_the_old_one(tmp_path, monkeypatch, when):
+    code = "namespace ks { Float half$af(allocator*, Float x) { return x / DIVISOR; } }"
+    (tmp_path / "half.h").write_text(f'#include "a #1 $ divisor.h"\n{code}')
+    divisor, run = tmp_path / "a #1 $ divisor.h", Toolchain.run
+
+    def load():
+        return ksc.loads(HALF, cpp=[tmp_path / "half.h"]).f
+
+    def run_with_an_edit(toolchain, arguments, folder):
+        if "kernel.cpp" not in arguments:
+            return run(toolchain, arguments, folder)
+        divisor.write_text("#define DIVISOR 4")
+        run(toolchain, arguments, folder)
+        return str(divisor.write_text("#define DIVISOR 2"))
+
+    divisor.write_text("#define DIVISOR 2")
+    f = load()
+    with monkeypatch.context() as patch:
+        patch.setattr(cache, "_private_names", {})  # what this process alone would find
+        if when == "between two first calls":
+            f._program.user_code(Toolchain.find())  # as a first call of any function does
+            divisor.write_text("#define DIVISOR 4")
+        else:
+            patch.setattr(Toolchain, "run", run_with_an_edit)
+        assert f(8.0) == 2.0
+    if when == "between two first calls":
+        divisor.write_text("#define DIVISOR 2")
+    assert load()(8.0) == 4.0
+    monkeypatch.setattr(extension, "build", None)
+    assert load()(8.0) == 4.0  # from the cache
 
 
 def test_a_pickle_carries_its_cpp(tmp_path):

@@ -13,6 +13,7 @@ from scipy.special import lambertw, wrightomega
 
 import ksc
 from ksc import ext
+from ksc.backends import cache
 from ksc.backends.toolchain.compiler import Toolchain
 from ksc.cli import main
 from ksc.driver import plugins
@@ -229,6 +230,33 @@ def test_a_change_to_a_plugin_is_seen_through_a_warm_cache(install):
     for value in 1.0, 25.0:
         install("changing", code, ks=ks, h=f"#define CONSTANT {value}")
         assert ksc.loads("(def f Float (x : Float) (constant x))").f(0.0) == value
+
+
+def test_a_change_to_files_outside_a_plugins_package_is_seen(install, tmp_path):
+    ks, header = tmp_path / "far.ks", tmp_path / "far.h"
+    ks.write_text('(edef far Float Float (cpp "FAR + 1") (header "far.h"))')
+    header.write_text("#define FAR 10")
+    code = 'plugin.add_declarations(HERE / "../far.ks")\nplugin.add_header(HERE / "../far.h")'
+    install("distant", code)
+
+    def value():
+        forget_plugins()
+        return ksc.loads("(def f Float (x : Float) (far x))").f(0.0)
+
+    assert value() == 11
+    header.write_text("#define FAR 20")
+    assert value() == 21
+    ks.write_text(ks.read_text().replace("+ 1", "+ 2"))
+    assert value() == 22
+
+
+def test_nothing_is_shared_once_a_file_has_changed_since_its_key(install):
+    package = install("edited", DECLARE, ks="(def one Float () 1.0)")
+    plugins.fingerprint()
+    assert cache.write("before", b"").name == "before"
+    (package / "lib.ks").write_text("(def one Float () 2.0)")
+    assert cache.write("after", b"mine").name != "after"
+    assert cache.read("after") == b"mine"
 
 
 def test_removing_a_plugin_is_seen_through_a_warm_cache(install, tmp_path):

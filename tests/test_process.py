@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import pickle
 import pty
 import resource
 import signal
@@ -19,6 +20,7 @@ import pytest
 import ksc
 from ksc.backends import cache
 from ksc.cli import main
+from ksc.driver import threads
 
 SOURCE = """
 (def cube Float (x : Float) (mul x (mul x x)))
@@ -96,6 +98,200 @@ def test_other_processes_get_the_same_bits(m, method):
     expected = m.waves(X)
     with multiprocessing.get_context(method).Pool(1) as pool:
         assert pool.apply_async(m.waves, [X]).get(timeout=60) == expected
+
+
+FORK_AT_EACH_STEP = """
+import gc, os, threading, time, warnings
+warnings.simplefilter("ignore")  # of forking with threads
+reached, resume, statuses = threading.Event(), threading.Event(), []
+
+def stop_at(name):
+    def profile(frame, event, argument):
+        if frame.f_code.co_qualname == name and not reached.is_set():
+            reached.set()
+            resume.wait(0.3)  # where a fork must wait for this thread, `resume` cannot come
+    threading.setprofile(profile)
+
+for k, name in enumerate(["_load_unlocked", "Compiler.__init__", "Popen._close_pipe_fds"]):
+    def call():
+        return ksc.loads(f"(def f Float (x : Float) (mul x {k}.5))").f(2.0) == 2 * k + 1
+    reached.clear(), resume.clear(), stop_at(name)
+    first = threading.Thread(target=call)
+    first.start()
+    assert reached.wait(60)
+    read, write = os.pipe()
+    if (child := os.fork()) == 0:
+        is_right = gc.isenabled() and sys.getrecursionlimit() == 1000 and call()
+        os.read(read, 1)  # the parent must be able to finish while the child lives
+        sys.exit(0 if is_right else 1)
+    resume.set(), first.join(), os.write(write, b".")
+    statuses.append(os.waitpid(child, 0)[1])
+print(statuses)
+"""
+
+
+def test_a_fork_may_come_at_any_step_of_a_compile(m):
+    assert python(FORK_AT_EACH_STEP) == "[0, 0, 0]"
+
+
+def test_a_first_call_imports_nothing_while_a_fork_could_come(cold):
+    code = """
+import threading
+from ksc.lang import forks
+
+class Watch:
+    def find_spec(self, name, *rest):
+        if threading.get_ident() not in forks._postponing:
+            print(name)
+
+sys.meta_path.insert(0, Watch())
+for backend in "cpp", "interpreter":
+    print(ksc.grad(ksc.loads(SOURCE, backend=backend).waves)([0.0]))
+"""
+    assert python(code) == "[1.]\n[1.]"
+
+
+def test_a_child_has_threads_of_its_own_after_torch_has_used_openmp(m):
+    pytest.importorskip("torch")
+    code = """
+import os, numpy as np, torch
+torch.set_num_threads(2)
+torch.ones(10**6).exp()
+waves = ksc.loads(SOURCE, threads=2).waves
+for _ in "before", "after":  # a call of the parent's
+    if (child := os.fork()) == 0:
+        os._exit(10 * (waves(np.zeros(10**6)) == 0) + len(os.listdir("/proc/self/task")))
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), waves(np.zeros(10**6)))
+"""
+    assert python(code, env=os.environ | {"PYTHONWARNINGS": "ignore"}) == "12 0.0\n12 0.0"
+
+
+BUSY = """
+(def chat Integer (n : Integer) (if (lt n 0) n (chat (print "hello"))))
+(def tree Float (n : Integer) (if (lt n 1) 1.0 (sin (add (tree (sub n 1)) (tree (sub n 2))))))
+(def forest Float (n : Integer) (sumbuild n (lam (i : Integer) (sin (to_float i)))))
+(def square (Tensor 2 Float) (a : Tensor 2 Float) (matmul a a))
+"""
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "m.chat(0 if long else -1)",
+        "m.tree(200 if long else 1)",
+        "m.forest(2**60 if long else 1)",
+        "m.square(np.ones((1200, 1200) if long else (1, 1)))",
+        "ksc.loads(SMALL + f'; {time.time()}').f(1.0)",
+        "ksc.loads(SOURCE, backend='interpreter').endless(0.0 if long else -1.0)",
+    ],
+)
+def test_python_exits_while_a_daemon_thread_is_busy(call):
+    code = f"""
+import threading, time, numpy as np
+m = ksc.loads({BUSY!r}, threads=2)
+def call(long):
+    {call}
+def work():
+    while True:
+        call(True)
+call(False)
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.2)
+sys.exit(7)
+"""
+    process = start(code, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    assert (process.communicate(timeout=120)[1], process.returncode) == ("", 7)
+
+
+def test_an_exit_handler_may_wait_for_a_call_on_a_daemon_thread():
+    code = f"""
+import atexit, threading
+go = threading.Event()
+thread = threading.Thread(target=lambda: go.wait() and print(abs(tree(30)) <= 1), daemon=True)
+atexit.register(lambda: (go.set(), thread.join()))
+tree = ksc.loads({BUSY!r}, threads=2).tree
+tree(1), thread.start()
+"""
+    assert python(code) == "True"
+
+
+def test_blas_is_not_made_global_and_keeps_its_threads():
+    code = f"""
+import ctypes, numpy as np
+square = ksc.loads({BUSY!r}, threads=2).square
+print(square(np.ones((300, 300)))[0, 0], "libscipy_openblas.so" in open("/proc/self/maps").read())
+print(hasattr(ctypes.CDLL(None), "scipy_cblas_dgemm"))
+from scipy_openblas32 import dll
+dll.scipy_openblas_set_num_threads(3)
+square(np.ones((300, 300)))
+print(dll.scipy_openblas_get_num_threads())
+"""
+    assert python(code) == "300.0 True\nFalse\n3"
+
+
+@pytest.mark.parametrize("backend", ["cpp", "interpreter"])
+def test_a_thread_that_flushes_to_zero_gets_subnormals_and_keeps_its_mode(backend):
+    torch = pytest.importorskip("torch")
+    text = """(def f (Vec Float) (x : Vec Float)
+      (map (lam (e : Float) (mul (exp e) (mul 1e-300 1e-10))) x))"""
+    x = np.zeros(10**6 if backend == "cpp" else 2)
+
+    def flushing():
+        torch.set_flush_denormal(True)
+        return ksc.loads(text, threads=2, backend=backend).f(x), (np.full(1, 1e-300) * 1e-10)[0]
+
+    with ThreadPoolExecutor(1) as pool:
+        results, own = pool.submit(flushing).result()
+    assert (set(results), own) == ({1e-300 * 1e-10}, 0.0)
+
+
+@pytest.mark.parametrize(
+    ("ours", "shared", "expected"), [("", "5", 5), ("", "3,2", 3), ("4", "1", 4), ("", "many", 1)]
+)
+def test_the_default_number_of_threads(monkeypatch, ours, shared, expected):
+    monkeypatch.setenv("KSC_NUM_THREADS", ours)
+    monkeypatch.setenv("OMP_NUM_THREADS", shared)
+    monkeypatch.setattr(threads, "cpu_quota", lambda: 1)
+    assert threads.thread_count(None) == expected
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        ("0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 3),
+        ("0::/", {"cpu.max": "5000 100000"}, 1),
+        (
+            "2:cpuset:/\n1:cpu,x:/a",
+            {"cpu,x/cpu.cfs_quota_us": 20, "cpu,x/cpu.cfs_period_us": 10},
+            2,
+        ),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 10}, 1024),
+    ],
+)
+def test_a_containers_cpu_quota(tmp_path, groups, files, expected):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert threads.cpu_quota(tmp_path) == expected
+
+
+def test_an_integer_option_may_be_numpys():
+    text = "(def f Float ((x : Float) (y : Float)) (mul x y))"
+    f = ksc.loads(text, threads=np.int64(2), backend="interpreter").f
+    assert b"numpy" not in pickle.dumps(ksc.grad(f, np.int8(1)))
+    assert ksc.grad(f, [np.uint8(1), np.int32(0)])(2.0, 3.0) == (2.0, 3.0)
+    assert ksc.vmap(f, (np.int64(0), None))([1.0, 2.0], 3.0).tolist() == [3.0, 6.0]
+    with pytest.raises(ksc.ArgumentError, match="threads"):
+        ksc.loads(text, threads=np.float64(2))
+
+
+def test_a_kernel_does_not_need_the_systems_cpp_library(m):
+    m.waves(X)
+    newest = max(cache.location().glob("*.so"), key=os.path.getmtime)
+    needed = subprocess.check_output(["readelf", "-d", newest], text=True)
+    assert "libc.so" in needed
+    assert "libstdc++" not in needed
 
 
 def test_joblib(m):

@@ -1,4 +1,4 @@
-"""Checks the arguments of a public function against its annotations."""
+"""Checks the arguments of a public function against its annotations. An int may be NumPy's."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import cache, wraps
 from types import UnionType
 from typing import Any, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
+
+import numpy as np
 
 from ksc.lang.errors import ArgumentError
 
@@ -20,14 +22,29 @@ def guarded(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def checked(*args: P.args, **named: P.kwargs) -> T:
-        for name, given in signature.bind(*args, **named).arguments.items():
+        bound = signature.bind(*args, **named)
+        for name, given in bound.arguments.items():
             many = signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
+            if name != "self" and not many and _takes_int(hints()[name]):
+                given = bound.arguments[name] = _with_python_ints(given)
             for value in given if many else [given]:
                 if name != "self" and not _plainly_is(value, hints()[name]):
                     _check(value, hints()[name], f"{function.__name__}: argument '{name}'")
-        return function(*args, **named)
+        return function(*bound.args, **bound.kwargs)
 
     return checked
+
+
+def _takes_int(hint: Any) -> bool:
+    return hint is int or any(map(_takes_int, get_args(hint)))
+
+
+def _with_python_ints(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "iu":
+        return value.tolist()
+    if isinstance(value, tuple | list):
+        return (tuple if isinstance(value, tuple) else list)(map(_with_python_ints, value))
+    return value
 
 
 def _plainly_is(value: object, hint: Any) -> bool:

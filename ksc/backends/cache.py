@@ -3,6 +3,14 @@
 An entry is one file: its contents, then a digest of them and of the entry's name. It appears by a
 rename, so processes need no locks, and one that fails its digest counts as missing. Linkers and
 loaders ignore the digest, so object files and libraries are used where they lie.
+
+Note [Stale code]
+An entry must never hold what was made from other files than its name says. Files are read at other
+times than keys are computed, and may be edited between. There are two kinds:
+- ksc's own files and plugins' go into keys once for a process. If one has changed since then, or
+  since Python imported it, all that the process writes is *private*: no other process finds it.
+- The headers that C++ includes are known only once it is compiled. Their stamps are stored with the
+  library, and checked when it is loaded. If one changed during the compile, the library is private.
 """
 
 from __future__ import annotations
@@ -15,20 +23,44 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from stat import S_ISDIR
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 from platformdirs import user_cache_path
 
+from ksc.backends.file_stamps import changed_since
+from ksc.lang import forks
 from ksc.lang.errors import CompileError
 
 MAX_BYTES = 1 << 30
 _ABANDONED_SECONDS = 24 * 60 * 60
 _DIGEST_BYTES = 32
 
+IMPORTED_NS = time.time_ns()
+_keyed_files: dict[object, tuple[list[str], int]] = {}
+_private_names: dict[str, str] = {}
+
 
 def digest(*parts: object) -> str:
     """A key for values whose `repr` says all there is to them."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:40]
+
+
+def files_digest(root: Path, suffix: str) -> str:
+    """Of all such files below a folder. Every load computes this, and pathlib would triple it."""
+    total, paths = hashlib.sha256(), []
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(set(folders) - {"__pycache__"})
+        for name in sorted(name for name in names if name.endswith(suffix)):
+            paths.append(f"{folder}/{name}")
+            with open(paths[-1], "rb", buffering=0) as file:  # noqa: PTH123
+                total.update(name.encode() + hashlib.sha256(file.read()).digest())
+    depend_on((root, suffix), paths, IMPORTED_NS)
+    return total.hexdigest()
+
+
+def depend_on(subject: object, paths: list[str], since_ns: int) -> None:
+    """Says that keys stand for these files as they were at that time. See Note [Stale code]."""
+    _keyed_files[subject] = paths, since_ns
 
 
 def location() -> Path:
@@ -38,7 +70,8 @@ def location() -> Path:
 
 
 def read(name: str) -> bytes | None:
-    path = _private_folder() / name
+    name = _private_names.get(name, name)
+    path = _checked_folder() / name
     try:
         stored = path.read_bytes()
     except OSError:
@@ -52,10 +85,15 @@ def read(name: str) -> bytes | None:
 
 
 def find(name: str) -> Path | None:
-    return None if read(name) is None else location() / name
+    return None if read(name) is None else location() / _private_names.get(name, name)
 
 
-def write(name: str, contents: bytes) -> Path:
+def write(name: str, contents: bytes, *, private: bool = False) -> Path:
+    if private or any(changed_since(*files) for files in list(_keyed_files.values())):
+        _private_names[name] = f"{os.urandom(8).hex()}-{name}"
+    else:
+        _private_names.pop(name, None)
+    name = _private_names.get(name, name)
     return write_plain(name, contents + _seal(name, contents))
 
 
@@ -69,11 +107,14 @@ def write_plain(name: str, contents: bytes) -> Path:
 
 @contextmanager
 def workspace() -> Iterator[Path]:
-    """A temporary folder in the cache."""
-    folder = _private_folder()
+    """A temporary folder in the cache. A forked child would delete a `TemporaryDirectory`."""
     try:
-        with TemporaryDirectory(prefix="build-", dir=folder, ignore_cleanup_errors=True) as name:
-            yield Path(name)
+        with forks.postponed():
+            folder = Path(mkdtemp(prefix="build-", dir=_checked_folder()))
+        try:
+            yield folder
+        finally:
+            _remove(folder)
     except OSError as error:
         raise unusable(error.strerror or str(error)) from None
 
@@ -81,7 +122,7 @@ def workspace() -> Iterator[Path]:
 def entries() -> list[tuple[Path, os.stat_result]]:
     """Least recently used first."""
     found = []
-    for path in _private_folder().iterdir():
+    for path in _checked_folder().iterdir():
         with suppress(FileNotFoundError):  # another process removed it
             found.append((path, path.stat()))
     return sorted(found, key=lambda entry: entry[1].st_mtime)
@@ -102,7 +143,7 @@ def _seal(name: str, contents: bytes) -> bytes:
     return hashlib.sha256(name.encode() + contents).digest()
 
 
-def _private_folder() -> Path:
+def _checked_folder() -> Path:
     """Entries are code, so nobody else may be able to write them."""
     folder = location()
     try:

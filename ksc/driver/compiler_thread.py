@@ -97,7 +97,12 @@ def _restore_settings() -> None:
     _host_settings.clear()
 
 
-os.register_at_fork(after_in_child=lambda: is_compiler_thread() or _restore_settings())
+def _after_fork() -> None:
+    if not is_compiler_thread():
+        _restore_settings()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 @cache

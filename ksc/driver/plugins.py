@@ -11,19 +11,23 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ksc.backends import cache as disk
+from ksc.backends.file_stamps import stamps
 from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.lang import forks
 from ksc.lang.errors import CompileError
 from ksc.lang.registry import Offer, accept, blaming, withdraw
+
+T = TypeVar("T")
 
 GROUP = "ksc.plugins"
 
@@ -39,27 +43,48 @@ class Installed(NamedTuple):
 @cache
 def installed() -> list[Installed]:
     """In order of name, so that no result depends on the order of installation."""
-    name = f"{disk.digest(GROUP, _stamps(_metadata()))}.pickle"
-    with suppress(CompileError):  # a command that builds nothing works without a cache
-        if stored := disk.read(name):
-            return [Installed(*fields) for fields in pickle.loads(stored)]
-    with forks.postponed():
-        from importlib.metadata import entry_points
+    return _remembered(disk.digest(Installed, sorted(stamps(_metadata()))), _entry_points)
 
-        found = sorted(
-            (each.name, f"{each.dist.name} {each.dist.version}", each.value)
-            for each in entry_points(group=GROUP)
-            if each.dist
-        )
-    with suppress(CompileError):
-        disk.write(name, pickle.dumps(found))
-    return [Installed(*fields) for fields in found]
+
+@forks.postponed()
+def _entry_points() -> list[Installed]:
+    from importlib.metadata import entry_points
+
+    return sorted(
+        Installed(each.name, f"{each.dist.name} {each.dist.version}", each.value)
+        for each in entry_points(group=GROUP)
+        if each.dist
+    )
 
 
 @cache
 def fingerprint() -> str:
-    """See Note [Plugins and a warm cache]."""
-    return disk.digest([(plugin, _stamps(_files(plugin))) for plugin in installed()])
+    """See Note [Plugins and a warm cache], and Note [Stale code] in `backends/cache.py`."""
+    is_imported = any(_package(plugin) in sys.modules for plugin in installed())
+    since_ns = disk.IMPORTED_NS if is_imported else time.time_ns()
+    files = sorted(stamps(path for plugin in installed() for path in _files(plugin)))
+    disk.depend_on(GROUP, [file.path for file in files], since_ns)
+    if files:
+        files += stamps(_remembered(disk.digest(installed(), files), _declaration_files))
+        disk.depend_on(GROUP, [file.path for file in files], since_ns)
+    return disk.digest(installed(), files)
+
+
+def _declaration_files() -> list[str]:
+    """Only a plugin's code knows where they are, and it need not be within its package."""
+    load()
+    return [source.name for source in import_module("ksc.front.library").library()]
+
+
+def _remembered(key: str, find: Callable[[], T]) -> T:
+    with suppress(CompileError):  # a command that builds nothing works without a cache
+        if stored := disk.read(f"{key}.pickle"):
+            remembered: T = pickle.loads(stored)
+            return remembered
+    found = find()
+    with suppress(CompileError):
+        disk.write(f"{key}.pickle", pickle.dumps(found))
+    return found
 
 
 def load() -> None:
@@ -108,22 +133,17 @@ def _metadata() -> Iterator[str | Path]:
             yield place
 
 
+def _package(plugin: Installed) -> str:
+    return plugin.target.partition(":")[0].partition(".")[0].strip()
+
+
 def _files(plugin: Installed) -> Iterator[str | Path]:
     """Those of the top-level package that holds a plugin."""
     try:
-        spec = find_spec(plugin.target.partition(":")[0].partition(".")[0].strip())
+        spec = find_spec(_package(plugin))
     except (ImportError, ValueError):  # loading reports it
         return
     if spec and spec.origin:
         yield spec.origin
     for folder in (spec and spec.submodule_search_locations) or ():
         yield from (p for p in Path(folder).rglob("*") if p.suffix != ".pyc" and p.is_file())
-
-
-def _stamps(paths: Iterator[str | Path]) -> list[tuple[str, int, int]]:
-    stamps = []
-    for path in paths:
-        with suppress(OSError):
-            status = os.stat(path)  # noqa: PTH116 - pathlib would double the time
-            stamps.append((str(path), status.st_size, status.st_mtime_ns))
-    return sorted(stamps)

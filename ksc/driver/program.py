@@ -14,7 +14,7 @@ from ksc.backends import cache as disk
 from ksc.backends.cpp.foreign import UserCode, blame
 from ksc.backends.cpp.headers import blame_headers, libraries_of
 from ksc.backends.toolchain import extension
-from ksc.backends.toolchain.compiler import Rejected, Toolchain, files_digest, library_flags
+from ksc.backends.toolchain.compiler import Rejected, Toolchain
 from ksc.calling.kernel import Kernel, Resources, Runner
 from ksc.driver import plugins
 from ksc.driver.compiler_thread import on_compiler_thread
@@ -177,7 +177,7 @@ def _declared(functions: list[ir.Function]) -> Declared:
 def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compiled:
     toolchain = Toolchain.find()
     user = program.user_code(toolchain)
-    key = disk.digest(program.key, extension.fingerprint(toolchain), user.digest, recipe, leaves)
+    key = disk.digest(program.key, extension.fingerprint(toolchain), user.key, recipe, leaves)
     name = f"{key}.pickle"
 
     def emit(compiler: Compiler) -> tuple[CppUnit, tuple[Type, ...]]:
@@ -190,7 +190,7 @@ def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compi
     if stored := disk.read(name):
         entry, results = pickle.loads(stored)
         module = extension.load(entry)
-    while module is None:  # again only if the entry was evicted before it could be loaded
+    while module is None:  # again only if the entry is evicted, or a header edited, meanwhile
         with progress(f"Compiling {recipe.function}"):
             vector_bytes = toolchain.vector_bytes()
             extension.prepare(toolchain)
@@ -206,13 +206,12 @@ def _build(toolchain: Toolchain, unit: CppUnit, user: UserCode) -> str:
     with forks.postponed():
         from ksc.backends.cpp.translation import kernel_source
 
-    text, flags = kernel_source(unit, user), library_flags(libraries_of(unit.headers))
-    if unit.foreign:
-        text, flags = f"// {user.digest}\n{text}", [*user.flags, *flags]
-    if unit.headers:  # which may have changed, although their names have not
-        text = f"// {plugins.fingerprint()}\n{text}"
+    text, flags = kernel_source(unit, user), user.flags if unit.foreign else ()
+    if unit.foreign:  # stamps miss a new header that hides an old one
+        text += f"// {user.key}\n"
+    libraries = libraries_of(unit.headers)
     try:
-        return extension.build(toolchain, text, blas=unit.blas, flags=flags)
+        return extension.build(toolchain, text, blas=unit.blas, flags=flags, libraries=libraries)
     except Rejected as error:
         if unit.foreign:
             raise blame(error, unit.foreign) from None
@@ -237,4 +236,4 @@ BACKENDS.add("interpreter", _interpreted)
 @cache
 def _own_version() -> str:
     """The compiler's own text, since a checkout changes without changing its version number."""
-    return files_digest(Path(__file__).parents[1], ".py") + files_digest(PRELUDE, ".ks")
+    return disk.files_digest(Path(__file__).parents[1], ".py") + disk.files_digest(PRELUDE, ".ks")

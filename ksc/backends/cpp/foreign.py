@@ -150,7 +150,7 @@ class UserCode:
 
     paths: tuple[Path, ...] = ()
     flags: tuple[str, ...] = ()
-    digest: str = ""  # of all that they include too
+    key: str = ""  # stands for the files, and for all that they include
     words: frozenset[str] = frozenset()
 
     @staticmethod
@@ -165,7 +165,8 @@ class UserCode:
                 text = toolchain.run([*toolchain.flags, *flags, "-E", "-P", "user.cpp"], folder)
             except Rejected as error:
                 raise blame(error) from None
-        return UserCode(paths, flags, cache.digest(text), frozenset(re.findall(r"[\w$]+", text)))
+        words = frozenset(re.findall(r"[\w$]+", text))
+        return UserCode(paths, flags, cache.digest(paths, text), words)
 
     def implements(self, edef: Function) -> bool:
         return cpp_name(edef.name) in self.words

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import platform
 import shlex
@@ -84,9 +83,9 @@ class Toolchain:
         """All that decides what this toolchain makes of a text. No process is started for it."""
         programs = [Path(path).stat() for path in filter(None, map(shutil.which, self.command))]
         versions = [(status.st_size, status.st_mtime_ns) for status in programs]
-        return disk.digest(
-            self.command, self.flags, _FAST_COMPILE, versions, _processor(), _headers()
-        )
+        search = [os.environ.get(name) for name in ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")]
+        flags = self.flags, _FAST_COMPILE, search
+        return disk.digest(self.command, flags, versions, _processor(), _headers())
 
     def vector_bytes(self) -> int:
         """The width of the target's vectors."""
@@ -168,17 +167,6 @@ def _openblas() -> Path:
     return Path(spec.origin).with_name("lib") / "libscipy_openblas.so"
 
 
-def files_digest(root: Path, suffix: str) -> str:
-    """Of all such files below a folder. Every load pays for this, and pathlib would triple it."""
-    total = hashlib.sha256()
-    for folder, folders, names in os.walk(root):
-        folders[:] = sorted(set(folders) - {"__pycache__"})
-        for name in sorted(name for name in names if name.endswith(suffix)):
-            with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
-                total.update(name.encode() + hashlib.sha256(file.read()).digest())
-    return total.hexdigest()
-
-
 def _words(variable: str) -> list[str]:
     try:
         return shlex.split(os.environ.get(variable, ""))
@@ -213,7 +201,7 @@ def _has_static_library(toolchain: Toolchain) -> bool:
 
 @cache
 def _headers() -> str:
-    return files_digest(CPP_RUNTIME, ".h")
+    return disk.files_digest(CPP_RUNTIME, ".h")
 
 
 @cache

@@ -7,6 +7,8 @@ once for each toolchain, and only linked after that.
 from __future__ import annotations
 
 import os
+import pickle
+import re
 import sys
 import sysconfig
 import threading
@@ -19,9 +21,11 @@ from types import ModuleType
 import _cffi_backend
 
 from ksc.backends import cache
-from ksc.backends.toolchain.compiler import Toolchain
+from ksc.backends.file_stamps import are_current, changed_since, stamps
+from ksc.backends.toolchain.compiler import Toolchain, library_flags
 from ksc.lang import forks
 from ksc.lang.errors import CompileError, KscError
+from ksc.lang.resources import CPP_RUNTIME
 
 _MODULE = "_ksc_kernel"
 _FUNCTIONS = """
@@ -70,26 +74,51 @@ def build(
     *,
     blas: bool = False,
     flags: Sequence[str] = (),
+    libraries: Sequence[str | Path] = (),
 ) -> str:
-    """Returns the name of the cache entry. `flags` go to the compiler and to the linker."""
-
-    def make(folder: Path) -> None:
-        (folder / "kernel.cpp").write_text(text, encoding="utf-8")
-        is_long = text.count("\n") > _LONG
-        compiling = toolchain.compile_flags(blas=blas, fast_compile=is_long)
-        toolchain.run([*compiling, *flags, "-c", "kernel.cpp"], folder)
-        objects = ["kernel.o", *map(str, _shared_objects(toolchain))]
-        linking = toolchain.link_flags(blas=blas)
-        toolchain.run([*toolchain.flags, "-shared", *objects, *flags, *linking, "-oout"], folder)
-
-    name = f"{cache.digest(fingerprint(toolchain), text, blas, flags)}.so"
-    _once(name, make)
+    """Returns a name for `load`. `flags` go to the compiler and to the linker."""
+    name = f"{cache.digest(fingerprint(toolchain), text, blas, flags, libraries)}.kernel"
+    with _locks.setdefault(name, threading.Lock()):
+        if _library(name):
+            return name
+        with cache.workspace() as folder:
+            (folder / "kernel.cpp").write_text(text, encoding="utf-8")
+            compiling = toolchain.compile_flags(blas=blas, fast_compile=text.count("\n") > _LONG)
+            toolchain.run([*compiling, *flags, "-MD", "-c", "kernel.cpp"], folder)
+            objects = ["kernel.o", *map(str, _shared_objects(toolchain))]
+            linking = [*flags, *library_flags(libraries), *toolchain.link_flags(blas=blas)]
+            toolchain.run([*toolchain.flags, "-shared", *objects, *linking, "-oout"], folder)
+            linked = [str(each) for each in libraries if isinstance(each, Path)]
+            _store(name, folder, [*_included(folder / "kernel.d"), *linked])
     return name
 
 
+def _included(rule: Path) -> list[str]:
+    """The files in the rule for Make that -MD wrote, but for our own, which keys stand for."""
+    words = re.findall(r"(?:\\[ #]|\S)+", os.fsdecode(rule.read_bytes()).replace("\\\n", " "))
+    paths = [rule.parent / re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words[1:]]
+    return [str(p) for p in paths if {CPP_RUNTIME, cache.location()}.isdisjoint(p.parents)]
+
+
+def _store(name: str, folder: Path, inputs: list[str]) -> None:
+    """See Note [Stale code]. Other code gets another file, since a path is loaded only once."""
+    taken = stamps(inputs)
+    is_doubtful = changed_since(inputs, (folder / "kernel.cpp").stat().st_ctime_ns)
+    library = f"{cache.digest(name, taken)}.so"
+    cache.write(library, (folder / "out").read_bytes(), private=is_doubtful)
+    cache.write(name, pickle.dumps((library, taken)), private=is_doubtful)
+
+
+def _library(name: str) -> Path | None:
+    if stored := cache.read(name):
+        library, taken = pickle.loads(stored)
+        return cache.find(library) if are_current(taken) else None
+    return None
+
+
 def load(name: str) -> ModuleType | None:
-    """The module in a cache entry, if the entry is there and whole."""
-    path = cache.find(name)
+    """The module that `build` made, if it is still there, whole, and up to date."""
+    path = _library(name)
     if path is None:
         return None
     loader = ExtensionFileLoader(_MODULE, str(path))
