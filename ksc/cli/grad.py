@@ -25,7 +25,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     program = common.program(options)
     function = named(program, options.function)
-    args = values.parse(options.args)
+    args = values.parse(options.args, function)
     overload = invocation(function, args, {}).overload
     names = tuple(param.name for param in overload.signature.params)
     if options.wrt is not None:

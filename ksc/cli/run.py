@@ -23,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     function = named(common.program(options), options.function)
-    args = values.parse(options.args)
+    args = values.parse(options.args, function)
     result = function(*args)
     if options.function != "main":
         values.show(result)

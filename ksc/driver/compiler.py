@@ -10,11 +10,12 @@ from ksc.backends.cpp.unit import CppUnit, emit_unit, with_headers
 from ksc.driver import pipelines  # noqa: F401  (it registers the passes)
 from ksc.driver.options import Options
 from ksc.front.library import library
+from ksc.front.signatures import is_data
 from ksc.front.table import SymbolTable
-from ksc.lang.errors import Source
+from ksc.lang.errors import CompileError, Source
 from ksc.lang.ir import Body, Call, Function, helper, walk
 from ksc.lang.symbols import Symbols
-from ksc.lang.types import Type
+from ksc.lang.types import Tuple, Type
 from ksc.lang.verifier import verify_single_use
 from ksc.loops.ir import Procedure
 from ksc.loops.lower import lower
@@ -48,6 +49,9 @@ class Compiler:
         """A recipe's code, for arguments whose types may be narrower than its signature's."""
         derivatives = self._deriver(self.table)
         function = self.table.lookup(self.table.parse_name(recipe.function))
+        if not is_data(Tuple((function.arg_type, function.result))):
+            cause = f"`{function.name}` has no code, since a function or a linear map is not data"
+            raise CompileError(f"{cause}\nTo apply [D f], call [fwd f] or [rev f].", function.span)
         staged = stage(function, recipe.transforms, derivatives)
         names = staged.names or ["unit"]
         body = derivatives.trace(arg_leaves, staged.code, names)
