@@ -13,7 +13,8 @@ import typeguard
 
 typeguard.install_import_hook(
     ["ksc.api", "ksc.calling", "ksc.driver", "ksc.cli", "ksc.ext", "ksc.interop"],
-    ignore_packages=["ksc.calling.arguments", "ksc.calling.results"],  # these run for each element
+    # These run for each element.
+    ignore_packages=["ksc.calling.arguments", "ksc.calling.arrays", "ksc.calling.results"],
 )
 os.environ["KSC_VERIFY"] = "1"
 

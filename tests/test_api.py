@@ -3,6 +3,7 @@
 import inspect
 import pickle
 import pydoc
+from collections import deque
 
 import numpy as np
 import pytest
@@ -37,6 +38,9 @@ SOURCE = """
 (def kind String (x : Vec (Vec Float)) "Vec Vec")
 (def kind String (x : Tensor 2 Float) "Tensor")
 (def odd::name Float ((x' : Float) (lambda : Float)) (sub x' lambda))
+(def kept Float ((x : Vec Float) (keep : Vec (Vec Bool)))
+  (sumbuild (size x) (lam (i : Integer) (if (index i (index 0 keep)) (index i x) 0.0))))
+(def flipped (Vec Bool) (v : Vec Bool) (map (lam (e : Bool) (not e)) v))
 (def nothing (Tuple) () (tuple))
 """
 X = np.array([1.0, 2.0, 3.0])
@@ -157,6 +161,19 @@ def test_vmap(m):
         ksc.vmap(m.scaled)(batch, X)
 
 
+BYTES = np.resize(np.array([0, 1, 2, 128, 255, 0, 64], np.uint8), 75)
+
+
+def test_any_byte_but_zero_is_true(m):
+    x, truths = np.arange(75.0), BYTES.view(bool)
+    for keep in truths[None], np.repeat(truths, 2)[None, ::2], [truths, truths[:1]]:
+        assert twice(m.kept, x, keep) == x[BYTES > 0].sum()
+    assert twice(m.flipped, truths).tobytes() == (BYTES == 0).tobytes()
+    assert twice(m.flipped, BYTES[1:3].view(bool)).tobytes() == b"\0\0"
+    assert_array_equal(m.count(truths), BYTES > 0)
+    assert BYTES.max() == 255
+
+
 def test_float32():
     m = ksc.loads(SOURCE, dtype=np.float32)
     assert_array_equal(twice(m.squares, X.astype("f4")), (X * X).astype("f4"), strict=True)
@@ -181,6 +198,7 @@ LAYOUTS = {
     "objects": A.astype(object),
     "lists of arrays": list(A),
     "unmasked": np.ma.array(A),
+    "unmasked rows": list(np.ma.array(A, mask=False)),
     **{dtype: A.astype(dtype) for dtype in ["f2", "f4", "longdouble", "i1", "u8", "bool"]},
 }
 
@@ -192,6 +210,16 @@ def test_any_layout_and_real_dtype_gives_the_right_result(native, layout):
     result = native.matrix(given)
     assert_array_equal(result, np.array(given, float), strict=True)
     assert not np.shares_memory(result, given)
+
+
+MASKED = np.ma.array(X, mask=[0, 1, 0])
+
+
+class Variable:
+    """Like netCDF's, whose mask shows only once it is read."""
+
+    def __array__(self, dtype=None, copy=None):
+        return MASKED
 
 
 @pytest.mark.parametrize(
@@ -215,7 +243,17 @@ def test_any_layout_and_real_dtype_gives_the_right_result(native, layout):
         ("squares", [X.astype(complex)], "'x'.* complex128"),
         ("squares", [np.array(["1"])], "'x'.* array of <U1"),
         ("squares", [X.astype("m8[s]")], "'x'.* timedelta"),
-        ("squares", [np.ma.array(X, mask=[0, 1, 0])], "'x'.* masked"),
+        ("squares", [MASKED], "'x'.* masked"),
+        ("squares", [Variable()], "'x'.* masked"),
+        ("squares", [list(MASKED)], r"x\[1\] has masked"),
+        ("cube", [np.ma.masked], "'x'.* masked"),
+        ("matrix", [[X, MASKED]], r"a\[1\] has masked"),
+        ("matrix", [(X, Variable())], r"a\[1\] has masked"),
+        ("matrix", [deque([X, tuple(MASKED)])], r"a\[1\]\[1\] has masked"),
+        ("rows", [[[1.0], MASKED]], r"a\[1\] has masked"),
+        ("layers", [[([MASKED], 1.0, 0)]], r"ls\[0\]\[0\]\[0\] has masked"),
+        ("points", [[MASKED[:2]]], r"ps\[0\] has masked"),
+        ("points", [np.ma.array([(1, 2)], "f8,f8", mask=[(0, 1)])], "'ps'.* masked"),
         ("squares", ["12"], "'x'.* is the str"),
         ("matrix", [[[1.0], [1.0, 2.0]]], r"a\[1\] has 2 elements, not 1"),
         ("rows", [[[1.0], [None]]], r"a\[1\]\[0\] is None"),
@@ -251,6 +289,13 @@ def test_a_misfit_names_its_parameter(native, name, args, message):
 def test_misuse_is_an_argument_error(native, misuse, message):
     with pytest.raises(ksc.ArgumentError, match=message):
         misuse(native)
+
+
+def test_a_linear_map_cannot_be_called(m):
+    linear = m["[D cube]"]
+    for call in linear, ksc.jacobian(linear), lambda x: ksc.vmap(linear)([x]):
+        with pytest.raises(ksc.CompileError, match=r"has no code(.|\n)*\[fwd f\]"):
+            call(2.0)
 
 
 def test_pickles_hold_source_and_a_format_version(native):

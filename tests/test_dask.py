@@ -107,9 +107,18 @@ def test_gradients_keep_their_structure_and_sizes_may_be_unknown():
         ((W, [da.asarray(W)], da.asarray(LABEL)), "must be a whole argument"),
         ((W, da.asarray(X), da.asarray(W)), "different numbers of rows: 400 and 5"),
         ((W, da.asarray(X)[da.asarray(LABEL) > 0], da.asarray(LABEL)), "sizes are unknown"),
+        ((W, da.ma.masked_greater(da.asarray(X), 3), LABEL), "'x' .* has masked elements"),
+        ((np.ma.masked_less(W, 0), da.asarray(X), LABEL), "'w' .* has masked elements"),
         ((W, da.asarray(LABEL), da.asarray(LABEL)), "'x' .* an array of rank 1"),
     ],
 )
 def test_arguments_that_do_not_fit(loss, args, message):
     with pytest.raises(ksc.ArgumentError, match=message):
         value_and_grad(loss)(*args)
+
+
+def test_a_plain_call_sees_the_mask_of_a_dask_array(loss):
+    x = da.ma.masked_greater(da.from_array(X[:2], chunks=1), 0)
+    for given in x, [x[0], x[1]]:
+        with pytest.raises(ksc.ArgumentError, match="'x' .* has masked elements"):
+            loss(W, given, LABEL[:2])

@@ -19,6 +19,7 @@ MODEL = r"""
 (def tree-sum Float ((x : Float) (depth : Integer))
   (if (eq depth 0) x (add (tree-sum x (sub depth 1)) (tree-sum (twice x) (sub depth 1)))))
 (edef twice Float Float)
+(def trues Integer (v : Vec Bool) (sumbuild (size v) (lam (i : Integer) (if (index i v) 1 0))))
 (def greeting String () "hello")
 """
 TWICE = """#include "knossos.h"
@@ -122,7 +123,10 @@ def test_c_calls_an_exported_library_that_suits_any_cpu():
 
 
 def test_a_module_needs_neither_ksc_nor_a_compiler():
-    assert build("model.ks loss stairs free --wrt w,y --dtype float32 --emit module -o fast") == 0
+    assert (
+        build("model.ks loss stairs free trues --wrt w,y --dtype float32 --emit module -o fast")
+        == 0
+    )
     script = """
 import inspect, pickle, sys
 sys.modules["ksc"] = sys.modules["cffi"] = None
@@ -132,23 +136,31 @@ value, dw, dy = fast.loss_grad([1, 2], y=[0, 0, 1], x=np.array([[1, 1, 0], [0, 1
 print(value, dw, dy, dw.dtype, fast.stairs(2, 0).tolist())
 print(inspect.signature(fast.free_2), fast.free_2(([1, 2], [10, 100]), "é"))
 print(pickle.loads(pickle.dumps(fast.loss)) is fast.loss, fast.loss.__doc__[:16])
+print(fast.trues(np.arange(100, dtype="u1").view(bool)))
 for call in (
     lambda: fast.stairs(1.5, 0),
     lambda: fast.loss([1], [[1], [1, 2]], [1]),
+    lambda: fast.loss([1], [np.ma.array([1], mask=True)], [1]),
+    lambda: fast.free_2(([1], [2**63]), ""),
+    lambda: fast.free_2(([1], [2]), "\\0"),
     lambda: fast.stairs(-1, 0),
 ):
     try:
         call()
     except (TypeError, RuntimeError) as error:
-        print(type(error).__name__, str(error)[:11].strip())
+        print(type(error).__name__, str(error).partition("but ")[2] or str(error)[:11])
 """
     printed = subprocess.check_output([sys.executable, "-c", script], env={}, encoding="utf-8")
     assert printed.splitlines() == [
         "5.5 [4. 4.] [-1. -3. -1.] float32 [[0, 0], [1, 1]]",
         "(int, lambda_) (210.0, True)",
         "True Half the squared",
-        "TypeError first must",
-        "TypeError x must be a",
+        "99",
+        "TypeError it is the float 1.5, not an Integer",
+        "TypeError x[1] has 2 elements, not 1",
+        "TypeError x[0] has masked elements",
+        "TypeError int[1][0] does not fit in 64 bits",
+        "TypeError it holds a null character",
         "RuntimeError model.ks:6:",
     ]
 

@@ -34,6 +34,9 @@ SOURCE = """
   (if (lt (index 0 x) 1.0) x (halved (build (size x) (lam (i : Integer) (div (index i x) 2.0))))))
 (def shrunk (Vec Float) (x : Vec Float) (if (lt (index 0 x) 0.0) (slice x 0 1) (halved x)))
 (def [shape shrunk] Integer (x : Vec Float) (size x))
+(def picked Float ((x : Vec Float) (n : Vec Integer) (on : Vec Bool))
+  (sumbuild (size x) (lam (i : Integer)
+    (if (index i on) (add (index i x) (to_float (index i n))) 0.0))))
 """
 X = np.array([-1.0, 0.5, 2.0])
 
@@ -119,6 +122,46 @@ def test_tuples_integers_and_float32(m, x32):
         jax.block_until_ready(layer(*args[:2], 2**16, True))
 
 
+def test_wide_integers_never_wrap_around(m, x32):
+    picked, zero, on = as_jax(m.picked), np.zeros(1, "f4"), np.ones(1, bool)
+    assert picked(np.array([2**40]), np.zeros(1, int), on).item() == 2**40
+    assert jax.jit(picked)(zero, jnp.array([2**31], "uint32"), on).item() == 2**31
+    for wide in np.array([2**31]), np.array([-(2**31) - 1]), np.array([2**31], "u4"):
+        with pytest.raises(ksc.ArgumentError, match="n does not fit in 32 bits: set jax_enable"):
+            picked(zero, wide, on)
+    with pytest.raises(ksc.ArgumentError, match="n does not fit in 32 bits"):
+        as_jax(m.powers)(1.0, np.int64(2**32 + 2))
+    jax.config.update("jax_enable_x64", True)
+    with pytest.raises(Exception, match="9223372036854775808 is too large for an Integer"):
+        picked(zero, jnp.array([2**63], "uint64"), on).block_until_ready()
+
+
+def test_any_byte_but_zero_is_true(m, x32):
+    on = np.resize(np.array([0, 2, 255, 128], np.uint8), 40).view(bool)
+    assert jax.jit(as_jax(m.picked))(np.ones(40), np.zeros(40, int), on) == 30
+
+
+def test_derivatives_under_shard_map_sum_over_devices():
+    script = f"""
+import jax, ksc, numpy as np
+from jax.sharding import Mesh, PartitionSpec as P
+from ksc.interop.jax import as_jax
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_enable_x64", True)
+mesh = Mesh(np.reshape(jax.devices(), (2, 2)), ("rows", "rates"))
+x, k, found = np.linspace(-1, 2, 6), np.array([2.0, 3.0]), []
+for f in (as_jax(ksc.loads({SOURCE!r}, threads=1).wave),
+          lambda x, k: jax.numpy.where(x > 0, jax.numpy.sin(k * x), x * x)):
+    def part(x, k):
+        return jax.lax.psum((f(x, k[0]) ** 2).sum(), ("rows", "rates"))
+    total = jax.shard_map(part, mesh=mesh, in_specs=(P("rows"), P("rates")), out_specs=P())
+    both = jax.jit(jax.value_and_grad(total, (0, 1)))(x, k)
+    found.append(np.hstack(jax.tree.leaves([both, jax.jit(jax.hessian(total))(x, k).ravel()])))
+np.testing.assert_allclose(*found, rtol=1e-12)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_a_shape_that_depends_on_a_value_needs_that_value(m, x64):
     powers = as_jax(m.powers)
     assert jax.jit(powers, static_argnames="n")(2.0, n=4).tolist() == [1, 2, 4, 8]
@@ -158,7 +201,9 @@ def test_arguments_that_do_not_fit(m):
     assert list(inspect.signature(wave).parameters) == ["x", "k"]
     with pytest.raises(ksc.ArgumentError, match="not bfloat16"):
         wave(jnp.ones(2, jnp.bfloat16), 1.0)
-    with pytest.raises(ksc.ArgumentError, match="n must hold Integers, not float"):
+    with pytest.raises(ksc.ArgumentError, match="'n'.* is the float 2.0, not an Integer"):
         as_jax(m.powers)(1.0, 2.0)
+    with pytest.raises(ksc.ArgumentError, match="'x'.* has masked elements"):
+        wave(np.ma.array(X, mask=[0, 1, 0]), 1.0)
     with pytest.raises(ksc.ArgumentError, match="backend='cpp'"):
         as_jax(ksc.loads(SOURCE, backend="interpreter").wave)

@@ -1,4 +1,4 @@
-"""The shapes that JAX and torch.compile are told before a function runs."""
+"""Shapes that are known without a run: for JAX, for torch.compile, and for an empty batch."""
 
 import numpy as np
 import pytest
@@ -34,9 +34,36 @@ def m():
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_shape_is_right_and_needs_only_the_values_that_steer_it(m, name):
+def test_a_shape_is_right_and_needs_only_the_values_that_it_depends_on(m, name):
     operator, arrays = Adapter(m[name]).operator("float64"), [M, X]
-    assert operator.shape_inputs == CASES[name][2]
-    known = {k: arrays[k] for k in operator.shape_inputs}
-    shapes = operator.result_shapes([array.shape for array in arrays], known)
+    assert operator.shapes.inputs == CASES[name][2]
+    known = {k: arrays[k] for k in operator.shapes.inputs}
+    shapes = operator.shapes.of_results([array.shape for array in arrays], known)
     assert shapes == [result.shape for result in operator.run(arrays)]
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "pairs"])
+def test_an_empty_batch_has_the_shape_of_its_rows_unless_they_decide_it(m, name):
+    row = np.shape(m[name](M, X))
+    for mapped in 0, 1:
+        args = [np.empty((0, *x.shape)) if k == mapped else x for k, x in enumerate([M, X])]
+        batched = ksc.vmap(m[name], in_axes=[0 if k == mapped else None for k in (0, 1)])
+        assert batched(*args).shape == (0, *([0] * len(row) if mapped in CASES[name][2] else row))
+
+
+def test_transforms_keep_the_shape_of_an_empty_batch(m):
+    f, none = ksc.vmap(m.until_small, (None, 0)), np.empty((0, 3))
+    for outer in (0, 2), (2, 0), (0, 0):
+        assert ksc.vmap(f, (None, 0))(M, np.ones((*outer, 3))).shape == (*outer, 3)
+    assert [y.shape for y in ksc.jvp(f, (M, none), (M, none))] == [(0, 3)] * 2
+    y, pullback = ksc.vjp(f, M, none)
+    assert [x.shape for x in (y, *pullback(none))] == [(0, 3), (2, 3), (0, 3)]
+    assert ksc.jacobian(f)(M, none).shape == (0, 3, 2, 3)
+    assert ksc.vmap(ksc.jacobian(m.alike_arms, "x"), (None, 0))(M, none).shape == (0, 3, 3)
+    assert ksc.vmap(m.product, (0, None))([], X).shape == (0, 0, 0)
+
+
+def test_an_empty_batch_keeps_its_shape_after_a_full_one_in_cpp():
+    m = ksc.loads("(def fill (Vec Float) ((x : Float) (n : Integer)) (constVec n x))")
+    fill = ksc.vmap(m.fill, (0, None))
+    assert [fill(np.ones(count), 4).shape for count in (2, 0, 0)] == [(2, 4), (0, 4), (0, 4)]

@@ -33,6 +33,7 @@ SOURCE = """
 (def swap (Vec (Tuple Float Integer)) (v : Vec (Tuple Integer Float))
   (map (lam (p : Tuple Integer Float) (tuple (get$2$2 p) (get$1$2 p))) v))
 (def stairs (Vec (Vec Float)) (x : Vec Float) (build 2 (lam (i : Integer) (slice x 0 i))))
+(def same (Vec Bool) (v : Vec Bool) v)
 (def named Float (name : String) 1.0)
 (def twice Float (x : Float) (add x x))
 (def twice Integer (n : Integer) (add n n))
@@ -157,6 +158,53 @@ def test_transforms_agree_with_torch(m, transform):
     assert_close(transform(as_torch(m.wave), xs, ks), transform(wave_in_torch, xs, ks))
 
 
+functional = torch.autograd.functional
+
+
+def squared(f):
+    return lambda x, k: f(x, k).square().sum()
+
+
+def through_jacobian(f, x, k):
+    dx, dk = functional.jacobian(f, (x, k), create_graph=True, vectorize=True)
+    return torch.autograd.grad(dx.square().sum() + dk.sum(), (x, k))
+
+
+def nested_batches(f, x, k):
+    def inner(x):
+        return functional.jacobian(lambda x: f(x, k), x, create_graph=True, vectorize=True)
+
+    return functional.jacobian(inner, x, vectorize=True)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f, *at: functional.jacobian(f, at, vectorize=True),
+        lambda f, *at: functional.jacobian(f, at, vectorize=True, strategy="forward-mode"),
+        lambda f, *at: functional.hessian(squared(f), at, vectorize=True),
+        lambda f, *at: functional.hessian(
+            squared(f), at, vectorize=True, outer_jacobian_strategy="forward-mode"
+        ),
+        through_jacobian,
+        nested_batches,
+        lambda f, *at: (func.jacrev(f, (0, 1), chunk_size=2)(*at), func.jacfwd(f, (0, 1))(*at)),
+        lambda f, *at: func.jacrev(func.jacfwd(f))(*at),
+        lambda f, x, k: func.vmap(f, (0, None))(x.expand(0, 3), k),
+    ],
+    ids=["rev", "fwd", "hessian", "fwd hessian", "graph", "nested", "func", "mixed", "empty"],
+)
+def test_batched_derivatives_agree_with_torch(m, transform):
+    x, k = random(3), random()
+    assert_close(transform(as_torch(m.wave), x, k), transform(wave_in_torch, x, k))
+
+
+def test_any_byte_but_zero_is_true(m):
+    flags = torch.tensor([0, 1, 2, 255], dtype=torch.uint8)
+    for given in flags.view(torch.bool), flags.numpy().view(bool):
+        assert as_torch(m.same)(given).view(torch.uint8).tolist() == [0, 1, 1, 1]
+
+
 def test_compile_makes_one_graph_whose_backward_reads_the_bog(wave, runs):
     def loss(f, x, k):
         return f(x.cos(), k).square().sum()
@@ -207,17 +255,21 @@ def test_an_operator_is_an_ordinary_python_value(m):
 @pytest.mark.parametrize(
     ("name", "args", "message"),
     [
-        ("wave", [torch.ones(2, device="meta"), 1.0], "x is on the device meta, but ksc runs on"),
-        ("wave", [torch.ones(2).to_sparse(), 1.0], "x must be a dense tensor"),
+        ("wave", [torch.ones(2, device="meta"), 1.0], "'x'.* is on the device meta, and ksc runs"),
+        ("wave", [torch.ones(2).to_sparse(), 1.0], "'x'.* is not a dense tensor"),
         ("wave", [torch.ones(2).half(), 1.0], "float64 or float32, not float16"),
-        ("wave", [torch.ones(2) * 1j, 1.0], "x must hold Floats, not torch.complex64"),
-        ("wave", [torch.ones(2, 3), 1.0], r"x must be an array of rank 1, but has shape \(2, 3\)"),
-        ("wave", [[1.0, 2.0], 1.0], "x must be an array of rank 1, not a list"),
+        ("wave", [torch.ones(2).bfloat16(), 1.0], "float64 or float32, not bfloat16"),
+        ("wave", [torch.ones(2) * 1j, 1.0], "'x'.* is an array of complex64"),
+        ("wave", [torch.ones(2, 3), 1.0], r"'x'.* is an array of rank 2, with shape \(2, 3\)"),
+        ("wave", [[1.0, 2.0], 1.0], "'x'.* is the list .*, not an array"),
+        ("wave", [np.ma.array([1.0], mask=True), 1.0], "'x'.* has masked elements"),
+        ("wave", [torch.ones(2), np.ma.masked], "'k'.* has masked elements"),
         ("wave", [torch.ones(2)], "no argument for 'k'"),
-        ("powers", [1.0, 2.5], "n must hold Integers"),
-        ("powers", [1.0, 2**70], "n cannot be a tensor"),
-        ("swap", [torch.ones(2)], "v must be a tuple of 2"),
-        ("swap", [(torch.arange(3), torch.ones(2))], "the arrays of v differ in size"),
+        ("powers", [1.0, 2.5], "'n'.* is the float 2.5"),
+        ("powers", [1.0, 2**70], "'n'.* does not fit in 64 bits"),
+        ("powers", [1.0, torch.tensor(2**63, dtype=torch.uint64)], "'n'.* fit in 64 bits"),
+        ("swap", [torch.ones(2)], "'v'.* not a tuple of 2"),
+        ("swap", [(torch.arange(3), torch.ones(2))], "'v'.* has arrays that differ in size"),
         ("named", ["a"], "'name' has type String"),
         ("twice", [1.0], r'overloaded: ask its module for "\[twice Float\]"'),
     ],
@@ -225,6 +277,14 @@ def test_an_operator_is_an_ordinary_python_value(m):
 def test_arguments_that_do_not_fit(m, name, args, message):
     with pytest.raises(ksc.ArgumentError, match=message):
         as_torch(m[name])(*args)
+
+
+@pytest.mark.filterwarnings("ignore:.*MaskedTensor")
+def test_a_masked_tensor_is_refused(m):
+    x = torch.masked.masked_tensor(torch.ones(2), torch.tensor([True, False]))
+    for wave in as_torch(m.wave), m.wave:
+        with pytest.raises(ksc.ArgumentError, match="parameter 'x'"):
+            wave(x, 1.0)
 
 
 def test_faults_at_run_time(m):

@@ -26,20 +26,35 @@ inline const FlatKernel& kernel_of(std::string_view key) {
     return found->second;
 }
 
+template <class Narrow>
+const Integer* widen(const ffi::AnyBuffer& buffer, std::vector<std::vector<Integer>>& copies) {
+    const Narrow* data = (const Narrow*)buffer.untyped_data();
+    return copies.emplace_back(data, data + buffer.element_count()).data();
+}
+
+inline void require_signed(const uint64_t* data, size_t count) {
+    for (size_t i = 0; i < count; ++i)
+        if (data[i] > INT64_MAX)
+            throw std::runtime_error("the argument " + std::to_string(data[i]) +
+                                     " is too large for an Integer");
+}
+
 // Unless it is told otherwise, JAX has integers of 32 bits. `widened` holds their copies.
 inline void pass(FlatCall& call, const ffi::AnyBuffer& buffer,
                  std::vector<std::vector<Integer>>& widened) {
     const void* data = buffer.untyped_data();
-    if (buffer.element_type() == ffi::S32) {
-        const int32_t* narrow = (const int32_t*)data;
-        data = widened.emplace_back(narrow, narrow + buffer.element_count()).data();
+    switch (buffer.element_type()) {
+        case ffi::S32: data = widen<int32_t>(buffer, widened); break;
+        case ffi::U32: data = widen<uint32_t>(buffer, widened); break;
+        case ffi::U64: require_signed((const uint64_t*)data, buffer.element_count()); break;
+        default: break;
     }
     auto shape = buffer.dimensions();
     if (shape.size()) return call.pass(data, shape.begin(), shape.size());
     switch (buffer.element_type()) {
         case ffi::F32: return call.pass(double(*(const float*)data));
         case ffi::F64: return call.pass(*(const double*)data);
-        case ffi::PRED: return call.pass(Integer(*(const bool*)data));
+        case ffi::PRED: return call.pass(Integer(*(const uint8_t*)data));
         default: return call.pass(*(const Integer*)data);
     }
 }

@@ -17,6 +17,18 @@ inline Integer bytes_of_array(const Integer* dim, int depth, Integer size) {
     return size;
 }
 
+// To NumPy any byte but 0 is true, whereas C++ assumes 1. Other bytes are mended in a copy.
+inline const char* canonical_bools(Context& ctx, const char* data, Integer count) {
+    unsigned long bits = 0, word;
+    Integer i = 0;
+    for (; i + 8 <= count; i += 8) memcpy(&word, data + i, 8), bits |= word;
+    for (; i < count; ++i) bits |= (unsigned char)data[i];
+    if (!(bits & ~0x0101010101010101ul)) return data;
+    char* copy = ctx.heap.alloc<char>(count, nullptr);
+    for (i = 0; i < count; ++i) copy[i] = data[i] != 0;
+    return copy;
+}
+
 // Fills in an Array. If it is a row of a tensor, `extents` are those of its `rank` regular axes.
 void Reader::take_array(Integer* array, int depth, Integer size, char*& data,
                         const Integer* extents, Integer rank) {
@@ -27,9 +39,10 @@ void Reader::take_array(Integer* array, int depth, Integer size, char*& data,
     }
     for (int axis = 0; axis < depth; ++axis) array[1 + axis] = axis < rank ? extents[axis] : 0;
     if (rank == depth) {
-        array[0] = Integer(data);
+        Integer bytes = bytes_of_array(extents, depth, size);
+        array[0] = Integer(size == sizeof(Bool) ? canonical_bools(ctx, data, bytes) : data);
         array[1 + depth] = flat;
-        data += bytes_of_array(extents, depth, size);
+        data += bytes;
         return;
     }
     Integer row_words = depth + 1;

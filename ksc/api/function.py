@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from ksc.api import pickling
-from ksc.backends.leaves import Leaf
+from ksc.backends.leaves import Leaf, narrowed
 from ksc.calling.arguments import Conversion
 from ksc.calling.caller import specialised
 from ksc.calling.kernel import Kernel, Outcome, tape_kind
 from ksc.calling.overloads import Overload
 from ksc.calling.results import Outline, assemble, outline
 from ksc.driver.program import Program
+from ksc.driver.shapes import with_row_shapes
 from ksc.lang.errors import ArgumentError
-from ksc.lang.types import BOG, Tensor, Type, depth, flattened, leaves, scalar_of
+from ksc.lang.types import BOG, Type, leaves, scalar_of
 from ksc.transforms.recipes import Recipe, Transform, argument_type
 
 
@@ -75,13 +76,13 @@ class Invocation:
     def types(self) -> tuple[Type, ...]:
         """The leaves' types, narrowed wherever the argument is rectangular."""
         declared = leaves(argument_type(self.overload.signature))
-        return tuple(
-            flattened(t) if isinstance(t, Tensor) and leaf.ndim == depth(t) else t
-            for leaf, t in zip(self.leaves, declared, strict=True)
-        )
+        return tuple(map(narrowed, declared, self.leaves))
 
     def run(self) -> Outcome:
-        return self.program.compiled(self.overload.recipe, self.types).runner.run(self.leaves)
+        program, recipe = self.program, self.overload.recipe
+        outcome = program.compiled(recipe, self.types).runner.run(self.leaves)
+        results = with_row_shapes(program, recipe, self.leaves, outcome.leaves)
+        return Outcome(results, outcome.work, outcome.bytes)
 
     def outline(self, position: int) -> Outline:
         return outline(self.args[position], self.overload.signature.params[position].type)

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ksc.lang.types import BOOL, FLOAT, INTEGER, UNIT, Tensor, Type
+from ksc.lang.types import BOOL, FLOAT, INTEGER, UNIT, Tensor, Type, depth, flattened
 
 Leaf: TypeAlias = Any
 Array: TypeAlias = NDArray[Any]
@@ -37,11 +38,17 @@ class Tape:
         raise TypeError("a tape cannot be pickled: run the forward pass where it is needed")
 
 
+@cache
 def dtype_of(scalar: Type, floats: str) -> np.dtype[Any]:
     if scalar == UNIT:
         return UNITS
     names: dict[Type, str] = {FLOAT: floats, INTEGER: "int64", BOOL: "bool"}
     return np.dtype(names.get(scalar, "object"))
+
+
+def narrowed(t: Type, leaf: Leaf) -> Type:
+    """The type of a leaf, which is flat if the leaf is."""
+    return flattened(t) if isinstance(t, Tensor) and leaf.ndim == depth(t) else t
 
 
 def layout(t: Type) -> int:

@@ -37,6 +37,7 @@ from ksc.lang.types import (
     Tensor,
     Tuple,
     Type,
+    depth,
     is_flat,
     scalar_of,
 )
@@ -101,6 +102,9 @@ class _Writer:
             self.guards += [f"{a}.shape == {b}.shape" for a, b in pairs]
         batched = [array for i in overload.batched for array in arrays[i]]
         self.guards += [f"len({array}) == len({batched[0]})" for array in batched[1:]]
+        if overload.recipe.is_batched and any(depth(leaf) > 1 for leaf in kernel.results):
+            # The general path gives an empty batch the shape of its rows.
+            self.guards += [f"{array}.size" for each in arrays for array in each]
         text = _TEMPLATE.format(
             count=len(names),
             names=", ".join(names),
@@ -134,7 +138,7 @@ class _Writer:
         if isinstance(leaf, Tensor) and is_flat(leaf) and scalar in CODES:
             self.guards.append(
                 f"type({value}) is ndarray and {value}.ndim == {leaf.rank}"
-                f" and {value}.dtype == {scalar}"
+                f" and ({value}.dtype is {scalar} or {value}.dtype == {scalar})"
                 f" and {value}.flags.num & {_CONTIGUOUS_AND_ALIGNED} == {_CONTIGUOUS_AND_ALIGNED}"
             )
             self.codes += f"{1 + leaf.rank}q"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from inspect import Parameter
 from keyword import iskeyword
@@ -95,13 +95,9 @@ class Overload:
 
     @cached_property
     def parameters(self) -> list[Parameter]:
-        """The parameters, named as Python allows: `x'` is `x_`, and `lambda` is `lambda_`."""
         found: dict[str, Parameter] = {}
         for param in self.signature.params:
-            name = "".join(c if f"_{c}".isidentifier() else "_" for c in param.name)
-            name = name if name.isidentifier() else f"_{name}"
-            while iskeyword(name) or name in found:
-                name += "_"
+            name = python_name(param.name, found)
             kind = Parameter.POSITIONAL_OR_KEYWORD
             found[name] = Parameter(name, kind, annotation=str(param.type))
         return list(found.values())
@@ -135,7 +131,7 @@ class Overload:
         params = self.signature.params
         tangents = {d.tangent for d in self.directions if d.element is None}
         found = [
-            conversion.argument(value, param, tangent=i in tangents)
+            conversion.argument(value, param.name, param.type, tangent=i in tangents)
             for i, (value, param) in enumerate(zip(args, params, strict=True))
         ]
         for d in self.directions:
@@ -149,6 +145,15 @@ class Overload:
             listed = " and ".join(f"{length} in '{name}'" for length, name in lengths.items())
             raise ArgumentError(f"the mapped axes have different sizes: {listed}")
         return [leaf for argument in found for leaf in argument] or [None]  # the empty tuple
+
+
+def python_name(name: str, taken: Container[str]) -> str:
+    """A name as Python allows it: `x'` is `x_`, and `lambda` is `lambda_`."""
+    name = "".join(c if f"_{c}".isidentifier() else "_" for c in name)
+    name = name if name.isidentifier() else f"_{name}"
+    while iskeyword(name) or name in taken:
+        name += "_"
+    return name
 
 
 def shaped_like(tangent: list[Leaf], param: Param, primal: list[Leaf], what: str) -> list[Leaf]:

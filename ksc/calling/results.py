@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ksc.backends.leaves import Leaf, dtype_of, rectangular
-from ksc.calling.arguments import is_array
+from ksc.calling.arrays import is_array
 from ksc.lang.types import (
     FLOAT,
     UNIT,

@@ -14,6 +14,7 @@ from ksc.backends.export import binaries, c_api
 from ksc.backends.export.amalgamation import Amalgamation
 from ksc.backends.export.header import Export, Interface, identifier, obstacle
 from ksc.backends.toolchain.compiler import Toolchain
+from ksc.calling.bundle import bundle
 from ksc.cli import common
 from ksc.driver.compiler import Compiler
 from ksc.driver.listing import chosen
@@ -62,7 +63,7 @@ def module(options: Namespace) -> None:
         options.usage_error(f"Python could not import a module named {name!r}")
     interface, source = _export(options, name)
     with progress("Building"):
-        code = binaries.module(_toolchain(options), source, interface, name)
+        code = binaries.module(_toolchain(options), source, interface, name, bundle(interface))
     _write(options, {path if path.suffix == ".so" else path.with_name(f"{name}.abi3.so"): code})
 
 

@@ -8,6 +8,7 @@ XLA cannot hold one, and the reverse mode runs the forward pass again.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,20 +16,26 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.sharding import NamedSharding, PartitionSpec
 
 from ksc.api.function import Function
 from ksc.api.guard import guarded
+from ksc.backends.leaves import Leaf
+from ksc.calling.arrays import Mismatch, fits
+from ksc.driver.shapes import Extents
 from ksc.interop import _xla
-from ksc.interop._adapter import Adapter, Operand
-from ksc.interop._operator import Extents, Operator
-from ksc.lang.errors import ArgumentError
-from ksc.lang.types import FLOAT, Type
+from ksc.interop._adapter import Adapter
+from ksc.interop._operator import Operator
+from ksc.lang.types import INTEGER, Type, scalar_of
 from ksc.transforms.recipes import Pullback, Pushforward, Vmap
 
 __all__ = ["as_jax"]
 
 _primitive = Primitive("ksc")
 _primitive.multiple_results = True
+
+_lax: Any = jax.lax  # whose names change between versions
+_vary = partial(_lax.pcast, to="varying") if hasattr(_lax, "pcast") else _lax.pvary
 
 
 @guarded
@@ -42,40 +49,69 @@ def as_jax(function: Function) -> Callable[..., Any]:
         raise adapter.refusal("XLA calls compiled code: load the program with backend='cpp'")
 
     def call(*args: object, **named: object) -> Any:
-        operands = adapter.operands(args, named)
-        arrays = [_array(adapter, operand) for operand in operands]
-        pairs = zip(arrays, operands, strict=True)
-        floats = [x for x, o in pairs if o.scalar is FLOAT and jnp.issubdtype(x.dtype, np.floating)]
-        operator = adapter.operator(jnp.result_type(*floats or [adapter.default_dtype]).name)
-        known = {k: _concrete(adapter, operands[k]) for k in operator.shape_inputs}
-        shapes = operator.result_shapes([x.shape for x in arrays], known)
-        cast = [
-            x.astype(_dtype(operator, t)) for x, t in zip(arrays, operator.arguments, strict=True)
+        operands = adapter.operands(args, named, _own_dtype)
+        values = [
+            x.value if _own_dtype(x.value) is None else jnp.asarray(x.value) for x in operands
         ]
-        return adapter.result(_bind(operator, cast, shapes))
+        floats = [value for value, x in zip(values, operands, strict=True) if x.is_float]
+        default = jax.dtypes.canonicalize_dtype(adapter.default_dtype)
+        operator = adapter.operator(jnp.result_type(*floats or [default]).name)
+        arrays = [_array(adapter, operator, k, value) for k, value in enumerate(values)]
+        known = {
+            k: _concrete(adapter, operator, k, operands[k].value) for k in operator.shapes.inputs
+        }
+        shapes = operator.shapes.of_results([x.shape for x in arrays], known)
+        return adapter.result(_bind(operator, _varying_alike(arrays), shapes))
 
     adapter.describe(call)
     return call
 
 
-def _array(adapter: Adapter, operand: Operand) -> Any:
-    try:
-        array = jnp.asarray(operand.value)
-    except (TypeError, OverflowError) as error:
-        raise adapter.refusal(f"{operand.place} cannot be a JAX array: {error}") from None
-    kind = "f" if jnp.issubdtype(array.dtype, np.floating) else array.dtype.kind  # as is bfloat16
-    adapter.check_kind(operand, kind, array.dtype)
-    return array
+def _own_dtype(value: object) -> np.dtype[Any] | None:
+    if not (isinstance(value, jax.Array) or hasattr(value, "__jax_array__")):
+        return None
+    dtype: object = jnp.asarray(value).dtype
+    if not isinstance(dtype, np.dtype):  # a random key's
+        raise Mismatch(f"is an array of {dtype}")
+    return dtype
 
 
-def _concrete(adapter: Adapter, operand: Operand) -> Any:
-    if isinstance(operand.value, jax.core.Tracer):
-        raise ArgumentError(
-            f"{adapter.name}: the shape of the result may depend on the value of {operand.place},"
+def _array(adapter: Adapter, operator: Operator, position: int, value: Any) -> Any:
+    """JAX would wrap an Integer that is too wide for it around."""
+    t = operator.arguments[position]
+    dtype, is_integer = _dtype(operator, t), scalar_of(t) is INTEGER
+    if isinstance(value, jax.Array):  # the handler widens and checks what cannot be cast
+        return value if is_integer and not np.can_cast(value.dtype, dtype) else value.astype(dtype)
+    if is_integer and not fits(np.asarray(value), dtype):
+        place = adapter.places[position]
+        raise adapter.refusal(f"{place} does not fit in 32 bits: set jax_enable_x64")
+    return jnp.asarray(value, dtype)
+
+
+def _concrete(adapter: Adapter, operator: Operator, position: int, value: Any) -> Leaf:
+    if isinstance(value, jax.core.Tracer):
+        raise adapter.refusal(
+            f"the shape of the result may depend on the value of {adapter.places[position]},"
             " which is traced, and JAX needs shapes before it has values. Pass a Python or NumPy"
             " value (under jit, see static_argnums), or define a [shape f] that reads only sizes."
         )
-    return np.asarray(operand.value)
+    return operator.leaf(position, value)
+
+
+def _varying_alike(arrays: list[Any]) -> list[Any]:
+    """Under `shard_map`, operands must vary over the same axes of the mesh.
+
+    The cast transposes to the sum over devices that the gradient of a shared argument needs.
+    """
+    varying = list(map(_varying_axes, arrays))
+    every = frozenset().union(*varying)
+    pairs = zip(arrays, varying, strict=True)
+    return [x if axes == every else _vary(x, tuple(every - axes)) for x, axes in pairs]
+
+
+def _varying_axes(array: Any) -> frozenset[Any]:
+    t = jax.typeof(array)
+    return frozenset(t.manual_axis_type.varying if hasattr(t, "manual_axis_type") else t.vma)
 
 
 def _dtype(operator: Operator, leaf: Type) -> Any:
@@ -87,13 +123,20 @@ def _bind(operator: Operator, arrays: Sequence[Any], shapes: Sequence[Extents]) 
     return _primitive.bind(*arrays, operator=operator, shapes=tuple(shapes))
 
 
-def _outline(*_: Any, operator: Operator, shapes: Sequence[Extents]) -> list[Any]:
-    pairs = zip(shapes, operator.results, strict=True)
-    return [jax.core.ShapedArray(shape, _dtype(operator, t)) for shape, t in pairs]
+def _abstract_results(
+    first: Any, *_: Any, operator: Operator, shapes: Sequence[Extents]
+) -> list[Any]:
+    """They vary over a mesh as the operands do."""
+    whole = NamedSharding(first.sharding.mesh, PartitionSpec())
+    return [
+        first.update(shape=shape, dtype=_dtype(operator, t), weak_type=False, sharding=whole)
+        for shape, t in zip(shapes, operator.results, strict=True)
+    ]
 
 
 def _run(*arrays: Any, operator: Operator, shapes: Sequence[Extents]) -> Any:
-    return _xla.call(operator, arrays, _outline(operator=operator, shapes=shapes))
+    results = _abstract_results(jax.typeof(arrays[0]), operator=operator, shapes=shapes)
+    return _xla.call(operator, arrays, results)
 
 
 def _jvp(primals: Any, tangents: Any, *, operator: Operator, shapes: Sequence[Extents]) -> Any:
@@ -102,13 +145,13 @@ def _jvp(primals: Any, tangents: Any, *, operator: Operator, shapes: Sequence[Ex
         for k, dx in enumerate(tangents)
         if not isinstance(dx, ad.Zero) and dx.dtype != jax.dtypes.float0
     }
-    outline, floats = _outline(operator=operator, shapes=shapes), operator.float_results
-    found = {k: ad.Zero(y.to_tangent_aval()) for k, y in enumerate(outline)}
+    results, floats = _bind(operator, primals, shapes), operator.float_results
+    found = {k: ad.Zero(jax.typeof(y).to_tangent_aval()) for k, y in enumerate(results)}
     if given and floats:
         pushforward = operator.applied(Pushforward(tuple(given)))
         pushed = _bind(pushforward, [*primals, *given.values()], [shapes[k] for k in floats])
         found.update(zip(floats, pushed, strict=True))
-    return _bind(operator, primals, shapes), list(found.values())
+    return results, list(found.values())
 
 
 def _transpose(cotangents: Any, *args: Any, operator: Operator, shapes: Sequence[Extents]) -> Any:
@@ -117,7 +160,7 @@ def _transpose(cotangents: Any, *args: Any, operator: Operator, shapes: Sequence
     That of a pushforward is the pullback of the function itself, which needs no forward mode.
     """
     linear = {k: arg.aval for k, arg in enumerate(args) if ad.is_undefined_primal(arg)}
-    point = [jnp.zeros_like(linear[k]) if k in linear else arg for k, arg in enumerate(args)]
+    point = [ad.zeros_like_aval(linear[k]) if k in linear else arg for k, arg in enumerate(args)]
     wrt, inner = tuple(linear), operator.inner
     if isinstance(operator.transform, Pushforward) and inner and wrt[0] >= len(inner.arguments):
         count = len(inner.arguments)
@@ -140,7 +183,7 @@ def _batch(args: Any, axes: Any, *, operator: Operator, shapes: Sequence[Extents
 
 
 _primitive.def_impl(_run)
-_primitive.def_abstract_eval(_outline)
+_primitive.def_abstract_eval(_abstract_results)
 mlir.register_lowering(_primitive, mlir.lower_fun(_run, multiple_results=True), platform="cpu")
 ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose

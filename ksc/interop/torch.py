@@ -28,9 +28,11 @@ from torch import Tensor
 from ksc.api.function import Function
 from ksc.api.guard import guarded
 from ksc.backends.leaves import Array, Leaf
-from ksc.interop._adapter import Adapter, Operand
-from ksc.interop._operator import Extents, Operator, Positions
-from ksc.lang.types import FLOAT, depth
+from ksc.calling.arrays import Mismatch
+from ksc.driver.shapes import Extents
+from ksc.interop._adapter import Adapter
+from ksc.interop._operator import Operator, Positions
+from ksc.lang.types import INTEGER, Type, depth, scalar_of
 from ksc.transforms.recipes import Pullback, Pushforward, Vmap
 
 __all__ = ["as_torch"]
@@ -38,6 +40,12 @@ __all__ = ["as_torch"]
 # A graph holds only tensors, numbers and strings, so it refers to these by key.
 _adapters: dict[str, Adapter] = {}
 _operators: dict[str, Operator] = {}
+
+_SYMBOLS: dict[type, np.dtype[Any]] = {  # what `torch.compile` passes for a number that varies
+    torch.SymFloat: np.dtype(float),
+    torch.SymInt: np.dtype(int),
+    torch.SymBool: np.dtype(bool),
+}
 
 
 @guarded
@@ -76,49 +84,86 @@ def _enter(key: str, args: Sequence[object], named: dict[str, object]) -> Any:
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _adapt(adapter: Adapter, args: Sequence[object], named: dict[str, object]) -> Any:
     """If a graph breaks at `_enter`, the tracer follows it in, but must come no further."""
-    operands = adapter.operands(args, named)
-    tensors = [_tensor(adapter, operand) for operand in operands]
+    operands = adapter.operands(args, named, _own_dtype)
     # As in PyTorch's own operators, tensors with axes outrank those without, and those, numbers.
-    ranks = [
-        (tensor.ndim > 0, tensor.itemsize, str(tensor.dtype).removeprefix("torch."))
-        for tensor, operand in zip(tensors, operands, strict=True)
-        if operand.scalar is FLOAT and tensor.is_floating_point()
-        if hasattr(operand.value, "dtype")
-    ]
+    floats = [x.value for x in operands if x.is_float and hasattr(x.value, "dtype")]
+    ranks = [(x.ndim > 0, x.itemsize, _name(x.dtype)) for x in floats]
     operator = adapter.operator(max(ranks)[-1] if ranks else adapter.default_dtype)
-    pairs = zip(tensors, operator.arguments, strict=True)
-    return adapter.result(_apply(operator, [x.to(_dtype(operator, t)) for x, t in pairs]))
+    pairs = zip(operands, operator.arguments, strict=True)
+    return adapter.result(_apply(operator, [_tensor(operator, x.value, t) for x, t in pairs]))
 
 
-def _tensor(adapter: Adapter, operand: Operand) -> Tensor:
-    if isinstance(operand.value, Tensor):
-        value = operand.value
-    else:
-        exact = torch.float64 if isinstance(operand.value, float | torch.SymFloat) else None
-        try:
-            value = torch.tensor(operand.value, dtype=exact, device="cpu")
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise adapter.refusal(f"{operand.place} cannot be a tensor: {error}") from None
+def _own_dtype(value: object) -> np.dtype[Any] | None:
+    if not isinstance(value, Tensor):
+        return _SYMBOLS.get(type(value))
     if value.device.type != "cpu":
-        cause = f"{operand.place} is on the device {value.device}, but ksc runs on the CPU"
-        raise adapter.refusal(f"{cause}: move it with .cpu()")
+        raise Mismatch(f"is on the device {value.device}, and ksc runs on the CPU: use .cpu()")
     if value.layout != torch.strided or value.is_nested:
-        raise adapter.refusal(f"{operand.place} must be a dense tensor")
-    dtype = value.dtype
-    kind = "b" if dtype == torch.bool else "f" if dtype.is_floating_point else "i"
-    adapter.check_kind(operand, "c" if dtype.is_complex else kind, dtype)
-    return value
+        raise Mismatch("is not a dense tensor")
+    if torch.masked.is_masked_tensor(value):
+        raise Mismatch("is a masked tensor")
+    if _name(value.dtype) in np.sctypeDict:
+        return np.dtype(_name(value.dtype))
+    if not value.is_floating_point():
+        raise Mismatch(f"is a tensor of {value.dtype}")
+    return np.dtype(np.float16)  # the nearest that NumPy has to bfloat16 and its like
 
 
-def _dtype(operator: Operator, leaf: Any) -> Any:
+def _name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _tensor(operator: Operator, value: Any, t: Type) -> Tensor:
+    if not isinstance(value, Tensor):
+        return torch.tensor(value, dtype=_dtype(operator, t), device="cpu")
+    if value.dtype == torch.uint64 and scalar_of(t) is INTEGER:
+        return value  # a cast could wrap around, so it waits until the values can be checked
+    return value.to(_dtype(operator, t))
+
+
+def _dtype(operator: Operator, leaf: Type) -> Any:
     return getattr(torch, operator.dtype(leaf).name)
 
 
 def _apply(operator: Operator, tensors: Sequence[Tensor], ticket: Tensor | None = None) -> Any:
     """`ticket` goes with a `Pullback`. Otherwise a BOG is saved, if a backward pass may follow."""
+    levels = list(map(_legacy_level, tensors))
+    if any(levels):
+        return _apply_to_legacy_batch(operator, tensors, levels)
     saves = torch.is_grad_enabled() and ticket is None
     wrt = tuple(k for k, tensor in enumerate(tensors) if saves and tensor.requires_grad)
     return _Apply.apply(_Step(operator, wrt), ticket, *tensors)[:-1]  # type: ignore[no-untyped-call]
+
+
+def _apply_to_batch(
+    operator: Operator, tensors: Sequence[Tensor], axes: Sequence[int | None]
+) -> Any:
+    batched = operator.applied(Vmap(tuple(axis is not None for axis in axes)))
+    pairs = zip(tensors, axes, strict=True)
+    return _apply(batched, [x if axis is None else x.movedim(axis, 0) for x, axis in pairs])
+
+
+def _apply_to_legacy_batch(
+    operator: Operator, tensors: Sequence[Tensor], levels: Sequence[int]
+) -> Any:
+    """`vectorize=True` and `is_grads_batched` use an older vmap, which asks for no batching rule.
+
+    Its innermost batch is unwrapped here, ahead of `_Apply`: autograd sees only what is inside.
+    """
+    top = max(levels)
+    axes = [0 if level == top else None for level in levels]
+    pairs = zip(tensors, axes, strict=True)
+    plain = [x if axis is None else torch._remove_batch_dim(x, top, 1, 0) for x, axis in pairs]
+    return [torch._add_batch_dim(y, 0, top) for y in _apply_to_batch(operator, plain, axes)]
+
+
+def _legacy_level(tensor: Tensor) -> int:
+    """How deeply the innermost of the older vmaps that batch a tensor is nested; 0 for none."""
+    level = 0
+    while torch._C._functorch.is_legacy_batchedtensor(tensor):
+        level += 1
+        tensor = torch._remove_batch_dim(tensor, level, 1, 0)
+    return level
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,10 +214,7 @@ class _Apply(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, step: _Step, ticket: Tensor | None, *tensors: Tensor) -> Any:
-        axes = in_dims[2:]
-        batched = step.operator.applied(Vmap(tuple(axis is not None for axis in axes)))
-        pairs = zip(tensors, axes, strict=True)
-        results = _apply(batched, [x if axis is None else x.movedim(axis, 0) for x, axis in pairs])
+        results = _apply_to_batch(step.operator, tensors, in_dims[2:])
         return (*results, _blank_ticket()), (*[0] * len(results), None)
 
 
@@ -221,21 +263,21 @@ def _call(key: str, wrt: list[int], ticket: Tensor | None, tensors: list[Tensor]
 
 
 def _arrays(tensors: Sequence[Tensor]) -> list[Array]:
-    return [np.require(tensor.numpy(force=True), requirements=["C", "A"]) for tensor in tensors]
+    return [tensor.numpy(force=True) for tensor in tensors]
 
 
 @_call.register_fake
-def _outline(
+def _abstract_results(
     key: str, wrt: list[int], ticket: Tensor | None, tensors: list[Tensor]
 ) -> list[Tensor]:
     """The results' shapes and dtypes, for `torch.compile`."""
     operator = _operators[key]
     shapes: Sequence[Sequence[Any]]
-    if operator.shape_inputs:
+    if operator.shapes.inputs:
         unknown = torch.library.get_ctx().new_dynamic_size
         shapes = [[unknown() for _ in range(depth(t))] for t in operator.results]
     else:
-        shapes = operator.result_shapes([tensor.shape for tensor in tensors], {})
+        shapes = operator.shapes.of_results([tensor.shape for tensor in tensors], {})
     pairs = zip(shapes, operator.results, strict=True)
     return [
         *(tensors[0].new_empty(s, dtype=_dtype(operator, t)) for s, t in pairs),

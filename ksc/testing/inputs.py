@@ -116,9 +116,9 @@ class Space:
         self.lengths.update({axis: n for axis, n in zip(axes, shape, strict=True) if n is not None})
 
     def leaves(self, x: Sequence[object]) -> Leaves:
-        conversion = Conversion("float64", "", copy=False)
+        conversion = Conversion("float64")
         pairs = zip(x, self.params, strict=True)
-        found = [leaf for v, p in pairs for leaf in conversion.argument(v, p, tangent=False)]
+        found = [leaf for v, p in pairs for leaf in conversion.argument(v, p.name, p.type)]
         return tuple(found or [None])
 
     def confined(self, x: Input) -> Input:

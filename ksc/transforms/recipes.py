@@ -195,6 +195,10 @@ class Recipe:
     transforms: tuple[Transform, ...] = ()
 
     @property
+    def is_batched(self) -> bool:
+        return Vmap in map(type, self.transforms)
+
+    @property
     def order(self) -> int:
         """How many times the transforms differentiate the function."""
         plain = Vmap, Shape, Leafwise

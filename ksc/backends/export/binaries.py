@@ -6,7 +6,6 @@ import contextlib
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from keyword import iskeyword
 from pathlib import Path
 
 from cffi import FFI
@@ -18,9 +17,6 @@ from ksc.backends.cpp.unit import CppUnit
 from ksc.backends.export.header import Interface
 from ksc.backends.toolchain.compiler import Rejected, Toolchain, library_flags
 from ksc.backends.toolchain.extension import wrapper_flags
-from ksc.lang.types import UNIT, Tensor, Tuple, Type, packed
-
-_SHIM = Path(__file__).with_name("shim.py")
 
 # cffi's own initialiser is renamed, so that this one can run the shim on the module that it makes.
 _INITIALISER = """
@@ -59,16 +55,17 @@ def library(toolchain: Toolchain, source: Source, name: str) -> bytes:
         return (folder / "out").read_bytes()
 
 
-def module(toolchain: Toolchain, source: Source, interface: Interface, name: str) -> bytes:
+def module(
+    toolchain: Toolchain, source: Source, interface: Interface, name: str, shim: str
+) -> bytes:
+    """`shim` is Python that runs at import, with the new module in its variable `module`."""
     ffi = FFI()
     ffi.cdef(interface.declarations())
     ffi.set_source(name, f"#define PyInit_{name} ksc_cffi_module\n{interface.header()}")
     wrapper = io.StringIO()
     with contextlib.redirect_stdout(None):  # cffi reports what it generates
         ffi.emit_c_code(wrapper)  # type: ignore[arg-type]
-    call = f"install(module, {interface.prefix!r}, {interface.dtype!r}, {_table(interface)!r})\n"
-    shim = (_SHIM.read_text("utf-8") + call).encode()
-    initialiser = _INITIALISER.format(name=name, shim=",".join(map(str, shim)))
+    initialiser = _INITIALISER.format(name=name, shim=",".join(map(str, shim.encode())))
     with cache.workspace() as folder:
         (folder / "wrapper.c").write_text(wrapper.getvalue() + initialiser, encoding="utf-8")
         toolchain.run([*wrapper_flags(), "-c", "wrapper.c"], folder)
@@ -91,34 +88,3 @@ def _link(toolchain: Toolchain, source: Source, more: Sequence[str], folder: Pat
     except Rejected as error:
         edefs = [edef for unit in source.units for edef in unit.foreign]
         raise (blame(error, edefs) if source.user.paths else error) from None
-
-
-def _table(interface: Interface) -> list[object]:
-    """The functions, as the shim's `install` takes them."""
-    table: list[object] = []
-    for function in interface.functions:
-        export = function.export
-        params: dict[str, object] = {}
-        for param in export.params:
-            name = "".join(c if f"_{c}".isidentifier() else "_" for c in param.name)
-            params[_python_name(name, list(params))] = _form(param.type)
-        name = _python_name(function.name.removeprefix(f"{interface.prefix}_"), ["ffi", "lib"])
-        result = _form(packed([result.type for result in export.results]))
-        table.append((name, function.name, "\n".join(export.comment), params, result))
-    return table
-
-
-def _python_name(name: str, taken: Sequence[str]) -> str:
-    name = name if name.isidentifier() else f"_{name}"
-    while iskeyword(name) or name in taken:
-        name += "_"
-    return name
-
-
-def _form(t: Type, rank: int = 0) -> object:
-    match t:
-        case Tensor(own, element):
-            return _form(element, rank + own)
-        case Tuple(members) if members:
-            return [_form(member, rank) for member in members]
-    return "Unit" if t == UNIT else str(t), rank
