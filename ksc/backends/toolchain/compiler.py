@@ -7,6 +7,7 @@ import platform
 import shlex
 import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -47,6 +48,11 @@ _FAST_COMPILE = (
     "-fpeephole2",
     "-freorder-blocks-algorithm=stc",
 )
+_LINK_OPTIONS = (
+    ("-fuse-ld=gold",),  # the faster linker
+    # The process may have loaded a C++ library that is older than the compiler's.
+    ("-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a"),
+)
 NATIVE = ("-march=native",)
 
 _HOW_TO_INSTALL = "install g++ or clang++ (Debian: `apt install g++`), or set CXX to one"
@@ -84,7 +90,7 @@ class Toolchain:
         programs = [Path(path).stat() for path in filter(None, map(shutil.which, self.command))]
         versions = [(status.st_size, status.st_mtime_ns) for status in programs]
         search = [os.environ.get(name) for name in ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")]
-        flags = self.flags, _FAST_COMPILE, search
+        flags = self.flags, _FAST_COMPILE, _LINK_OPTIONS, search
         return disk.digest(self.command, flags, versions, _processor(), _headers())
 
     def vector_bytes(self) -> int:
@@ -93,11 +99,7 @@ class Toolchain:
         return 64 if "__AVX512F__" in macros else 32 if "__AVX2__" in macros else 16
 
     def link_flags(self, *, blas: bool = False) -> list[str]:
-        """The C++ library is linked in, since the process may have one older than the compiler."""
-        flags = ["-lm", *(["-fuse-ld=gold"] if shutil.which("ld.gold") else [])]
-        if _has_static_library(self):
-            flags += ["-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a"]
-        return [*(library_flags([_openblas()]) if blas else []), *flags]
+        return [*library_flags([_openblas()] if blas else []), "-lm", *_link_options(self)]
 
     def compile_flags(self, *, blas: bool = False, fast_compile: bool = False) -> list[str]:
         flags = list(self.flags)
@@ -193,10 +195,19 @@ def _predefined(toolchain: Toolchain) -> str:
 
 
 @cache
-def _has_static_library(toolchain: Toolchain) -> bool:
-    """Some systems package it separately."""
+def _link_options(toolchain: Toolchain) -> list[str]:
+    """Those of `_LINK_OPTIONS` with which it can link an empty library."""
+    name = f"{toolchain.fingerprint}.link"
+    if (stored := disk.read(name)) is not None:
+        return stored.decode().split()
+    accepted: list[str] = []
     with disk.workspace() as folder:
-        return toolchain.run(["-print-file-name=libstdc++.a"], folder).startswith("/")
+        for option in _LINK_OPTIONS:
+            with suppress(Rejected):
+                toolchain.run([*toolchain.flags, "-shared", *accepted, *option, "-lm"], folder)
+                accepted += option
+    disk.write(name, " ".join(accepted).encode())
+    return accepted
 
 
 @cache

@@ -64,6 +64,7 @@ def prepare(toolchain: Toolchain) -> None:
     def build_shared() -> None:
         with suppress(KscError):  # `build` meets the same fault, and reports it
             _shared_objects(toolchain)
+            toolchain.link_flags()
 
     threading.Thread(target=build_shared, name="ksc-prepare").start()
 
