@@ -1,10 +1,8 @@
 // The handler through which XLA calls every kernel. A call names its kernel by a key.
 #pragma once
 
-#include <atomic>
 #include <map>
 #include <mutex>
-#include <shared_mutex>
 
 #include "flat_call.h"
 #include "xla/ffi/api/ffi.h"
@@ -14,9 +12,8 @@ namespace ks::xla_handler {
 namespace ffi = xla::ffi;
 
 static std::mutex mutex;
-static std::map<std::string, FlatKernel, std::less<>> kernels;  // only ever added to
-static std::shared_mutex running;  // shared by the calls in progress
-static std::atomic<bool> closed;
+// Only ever added to, and never destroyed: XLA runs ahead of Python, and may outlast it.
+static auto& kernels = *new std::map<std::string, FlatKernel, std::less<>>;
 
 inline const FlatKernel& kernel_of(std::string_view key) {
     std::lock_guard locked(mutex);
@@ -92,8 +89,6 @@ inline void receive(const FlatCall::Result& result, const ffi::AnyBuffer& buffer
 }
 
 inline ffi::Error run(std::string_view key, ffi::RemainingArgs args, ffi::RemainingRets results) {
-    std::shared_lock in_progress(running);
-    if (closed) return ffi::Error::InvalidArgument("Python is shutting down");
     try {
         FlatCall call(kernel_of(key));
         std::vector<std::vector<Integer>> widened;
@@ -114,13 +109,6 @@ extern "C" void ks_enlist(const char* key, decltype(FlatKernel::call) call,
                           int count) {
     std::lock_guard locked(mutex);
     kernels.try_emplace(key, FlatKernel{call, free, {threads}, {layouts, layouts + count}});
-}
-
-// Waits for the calls in progress, and refuses later ones. A kernel visits Python now and then,
-// which kills its thread if Python is shutting down.
-extern "C" void ks_close() {
-    closed = true;
-    std::unique_lock idle(running);
 }
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(

@@ -152,7 +152,8 @@ void return_blas(void (*set_threads)(int)) {
     if (--runtime->blas_borrowers == 0) set_threads(runtime->blas_threads);
 }
 
-int enter(Main* main, bool recursive, const char* words, void** pointers, void* results) noexcept {
+inline Status run_call(Main* main, bool recursive, const char* words, void** pointers,
+                       void* results) noexcept {
     Call call(*(const Request*)words, recursive);
     Report& report = *(Report*)results = {};
     Status status = succeeded;
@@ -186,6 +187,12 @@ int enter(Main* main, bool recursive, const char* words, void** pointers, void* 
     }
     report.work = call.work;
     report.bytes = call.bytes;
+    return status;
+}
+
+int enter(Main* main, bool recursive, const char* words, void** pointers, void* results) noexcept {
+    Status status = run_call(main, recursive, words, pointers, results);
+    if (has_reached(Phase::stopped)) wait_for_exit();
     return status;
 }
 

@@ -13,7 +13,9 @@ namespace ks {
 
 constexpr Integer poll_nanoseconds = 40'000'000;
 
-inline bool on_calling_thread(const Call& call) { return pthread_equal(call.thread, pthread_self()); }
+inline bool on_calling_thread(const Call& call) {
+    return pthread_equal(call.thread, pthread_self());
+}
 
 // Counts this thread in for a scope.
 struct Counted {
@@ -39,14 +41,19 @@ inline void begin_phase(Phase phase) {
     __atomic_store_n(&runtime->phase, int(phase), __ATOMIC_SEQ_CST);
 }
 
+// Python would end this thread by unwinding it, at which a C++ frame, such as JAX's, may abort.
+[[noreturn]] inline void wait_for_exit() {
+    for (;;) pause();
+}
+
 // Returns whether the host wants the call to stop.
 inline bool call_host(const char* output, Integer size) noexcept {
     Counted visiting(runtime->visitors);
     if (has_reached(Phase::closed)) return false;
     try {
         return runtime->host(output, size);
-    } catch (...) {  // pthread_exit, from an exit that gave up waiting; unwinding more would abort
-        for (;;) pause();
+    } catch (...) {  // that unwinding, if `ks_close_host` gave up waiting
+        wait_for_exit();
     }
 }
 
@@ -105,7 +112,7 @@ extern "C" void ks_close_host() {
     ks::wait_for_none(ks::runtime->visitors);
 }
 
-// Ends the calls of all other threads.
+// Ends the calls of all other threads, which then never return.
 extern "C" void ks_stop_calls() {
     ks::begin_phase(ks::Phase::stopped);
     ks::wait_for_none(ks::runtime->calls);

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import ctypes
 from collections.abc import Sequence
 from functools import cache
@@ -56,5 +55,4 @@ def _handler() -> ctypes.CDLL:
             path = disk.write(name, (folder / "out").read_bytes())
     library = ctypes.CDLL(str(path))
     jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(library.ks_handler), platform="cpu")
-    atexit.register(library.ks_close)  # XLA runs ahead of Python, and may outlast it
     return library
