@@ -11,12 +11,13 @@ from ksc.api import pickling
 from ksc.backends.leaves import Leaf, narrowed
 from ksc.calling.arguments import Conversion
 from ksc.calling.caller import specialised
-from ksc.calling.kernel import Kernel, Outcome, tape_kind
+from ksc.calling.kernel import Kernel, Outcome, Runner, tape_kind
 from ksc.calling.overloads import Overload
 from ksc.calling.results import Outline, assemble, outline
 from ksc.driver.program import Program
 from ksc.driver.shapes import with_row_shapes
 from ksc.lang.errors import ArgumentError
+from ksc.lang.forks import cached_property
 from ksc.lang.types import BOG, Type, leaves, scalar_of
 from ksc.transforms.recipes import Recipe, Transform, argument_type
 
@@ -53,7 +54,7 @@ class Function:
     def _call_generally(self, /, *args: object, **named: object) -> Any:
         call = invocation(self, args, named)
         value = call.value(call.run())
-        kernel = self._program.compiled(call.overload.recipe, call.types).runner
+        kernel = call.runner
         # A caller takes every argument of its types, so no other overload may suit those better.
         exact = len(self._overloads) == 1 or call.exact
         if exact and isinstance(kernel, Kernel) and kernel not in self._specialised:
@@ -62,7 +63,7 @@ class Function:
         return value
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Invocation:
     """An overload with arguments that fit it."""
 
@@ -78,10 +79,13 @@ class Invocation:
         declared = leaves(argument_type(self.overload.signature))
         return tuple(map(narrowed, declared, self.leaves))
 
+    @cached_property
+    def runner(self) -> Runner:
+        return self.program.compiled(self.overload.recipe, self.types).runner
+
     def run(self) -> Outcome:
-        program, recipe = self.program, self.overload.recipe
-        outcome = program.compiled(recipe, self.types).runner.run(self.leaves)
-        results = with_row_shapes(program, recipe, self.leaves, outcome.leaves)
+        outcome = self.runner.run(self.leaves)
+        results = with_row_shapes(self.program, self.overload.recipe, self.leaves, outcome.leaves)
         return Outcome(results, outcome.work, outcome.bytes)
 
     def outline(self, position: int) -> Outline:

@@ -111,9 +111,8 @@ def forward_pass(
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         param = reverse.signature.params[0]
-        given = conversion(program, copy=False).argument(
-            cotangent, param.name, param.type, tangent=True
-        )
+        converting = conversion(program, copy=False)
+        given = converting.argument(cotangent, param.name, param.type, tangent=True)
         leaves = [*shaped_like(given, param, results, "the function's value"), tape]
         call = Invocation(program, reverse, (), leaves)
         return tuple(call.value(call.run(), outlines.__getitem__))

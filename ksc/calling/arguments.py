@@ -139,7 +139,7 @@ class Conversion:
             array = list_as_array(value, t.rank)
             if array.ndim == t.rank and array.size and array.dtype.kind in "biuf":
                 return self._flat(array, t.element)
-        except (Mismatch, ValueError, TypeError, RuntimeError):
+        except (Mismatch, ValueError, TypeError, OverflowError, RuntimeError):
             pass
         return None
 
@@ -198,7 +198,7 @@ def _is_other_float(array: Array) -> bool:
 
 
 def _items(value: Any, wanted: str) -> Sequence[Any]:
-    if isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray):
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray | memoryview):
         return value
     if isinstance(value, np.void) and value.dtype.names is not None:
         return [value[name] for name in value.dtype.names]

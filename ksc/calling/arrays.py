@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import reprlib
+from array import ArrayType
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -44,23 +45,38 @@ def _is_masked(value: Any) -> bool:
     return hasattr(value, "mask") and bool(np.ravel(np.ma.getmask(value)).view(np.uint8).any())
 
 
-def list_as_array(value: object, rank: int) -> Array:
+def list_as_array(value: Any, rank: int) -> Array:
     """NumPy drops the masks of the arrays in a list, so each of those is read first."""
-    rows: list[Any] = [value] if isinstance(value, Sequence) else []
-    for axis in range(rank):
-        kinds = set(map(type, chain.from_iterable(rows)))
-        if foreign := tuple(filter(_is_foreign_array, kinds)):
-            for item in chain.from_iterable(rows):
-                if type(item) in foreign:
+    items, kinds, lengths = [value], {type(value)}, []
+    for _ in range(rank):
+        if kinds <= {list, tuple}:
+            lengths.append(set(map(len, items)))
+        elif lists := set(filter(_may_hold_arrays, kinds)):
+            items = [item for item in items if type(item) in lists]
+            lengths.append(set())
+        else:
+            break
+        items = items[0] if len(items) == 1 else list(chain.from_iterable(items))
+        kinds = set(map(type, items))
+        for kind in filter(_is_foreign_array, kinds - {float, int, list}):
+            for item in items:
+                if type(item) is kind:
                     as_array(item)
-        lists = {kind for kind in kinds if axis + 1 < rank and issubclass(kind, Sequence)}
-        rows = [item for item in chain.from_iterable(rows) if type(item) in lists] if lists else []
+    if kinds and kinds <= {float, int} and all(len(each) == 1 for each in lengths):
+        # NumPy need not look for the shape and the dtype again.
+        flat = np.fromiter(items, float if float in kinds else int, len(items))
+        return flat.reshape([length for [length] in lengths])
     return np.asarray(value)
 
 
+def _may_hold_arrays(kind: type) -> bool:
+    return issubclass(kind, Sequence) and kind not in (str, bytes, range, memoryview, ArrayType)
+
+
 def _is_foreign_array(kind: type) -> bool:
-    plain = kind in (float, int, list, np.ndarray) or issubclass(kind, np.generic)
-    return not plain and hasattr(kind, "__array__")
+    return (
+        hasattr(kind, "__array__") and kind is not np.ndarray and not issubclass(kind, np.generic)
+    )
 
 
 def cast(array: Array, scalar: Type, floats: str, *, copy: bool = False) -> Array:

@@ -101,7 +101,8 @@ class _Writer:
             pairs = zip(arrays[d.tangent], arrays[d.primal], strict=True)
             self.guards += [f"{a}.shape == {b}.shape" for a, b in pairs]
         batched = [array for i in overload.batched for array in arrays[i]]
-        self.guards += [f"len({array}) == len({batched[0]})" for array in batched[1:]]
+        if len(batched) > 1:
+            self.guards.append(" == ".join(f"len({array})" for array in batched))
         if overload.recipe.is_batched and any(depth(leaf) > 1 for leaf in kernel.results):
             # The general path gives an empty batch the shape of its rows.
             self.guards += [f"{array}.size" for each in arrays for array in each]

@@ -102,7 +102,7 @@ def _evaluate(pickled: bytes, *args: object) -> Any:
         function = _loaded(pickled)
     call = invocation(function, args, {})
     with _compiling.held():
-        call.program.compiled(call.overload.recipe, call.types)
+        call.runner  # noqa: B018 - compiles
     return call.value(call.run())
 
 
