@@ -28,7 +28,8 @@
 (edef neg Float Float (simd "-({0})") (python "operator:neg") (fwd [rev neg]) ($prim "neg"))
 (def [rev neg] Float ((x : Float) (d : Float)) (neg d))
 
-(edef abs Float Float (simd "ks::abs({0})") (python "numpy:abs") (fwd [rev abs]))
+(edef abs Float Float (simd "ks::abs({0})") (python "numpy:abs") (fwd [rev abs])
+  ($graph "piecewise linear"))
 (def [rev abs] Float ((x : Float) (d : Float)) ($both d (sign x)))
 
 (def sign Float (x : Float)
@@ -56,7 +57,8 @@
 (def [rev min] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
   (let ((a b) p) (tuple ($both d ($share (lt a b) a b)) ($both d ($share (lt b a) b a)))))
 
-(edef floor Float Float (simd "ks::floor({0})") (python "numpy:floor") (fwd [rev floor]))
+(edef floor Float Float (simd "ks::floor({0})") (python "numpy:floor") (fwd [rev floor])
+  ($graph "piecewise linear"))
 (def [rev floor] Float ((x : Float) (d : Float)) 0.0)
 
 (def ceil Float (x : Float) (neg (floor (neg x))))
@@ -102,7 +104,7 @@
 
 (edef to_integer Integer Float
   (cpp "ks::to_integer({0}, {site})") (python "ksc.backends.interpreter.scalars:to_integer")
-  (partial 1))
+  (partial 1) ($graph "piecewise linear"))
 
 (def bool_to_float Float (b : Bool) ($select b 1.0 0.0))
 

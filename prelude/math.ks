@@ -1,12 +1,15 @@
 ; The elementary and special functions.
 ; For a function of one Float, the forward and the reverse rule are the same product.
-; `$singular` marks a function whose slope can be infinite where its value is finite.
+; `$singular` marks a function whose slope can be infinite where its value is finite: a "root"
+; only where that value is 0, and any other at an "edge" of its domain.
+; `$graph` tells `ksc check` where finite differences cannot be trusted.
 
 (def pi Float () 3.141592653589793)
 
 ; Exponentials and powers
 
-(edef exp Float Float (simd "ks::exp({0})") (python "numpy:exp") (cost 20) (fwd [rev exp]))
+(edef exp Float Float (simd "ks::exp({0})") (python "numpy:exp") (cost 20) (fwd [rev exp])
+  ($graph "positive"))
 (def [rev exp] Float ((x : Float) (d : Float)) ($scale d (exp x)))
 
 (edef expm1 Float Float (simd "ks::expm1({0})") (python "numpy:expm1") (cost 20) (fwd [rev expm1]))
@@ -27,11 +30,11 @@
 (def [rev log10] Float ((x : Float) (d : Float)) ($over ($scale d 0.4342944819032518) x))
 
 (edef sqrt Float Float (simd "ks::sqrt({0})") (python "numpy:sqrt") (cost 4) (fwd [rev sqrt])
-  ($singular 1))
+  ($singular "root"))
 (def [rev sqrt] Float ((x : Float) (d : Float)) ($over d (mul 2.0 (sqrt x))))
 
 (edef cbrt Float Float
-  (simd "ks::cbrt({0})") (python "numpy:cbrt") (cost 40) (fwd [rev cbrt]) ($singular 1))
+  (simd "ks::cbrt({0})") (python "numpy:cbrt") (cost 40) (fwd [rev cbrt]) ($singular "root"))
 (def [rev cbrt] Float ((x : Float) (d : Float)) ($over d (mul 3.0 (pow (cbrt x) 2))))
 
 ; The slope n x^(n-1) is 0 if n is, and never divides by x.
@@ -47,7 +50,7 @@
   (expand 1))
 
 (edef pow Float (Tuple Float Float)
-  (simd "ks::pow({0}, {1})") (python "operator:pow") (cost 60) ($singular 1))
+  (simd "ks::pow({0}, {1})") (python "operator:pow") (cost 60) ($singular "edge"))
 ; Where y - 1 may be rounded, which x^(y-1) would magnify by log x, that power is taken as x^y / x.
 (def $pow_slopes (Tuple Float Float) ((x : Float) (y : Float))
   (let ((divides (and (or (lt y 0.5) (gt y 1e7)) (and (ne x 0.0) (lt (abs x) +inf.0))))
@@ -61,7 +64,7 @@
   ($spread d ($pow_slopes p)))
 
 (edef hypot Float (Tuple Float Float)
-  (simd "ks::hypot({0}, {1})") (python "numpy:hypot") (cost 30))
+  (simd "ks::hypot({0}, {1})") (python "numpy:hypot") (cost 30) ($graph "kink at 0"))
 (def $hypot_slopes (Tuple Float Float) ((a : Float) (b : Float))
   (let ((a b length scale) ($rescaled a b)) (tuple ($over a length) ($over b length)))
   (expand 1))
@@ -99,11 +102,11 @@
 (def [rev tan] Float ((x : Float) (d : Float)) (let (t (tan x)) ($scale d (add 1.0 (mul t t)))))
 
 (edef asin Float Float
-  (simd "ks::asin({0})") (python "numpy:arcsin") (cost 40) (fwd [rev asin]) ($singular 1))
+  (simd "ks::asin({0})") (python "numpy:arcsin") (cost 40) (fwd [rev asin]) ($singular "edge"))
 (def [rev asin] Float ((x : Float) (d : Float)) ($over d (sqrt ($one_minus_square x))))
 
 (edef acos Float Float
-  (simd "ks::acos({0})") (python "numpy:arccos") (cost 40) (fwd [rev acos]) ($singular 1))
+  (simd "ks::acos({0})") (python "numpy:arccos") (cost 40) (fwd [rev acos]) ($singular "edge"))
 (def [rev acos] Float ((x : Float) (d : Float)) (neg ($over d (sqrt ($one_minus_square x)))))
 
 ; As a product it does not cancel near 1, but the product's own derivative would near 0.
@@ -118,7 +121,7 @@
     ($scale d (div ($select is_large (div 1.0 x) 1.0) ($select is_large x (add 1.0 (mul x x)))))))
 
 (edef atan2 Float (Tuple Float Float)
-  (simd "ks::atan2({0}, {1})") (python "numpy:arctan2") (cost 50))
+  (simd "ks::atan2({0}, {1})") (python "numpy:arctan2") (cost 50) ($graph "kink at 0"))
 (def $atan2_slopes (Tuple Float Float) ((y : Float) (x : Float))
   (let (((y x length scale) ($rescaled y x)) (square (add (mul y y) (mul x x))))
     (tuple ($over ($over x square) scale) (neg ($over ($over y square) scale))))
@@ -157,7 +160,7 @@
 (def [rev asinh] Float ((x : Float) (d : Float)) ($over d (hypot x 1.0)))
 
 (edef acosh Float Float
-  (simd "ks::acosh({0})") (python "numpy:arccosh") (cost 40) (fwd [rev acosh]) ($singular 1))
+  (simd "ks::acosh({0})") (python "numpy:arccosh") (cost 40) (fwd [rev acosh]) ($singular "edge"))
 (def [rev acosh] Float ((x : Float) (d : Float))
   ($over d (mul (sqrt (sub x 1.0)) (sqrt (add x 1.0)))))
 

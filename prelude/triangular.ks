@@ -22,16 +22,48 @@
             (pivot (sqrt (index 0 rest))))
         (concat done (Vec_init (map (lam (x : Float) ($over x pivot)) rest))))))
 
-  (def cholesky M (a : M)
-    (let ((n ($side a)) (columns ($factor_columns a)))
-      ($as M (build (tuple n n) (lam (ij : Index 2)
-        (let ((i j) ij) (if (lt i j) 0.0 ($entry columns j (sub i j)))))))))
+  (def cholesky M (a : M) ($from_columns a ($factor_columns a)))
 
-  ; The same sweep backwards. Differentiating the loop above would store a vector for each pair of
-  ; columns. With l_k a column of the factor, d_k of its cotangent and r_k of the result,
+  (def $from_columns M ((like : M) (columns : Vec (Vec Float)))
+    ($as M (build (tuple ($size 0 like) ($size 0 like)) (lam (ij : Index 2)
+      (let ((i j) ij) (if (lt i j) 0.0 ($entry columns j (sub i j)))))))
+    (expand 1))
+
+  ; Reversing a sweep over the columns would store a vector for each pair of them. So each rule has
+  ; a reverse rule of its own: that of a slower formula, which stores only a few matrices.
+  (def [fwd cholesky] M ((a : M) (da : M)) ($factor_tangent a da))
+  (def [rev cholesky] M ((a : M) (d : M)) ($factor_cotangent a d))
+
+  (def $factor_tangent M ((a : M) (da : M)) ($tangent_by_sweep a da)
+    (fwd [fwd $tangent_by_sweep]) (rev [rev $tangent_by_solving]))
+  (def $factor_cotangent M ((a : M) (d : M)) ($cotangent_by_sweep a d)
+    (fwd [fwd $cotangent_by_sweep]) (rev [rev $cotangent_by_solving]))
+
+  (def $tangent_by_sweep M ((a : M) (da : M)) ($from_columns a ([fwd $factor_columns] a da)))
+
+  ; dL  =  L Φ(L⁻¹ dA L⁻ᵀ),  where Φ keeps the lower triangle and halves the diagonal
+  (def $tangent_by_solving M ((a : M) (da : M))
+    (let ((n ($size 0 a))
+          (l (cholesky a))
+          (half (build n (lam (i : Integer)
+                  (let (row (build n (lam (j : Integer) ($entry da (max i j) (min i j)))))
+                    ($solve l row true true)))))
+          (whole (build n (lam (i : Integer)
+                   ($solve l (build n (lam (j : Integer) ($entry half j i))) true true)))))
+      ($as M (build (tuple n n) (lam (ij : Index 2)
+        (let ((i j) ij)
+          (sumbuild (max 0 (add (sub i j) 1)) (lam (k : Integer)
+            ($both (mul ($select (eq k 0) 0.5 1.0) ($entry whole j (add j k)))
+                   ($entry l i (add j k)))))))))))
+
+  (def $cotangent_by_solving M ((a : M) (d : M))
+    (get$2$2 ([rev $tangent_by_solving] (tuple a ($zero_like a)) d)))
+
+  ; The sweep backwards. With l_k a column of the factor, d_k of its cotangent and r_k of the
+  ; result,
   ;     g    =  d_k − Σ_{j>k} (l_k[j] r_j + (r_j · l_k) e_j)
   ;     r_k  =  (g − (g · l_k) / (2 l_k[k]) e_k) / l_k[k]
-  (def [rev cholesky] M ((a : M) (d : M))
+  (def $cotangent_by_sweep M ((a : M) (d : M))
     (let ((n ($size 0 a))
           (l ($factor_columns a))
           (columns
@@ -57,17 +89,47 @@
                (concat (Vec_init r) later)))))
       ($as M (build (tuple n n) (lam (ij : Index 2) (let ((i j) ij) ($entry columns j i)))))))
 
-  (def solve_lower (Vec Float) ((l : M) (b : Vec Float))
-    ($loop (i ($same ($side l) (size b))) ((carry x ($dummy (Vec Float))))
-      (let (known (sumbuild i (lam (k : Integer) (mul ($entry l i k) (index k x)))))
-        (concat x (Vec_init (div (sub (index i b) known) ($entry l i i)))))))
+  (def solve_lower (Vec Float) ((l : M) (b : Vec Float)) ($solve l b true false))
+  (def solve_upper (Vec Float) ((u : M) (b : Vec Float)) ($solve u b false false))
 
-  (def solve_upper (Vec Float) ((u : M) (b : Vec Float))
-    ($loop (solved ($same ($side u) (size b))) ((carry x ($dummy (Vec Float))))
-      (let ((i (sub (sub (size b) 1) solved))
-            (known (sumbuild solved (lam (k : Integer)
-                     (mul ($entry u i (add (add i 1) k)) (index k x))))))
-        (concat (Vec_init (div (sub (index i b) known) ($entry u i i))) x)))))
+  ; Substitution in the lower or the upper triangle. Zeros win if b is a derivative.
+  (def $solve (Vec Float) ((t : M) (b : Vec Float) (lower : Bool) (derivative : Bool))
+    (let ((n ($same ($side t) (size b)))
+          (x ($loop (solved n) ((carry x ($dummy (Vec Float))))
+               (let ((i (if lower solved (sub (sub n 1) solved)))
+                     (first (if lower 0 (add i 1)))
+                     (rest (sub (index i b) (sumbuild solved (lam (k : Integer)
+                             (let ((entry ($entry t i (add first k))) (known (index k x)))
+                               (if derivative ($both known entry) (mul entry known)))))))
+                     (pivot ($entry t i i))
+                     (next (Vec_init (if derivative ($over rest pivot) (div rest pivot)))))
+                 (if lower (concat x next) (concat next x))))))
+      ; A copy, so that the loop's states can all be released.
+      (build n (lam (i : Integer) (index i x)))))
+
+  ; dx  =  T⁻¹ (db − dT x)
+  (def [fwd $solve] (Vec Float)
+    ((p : Tuple M (Vec Float) Bool Bool) (dp : Tuple M (Vec Float) (Tuple) (Tuple)))
+    (let (((t b lower derivative) p)
+          (x ($solve p))
+          (rest (build (size b) (lam (i : Integer)
+                  (let ((first (if lower 0 i)) (count (if lower (add i 1) (sub (size b) i))))
+                    (sub (index i (get$2$4 dp)) (sumbuild count (lam (k : Integer)
+                      ($both ($entry (get$1$4 dp) i (add first k)) (index (add first k) x))))))))))
+      ($solve t rest lower true)))
+
+  ; db  =  T⁻ᵀ dx,  and dT is the triangle of −db xᵀ
+  (def [rev $solve] (Tuple M (Vec Float) (Tuple) (Tuple))
+    ((p : Tuple M (Vec Float) Bool Bool) (dx : Vec Float))
+    (let (((t b lower derivative) p)
+          (x ($solve p))
+          (db ($solve ($transposed t) dx (not lower) true))
+          (dt (build (tuple (size b) (size b)) (lam (ij : Index 2)
+                (let ((i j) ij)
+                  ($select (if lower (lte j i) (gte j i))
+                           (neg ($both (index i db) (index j x)))
+                           0.0))))))
+      (tuple ($as M dt) db (tuple) (tuple)))))
 
 (def $dot_of_last Float ((count : Integer) (d : Vec Float) (v : Vec Float))
   (sumbuild count (lam (i : Integer)

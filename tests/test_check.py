@@ -152,6 +152,7 @@ def test_second_order_finds_a_rule_that_is_right_only_in_value():
 def test_the_modes_must_agree_where_finite_differences_allow_either():
     f = loads("""
         (def f Float (x : Float) (div (floor (mul x 1e7)) 1e7))
+        (def [fwd f] Float ((x : Float) (d : Float)) 0.0)
         (def [rev f] Float ((x : Float) (d : Float)) d)""").f
     assert "disagrees with forward mode" in complaint(f)
 
@@ -239,3 +240,22 @@ def test_an_infinite_gradient_is_traced_to_its_line(run_ksc):
     assert status == 0
     assert "model.ks:3:15: (div 1.0 0.0) gave inf\n" in output
     assert "(root (sqrt y))" in output
+
+
+TEMPERED = """
+(def shifted Float (x : Float) x)
+(def [fwd shifted] Float ((x : Float) (d : Float)) {})
+(def [rev shifted] Float ((x : Float) (d : Float)) {})
+(def f Float ((t : Float) (logits : Vec Float)) (logsumexp (mul (shifted t) logits)))
+"""
+
+
+@pytest.mark.parametrize("x", [1.0, 1e200])
+@pytest.mark.parametrize("broken", [None, 0, 1])
+def test_every_mode_must_be_finite_at_a_given_point(run_ksc, broken, x):
+    rules = ["(div (mul d (sub x 2.0)) (sub x 2.0))" if k == broken else "d" for k in range(2)]
+    line = f"check model.ks f --at '[2, [-Infinity, {-x}, 0.5, 0.2]]'"
+    status, output = run_ksc(TEMPERED.format(*rules), line)
+    assert status == (broken is not None), output
+    if broken is not None and x == 1:
+        assert f"[{('fwd', 'rev')[broken]} [f " in output and "is not finite" in output

@@ -25,6 +25,7 @@ INSTANCES = {
     "$onehot": [f"(Tuple {VEC} Integer Float)", f"(Tuple (Vec {VEC}) Integer {VEC})"],
     "$vec": [PAIR, f"(Tuple {VEC} {VEC})"],
     "cholesky": ["(Tensor 2 Float)", f"(Vec {VEC})"],
+    "$solve": [f"(Tuple {m} {VEC} Bool Bool)" for m in ("(Tensor 2 Float)", f"(Vec {VEC})")],
 }
 
 # Rules that show only within a larger function, since a Float is not on both their sides.
@@ -104,7 +105,6 @@ BREAKABLE = [
     for name in RULED
     for mode in (Derivation.FWD, Derivation.REV)
     if not name.startswith("[$zero")
-    if not name.startswith("[cholesky") or mode is Derivation.REV  # its only rule
 ]
 
 

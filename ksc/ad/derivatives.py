@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
 
 from ksc.ad.checkpoint import segment_checkpoints
-from ksc.ad.forward import Mask, forward_mode
-from ksc.ad.reverse import Sweeps, reverse_mode
-from ksc.ad.rules import Rules, materialised
+from ksc.ad.forward import forward_mode
+from ksc.ad.forward_passes import ForwardPasses
+from ksc.ad.reverse import Sweeps, reverse_mode, run_forward
+from ksc.ad.rules import Mask, Rules, missing_rule, with_units, without_units
 from ksc.ad.shape import with_shape_rules
+from ksc.ad.suf import Erasure, own_sharing, single_use_form
 from ksc.ad.tape import boxed, plan_tape
-from ksc.lang.errors import CompileError
+from ksc.ad.transpose import Obstacle, Transposer
+from ksc.lang.errors import CompileError, Span
 from ksc.lang.ir import Atom, Block, Body, Function, Var, helper
 from ksc.lang.limits import MAX_ORDER
 from ksc.lang.names import Derivation
+from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, Type, has_derivative, shape_type, tangent
 from ksc.opt.builder import Atoms
 from ksc.opt.dead import prune
@@ -30,9 +35,12 @@ class Derivatives:
         self.optimiser = optimiser
         self.facts = optimiser.facts
         self.rules = Rules(optimiser)
-        self.dual = cache(self._dual)
-        self.passes = cache(self._passes)
+        self._forward_passes = ForwardPasses(self.rules)
+        self._transposer = Transposer(self.rules, self._forward_passes, self._transpose)
+        self._dual = cache(self._make_dual)
+        self._passes = cache(self._make_passes)
         self._whole_passes = cache(self._make_whole_passes)
+        self._warned: set[Obstacle] = set()
         self._deriving: list[Function] = []
         self._orders: dict[Function, int] = {}
 
@@ -45,14 +53,30 @@ class Derivatives:
     def _ready(self, body: Body) -> Body:
         """Differentiating a body that is already optimised keeps the tape small."""
         body = self.optimiser.optimise(self.optimiser.silenced(body))
-        return segment_checkpoints(body, self.facts)
+        return segment_checkpoints(self._forward_passes.unwrapped(body), self.facts)
 
-    def forward(self, body: Body, wrt: Mask) -> Body:
-        return checked(forward_mode(self._ready(body), wrt, self.rules, self.dual), "forward mode")
+    def forward(self, body: Body, wrt: Mask, *, unbounded: bool = False) -> Body:
+        """Sharing needs no rule in this mode, unless the program has its own for `dup`."""
+        body = self._ready(body)
+        if own_sharing((suf := single_use_form(body, self.facts.symbols)).block, Prim.DUP):
+            body = Body(body.params, Erasure(suf.block).block)
+        return checked(forward_mode(body, wrt, self, unbounded=unbounded), "forward mode")
 
-    def reverse(self, body: Body, wrt: Mask, declared: Sequence[Type] = ()) -> Sweeps:
+    def reverse(
+        self, body: Body, wrt: Mask, declared: Sequence[Type] = (), *, unbounded: bool = False
+    ) -> Sweeps:
         declared = declared or [result.type for result in body.block.results]
-        return reverse_mode(self._ready(body), wrt, declared, self.rules, self.passes)
+        suf = single_use_form(self._ready(body), self.facts.symbols)
+        return reverse_mode(suf, wrt, declared, self, unbounded=unbounded)
+
+    def _transpose(self, linear: Body, wrt: Mask, declared: Sequence[Type]) -> Sweeps:
+        suf = single_use_form(self._ready(linear), self.facts.symbols, own_rules=False)
+        return reverse_mode(suf, wrt, declared, self, unbounded=False)
+
+    def obstacles(self, mode: Derivation, body: Body) -> list[Function]:
+        """The functions that a body reaches whose rules a mode cannot use, even transposed."""
+        called = dict.fromkeys(call.function for call in self.rules.opaque_calls(body))
+        return [f for f in called if isinstance(self._transposer.rule(mode, f), Obstacle)]
 
     def split(self, sweeps: Sweeps, *, with_arguments: bool) -> tuple[Body, Body]:
         """x -> (y, bog)  and  (dy, bog) -> dx,  or else  (x, dy, bog) -> dx."""
@@ -78,8 +102,36 @@ class Derivatives:
         types, names = [var.type for var in given], [var.name for var in given]
         return first, self.trace([*types, BOG], second, [*names, "bog"])
 
-    # Callees that were not inlined. Their signatures are known before their bodies, as recursion
-    # requires, and they take and give derivatives for active leaves only.
+    # Callees that were not inlined: see `Callees`. The signature of what is made from a body is
+    # known before its code, as recursion requires.
+
+    def rule(self, mode: Derivation, function: Function, span: Span | None) -> Function | None:
+        found = self._transposer.rule(mode, function)
+        if isinstance(found, Function):
+            return found
+        if function.define is None:
+            raise missing_rule(mode, function, span, str(found) if found else None)
+        if found and found not in self._warned:
+            self._warned.add(found)
+            _warn(function, mode, found)
+        return None
+
+    def forward_pass(self, function: Function) -> Function:
+        return self._forward_passes.of(function)
+
+    def dual(self, function: Function, wrt: Mask, *, unbounded: bool) -> Function:
+        return self._dual(function, wrt, unbounded or self._feeds_itself(Derivation.FWD, function))
+
+    def passes(
+        self, function: Function, wrt: Mask, *, unbounded: bool
+    ) -> tuple[Function, Function]:
+        unbounded = unbounded or self._feeds_itself(Derivation.REV, function)
+        return self._passes(function, wrt, unbounded)
+
+    def _feeds_itself(self, mode: Derivation, function: Function) -> bool:
+        """A singular recursion needs code for unbounded seeds anyway, and one copy is enough."""
+        is_recursive = function in callees(self.optimiser.optimised(function).block)
+        return is_recursive and self.rules.has_singularity(function, mode)
 
     def _helper(
         self, of: Function, suffix: str, params: Sequence[Type], results: Sequence[Type]
@@ -92,15 +144,19 @@ class Derivatives:
         self.facts.declare_silent(function)
         return function
 
-    def _dual(self, function: Function, wrt: Mask) -> Function:
+    def _make_dual(self, function: Function, wrt: Mask, unbounded: bool) -> Function:
         args, results = function.arg_leaves, function.result_leaves
         dual = self._helper(
             function, "fwd", [*args, *_tangents(args, wrt)], [*results, *_tangents(results)]
         )
-        dual.define = lambda: self.forward(self.optimiser.optimised(function), wrt)
+        dual.define = lambda: self.forward(
+            self.optimiser.optimised(function), wrt, unbounded=unbounded
+        )
         return dual
 
-    def _passes(self, function: Function, wrt: Mask) -> tuple[Function, Function]:
+    def _make_passes(
+        self, function: Function, wrt: Mask, unbounded: bool
+    ) -> tuple[Function, Function]:
         args, results = function.arg_leaves, function.result_leaves
         first = self._helper(function, "suffwdpass", args, [*results, BOG])
         second = self._helper(
@@ -109,7 +165,8 @@ class Derivatives:
 
         @cache
         def both() -> tuple[Body, Body]:
-            sweeps = self.reverse(self.optimiser.optimised(function), wrt, results)
+            body = self.optimiser.optimised(function)
+            sweeps = self.reverse(body, wrt, results, unbounded=unbounded)
             return self.split(sweeps, with_arguments=True)
 
         first.define, second.define = lambda: both()[0], lambda: both()[1]
@@ -136,7 +193,7 @@ class Derivatives:
 
         def fwd(b: Simplifier, args: Sequence[Atom]) -> Atoms:
             both = b.inline(
-                self.forward(primal, wrt), [*args[:count], *_differentiable(args[count:])]
+                self.forward(primal, wrt), [*args[:count], *without_units(args[count:])]
             )
             outputs = len(function.result_leaves)
             return with_units(b, both[outputs:], both[:outputs])
@@ -144,7 +201,7 @@ class Derivatives:
         def rev(b: Simplifier, args: Sequence[Atom]) -> Atoms:
             sweeps = self.reverse(primal, wrt, function.result_leaves)
             _, pull_back = run_forward(b, sweeps, args[:count])
-            return with_units(b, pull_back(_differentiable(args[count:])), args[:count])
+            return with_units(b, pull_back(without_units(args[count:])), args[:count])
 
         match derivation:
             case Derivation.FWD:
@@ -219,35 +276,20 @@ class Derivatives:
         return Body(body.params, prune(body.block, self.facts, keep_effects=False))
 
 
-def run_forward(
-    b: Simplifier, sweeps: Sweeps, args: Sequence[Atom]
-) -> tuple[Atoms, Callable[[Sequence[Atom]], Atoms]]:
-    """Inline the forward pass. The function returned inlines the reverse, as often as wanted."""
-    env: Env = dict(zip(sweeps.params, args, strict=True))
-    results = b.copy(sweeps.forward, env)
-
-    def pull_back(seeds: Sequence[Atom]) -> Atoms:
-        return b.copy(sweeps.reverse, env | dict(zip(sweeps.seeds, seeds, strict=True)))
-
-    return results, pull_back
-
-
-def with_units(b: Simplifier, derivatives: Sequence[Atom], primals: Sequence[Atom]) -> Atoms:
-    """A whole tangent, from the leaves of it that have a derivative."""
-    given = iter(derivatives)
-    return tuple(
-        materialised(b, next(given) if has_derivative(primal.type) else None, primal)
-        for primal in primals
-    )
-
-
-def _differentiable(atoms: Sequence[Atom]) -> list[Atom]:
-    return [atom for atom in atoms if has_derivative(atom.type)]
-
-
 def _tangents(types: Sequence[Type], wrt: Mask | None = None) -> list[Type]:
     chosen = wrt or map(has_derivative, types)
     return [tangent(t) for t, wanted in zip(types, chosen, strict=True) if wanted]
+
+
+def _warn(function: Function, mode: Derivation, obstacle: Obstacle) -> None:
+    """The warning is placed at the rule."""
+    span = obstacle.rule.span
+    warnings.warn_explicit(
+        f"{obstacle}. So the body of `{function.written_name}` is differentiated instead, and the "
+        f"two modes may disagree; define `{function.name.derived(mode)}` to choose",
+        UserWarning,
+        *((span.source.name, span.line) if span else ("<prelude>", 0)),
+    )
 
 
 def _too_deep(function: Function) -> CompileError:

@@ -2,60 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
-from ksc.ad.activity import active_variables
-from ksc.ad.rules import Rules, materialised, missing_rule, symbolic
-from ksc.lang.ir import (
-    Atom,
-    Binding,
-    Block,
-    Body,
-    Call,
-    Carry,
-    Function,
-    If,
-    Loop,
-    Slot,
-    Sum,
-    Var,
-)
+from ksc.ad.activity import Activity, activity
+from ksc.ad.callees import Callees
+from ksc.ad.rules import Mask, derivative_of, materialised, symbolic
+from ksc.lang.ir import Atom, Binding, Block, Body, Call, Carry, If, Loop, Slot, Sum, Var
 from ksc.lang.names import Derivation
-from ksc.lang.types import has_derivative, tangent
+from ksc.lang.prims import Prim
+from ksc.lang.types import has_derivative
 
-Mask: TypeAlias = tuple[bool, ...]
-Dual: TypeAlias = Callable[[Function, Mask], Function]
+_PRODUCTS = (Prim.MUL, Prim.SCALE, Prim.CONTRACT)  # see Note [Zero wins]
 
 
-def forward_mode(body: Body, wrt: Mask, rules: Rules, dual: Dual) -> Body:
-    """(x..., dx... for the chosen x) -> (y..., dy... for each y that has a derivative)
-
-    `dual` gives a function of that very form for a callee that was not inlined.
-    """
+def forward_mode(body: Body, wrt: Mask, callees: Callees, *, unbounded: bool) -> Body:
+    """(x..., dx... for the chosen x) -> (y..., dy... for each y that has a derivative)"""
     chosen = [param for param, wanted in zip(body.params, wrt, strict=True) if wanted]
-    directions = [_tangent_of(param) for param in chosen]
-    params = (*body.params, *directions)
-    active = active_variables(body.block, chosen, body.block.results, rules)
-    sweep = _Sweep(rules, dual, active, params)
+    directions = [derivative_of(param) for param in chosen]
+    params, results = (*body.params, *directions), body.block.results
+    found = activity(
+        body.block, chosen, results, Derivation.FWD, callees.rules, unbounded_seeds=unbounded
+    )
+    sweep = _Sweep(callees, found, params)
     sweep.tangents.update(zip(chosen, directions, strict=True))
-    results = body.block.results
     sweep.block(body.block)
     tangents = [sweep.tangent(result) for result in results if has_derivative(result.type)]
     return sweep.b.body(params, [*results, *tangents])
 
 
-def _tangent_of(var: Var) -> Var:
-    return Var(f"d{var.name}", tangent(var.type))
-
-
 class _Sweep:
     """The primal program keeps its variables; tangents are added to it."""
 
-    def __init__(self, rules: Rules, dual: Dual, active: set[Atom], params: Sequence[Var]) -> None:
-        self.rules, self.dual, self.active = rules, dual, active
-        self.b = rules.builder(params)
+    def __init__(self, callees: Callees, found: Activity, params: Sequence[Var]) -> None:
+        self.callees, self.active, self.unbounded = callees, found.active, found.unbounded
+        self.b = callees.rules.builder(params)
         self.tangents: dict[Atom, Atom | None] = {}
 
     def tangent(self, primal: Atom) -> Atom:
@@ -78,7 +59,7 @@ class _Sweep:
     def _extend(self, binding: Binding, op: Call | If | Loop, positions: Sequence[int]) -> None:
         """Keep a binding, with `op` giving the tangents of some outputs after them."""
         primals = [binding.outs[position] for position in positions]
-        tangents = [_tangent_of(primal) for primal in primals]
+        tangents = [derivative_of(primal) for primal in primals]
         self.b.keep(Binding((*binding.outs, *tangents), op, binding.span))
         self.tangents.update(zip(primals, tangents, strict=True))
 
@@ -86,20 +67,21 @@ class _Sweep:
         """y = f x   =>   y = f x;  dy = [fwd f] x dx"""
         b, function = self.b, call.function
         moving = tuple(self.tangents.get(arg) is not None for arg in call.args)
+        unbounded = not self.unbounded.isdisjoint(call.args)
         if not any(moving):
             b.keep(binding)
-        elif rule := self.rules.facts.rule(Derivation.FWD, function):
+        elif rule := self.callees.rule(Derivation.FWD, function, binding.span):
             b.keep(binding)
-            tangents = self.rules.apply(b, rule, [*call.args, *map(self.tangent, call.args)])
+            args = [*call.args, *map(self.tangent, call.args)]
+            unbounded = unbounded or call.prim not in _PRODUCTS
+            tangents = self.callees.rules.apply(b, rule, args, unbounded=unbounded)
             for out, derivative in zip(binding.outs, tangents, strict=True):
                 self.tangents[out] = symbolic(b, derivative) if out in self.active else None
-        elif function.define:
-            directions = [self.tangent(arg) for arg in call.args if self.tangents.get(arg)]
-            both = Call(self.dual(function, moving), (*call.args, *directions))
-            outs = [k for k, out in enumerate(binding.outs) if has_derivative(out.type)]
-            self._extend(binding, both, outs)
         else:
-            raise missing_rule(Derivation.FWD, function, binding.span)
+            directions = [self.tangent(arg) for arg in call.args if self.tangents.get(arg)]
+            dual = self.callees.dual(function, moving, unbounded=unbounded)
+            outs = [k for k, out in enumerate(binding.outs) if has_derivative(out.type)]
+            self._extend(binding, Call(dual, (*call.args, *directions)), outs)
 
     def _inner(self, block: Block, wanted: Sequence[int]) -> list[Atom]:
         self.block(block)
@@ -123,7 +105,7 @@ class _Sweep:
     def _tangent_slot(self, slot: Slot) -> Slot:
         match slot:
             case Carry(param, init):
-                carried = self.tangents[param] = _tangent_of(param)
+                carried = self.tangents[param] = derivative_of(param)
                 return Carry(carried, self.tangent(init))
             case Sum(init) if init:
                 return Sum(self.tangent(init))

@@ -1,10 +1,11 @@
-"""Reverse mode: walk a block in single use form backwards, sending cotangents to their sources.
+"""Reverse mode: walk a body in single use form backwards, sending cotangents to their sources.
 
-The forward pass is the program itself, whose variables the reverse pass reads freely. Where the
-two cannot share a scope (in a branch, a loop or a call), `tape` picks the values to hand over,
-and the forward binding gets them as extra outputs.
+Each variable has one use, and so one cotangent. One that is missing from the map is the symbolic
+zero. Only the rule of `dup` adds cotangents, and only that of `elim` starts one afresh.
 
-A cotangent that is missing from the map is the symbolic zero.
+The forward pass is the same code with its copies erased, and the reverse pass reads its variables
+freely. Where the two cannot share a scope (in a branch, a loop or a call), `tape` picks the values
+to hand over, and the forward binding gets them as extra outputs.
 """
 
 from __future__ import annotations
@@ -13,34 +14,36 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from ksc.ad.activity import active_variables
-from ksc.ad.forward import Mask
-from ksc.ad.rules import Rules, materialised, missing_rule, symbolic
-from ksc.ad.suf import single_use_form
-from ksc.ad.tape import RECOMPUTE, Tape, describe_tape, plan_tape
+from ksc.ad.activity import Activity, activity
+from ksc.ad.callees import Callees
+from ksc.ad.rules import Mask, derivative_of, materialised, symbolic, without_units
+from ksc.ad.suf import Erasure, own_sharing, sharing
+from ksc.ad.tape import Tape, describe_tape, plan_tape
 from ksc.lang.ir import (
+    NOTHING,
     Atom,
     Binding,
     Block,
     Body,
     Call,
     Carry,
-    Function,
     If,
     Loop,
+    Op,
     Slot,
     Stack,
     Sum,
     Var,
     captures,
     integer,
-    operands,
 )
 from ksc.lang.names import Derivation
+from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, INTEGER, Tensor, Type, has_derivative, tangent
-from ksc.opt.builder import Builder
+from ksc.opt.builder import Atoms, Builder
+from ksc.opt.simplify import Env, Simplifier
 
-Passes: TypeAlias = Callable[[Function, Mask], tuple[Function, Function]]
+Cotangents: TypeAlias = Sequence[Atom | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,175 +60,193 @@ class Sweeps:
 
 
 def reverse_mode(
-    body: Body, wrt: Mask, declared: Sequence[Type], rules: Rules, passes: Passes
+    suf: Body, wrt: Mask, declared: Sequence[Type], callees: Callees, *, unbounded: bool
 ) -> Sweeps:
-    """`declared` are the types of the results before the optimiser narrowed them.
-
-    `passes` gives the two passes of a callee that was not inlined: see `Derivatives.passes`.
-    """
-    chosen = [param for param, wanted in zip(body.params, wrt, strict=True) if wanted]
-    results = body.block.results
+    """`declared` are the types of the results before the optimiser narrowed them."""
+    chosen = [param for param, wanted in zip(suf.params, wrt, strict=True) if wanted]
     seeds = {k: Var("seed", tangent(t)) for k, t in enumerate(declared) if has_derivative(t)}
-    active = active_variables(body.block, chosen, results, rules)
-    sweep = _Sweep(rules, passes, active, (*body.params, *seeds.values()))
-    suf = single_use_form(body, rules.facts.symbols)
-    forward = sweep.block(body.block, suf.block, [seeds.get(k) for k in range(len(results))])
+    discarded = [arg for call in own_sharing(suf.block, Prim.ELIM) for arg in call.args]
+    sinks = [*suf.block.results, *discarded]
+    found = activity(
+        suf.block, chosen, sinks, Derivation.REV, callees.rules, unbounded_seeds=unbounded
+    )
+    sweep = _Sweep(callees, found, Erasure(suf.block), (*suf.params, *seeds.values()))
+    forward = sweep.block(suf.block, [seeds.get(k) for k in range(len(declared))])
     gradients = [materialised(sweep.b, sweep.cotangents.get(param), param) for param in chosen]
-    return Sweeps(body.params, forward, tuple(seeds.values()), sweep.b.scopes[0].block(gradients))
+    return Sweeps(suf.params, forward, tuple(seeds.values()), sweep.b.scopes[0].block(gradients))
 
 
-def _cotangent_of(var: Var) -> Var:
-    return Var(f"d{var.name}", tangent(var.type))
+def run_forward(
+    b: Simplifier, sweeps: Sweeps, args: Sequence[Atom]
+) -> tuple[Atoms, Callable[[Sequence[Atom]], Atoms]]:
+    """Inline the forward pass. The function returned inlines the reverse, as often as wanted."""
+    env: Env = dict(zip(sweeps.params, args, strict=True))
+    results = b.copy(sweeps.forward, env)
+
+    def pull_back(seeds: Sequence[Atom]) -> Atoms:
+        return b.copy(sweeps.reverse, env | dict(zip(sweeps.seeds, seeds, strict=True)))
+
+    return results, pull_back
+
+
+@dataclass(frozen=True, slots=True)
+class _Iteration:
+    """One iteration of a loop, reversed.
+
+    The reverse gives the cotangents of the `carried` slots, and then those of the `captured`.
+    """
+
+    forward: Block
+    tape: Tape
+    carried: dict[int, Carry]  # by the position of the forward slot
+    captured: list[Var]
 
 
 class _Sweep:
-    """Each method takes a piece of the program twice: as it was, and in single use form."""
+    """The method for each form builds its reverse, and gives its binding in the forward pass."""
 
     def __init__(
-        self, rules: Rules, passes: Passes, active: set[Atom], params: Sequence[Var]
+        self, callees: Callees, found: Activity, erasure: Erasure, params: Sequence[Var]
     ) -> None:
-        self.rules, self.passes, self.active = rules, passes, active
-        self.facts = rules.facts
-        self.b = rules.builder(params)
+        self.callees, self.rules, self.facts = callees, callees.rules, callees.rules.facts
+        self.active, self.unbounded = found.active, found.unbounded
+        self.primal, self.value = erasure.bindings, erasure.value
+        self.b = self.rules.builder(params)
         self.cotangents: dict[Atom, Atom] = {}
-        self.originals: dict[Var, Var] = {}  # of the copies that `dup` makes
 
-    def _send(self, primal: Atom | None, use: Atom | None, cotangent: Atom | None) -> None:
-        """Give a cotangent to the single use that stands for `primal`."""
-        if use and cotangent and primal in self.active and symbolic(self.b, cotangent):
+    def _send(self, use: Atom | None, cotangent: Atom | None) -> None:
+        if use and cotangent and use in self.active and symbolic(self.b, cotangent):
             self.cotangents[use] = cotangent
 
-    def block(self, block: Block, suf: Block, seeds: Sequence[Atom | None]) -> Block:
+    def _zero(self, use: Atom) -> Atom:
+        return self.b.zero_tangent(self.value(use))
+
+    def block(self, block: Block, seeds: Cotangents) -> Block:
         """Build the reverse in the builder's scope, and return the forward pass."""
-        b = self.b
-        for binding in block.bindings:
-            b.adopt(binding)
-        for result, use, seed in zip(block.results, suf.results, seeds, strict=True):
-            self._send(result, use, seed)
-        original = {binding.outs[0]: binding for binding in block.bindings if binding.outs}
-        for step in suf.bindings:
-            match step.op:
-                case Call(_, (Var() as source,)) if step.outs[0] not in original:
-                    self.originals.update(
-                        dict.fromkeys(step.outs, self.originals.get(source, source))
-                    )
-        taping: dict[Binding, Binding] = {}
-        for step in reversed(suf.bindings):
+        forward = {step: self.primal[step] for step in block.bindings if step in self.primal}
+        for binding in forward.values():
+            self.b.adopt(binding)
+        for result, seed in zip(block.results, seeds, strict=True):
+            self._send(result, seed)
+        for step in reversed(block.bindings):
             incoming = [self.cotangents.pop(out, None) for out in step.outs]
-            if not any(incoming):  # as for every `elim`
+            if not (any(incoming) or self._discards_active(step)):
                 continue
-            b.span = step.span or b.span
-            if step.outs[0] not in original:
-                self._dup(operands(step.op)[0], incoming)
-                continue
-            binding = original[step.outs[0]]
-            match binding.op, step.op:
-                case Call() as call, Call(_, uses):
-                    taping[binding] = self._call(binding, call, uses, incoming)
-                case If() as branch, If() as twin:
-                    taping[binding] = self._branch(binding, branch, twin, incoming)
-                case Loop() as loop, Loop() as twin:
-                    taping[binding] = self._loop(binding, loop, twin, incoming)
-        return Block(tuple(taping.get(each, each) for each in block.bindings), block.results)
+            self.b.span = step.span or self.b.span
+            match step.op:
+                case Call(_, (source,)) if step not in forward:
+                    self._sharing(source, [each for each in incoming if each])
+                case Call() as call:
+                    forward[step] = self._call(step, call, incoming)
+                case If() as branch:
+                    forward[step] = self._branch(step, branch, incoming)
+                case Loop() as loop:
+                    forward[step] = self._loop(step, loop, incoming)
+        return Block(tuple(forward.values()), tuple(map(self.value, block.results)))
 
-    def _dup(self, source: Atom, incoming: Sequence[Atom | None]) -> None:
-        """x1, x2 = dup x   =>   dx = dx1 + dx2"""
-        total, *rest = [term for term in reversed(incoming) if term]
-        for term in rest:
-            total = self.b.prim("$plus", total, term)
-        self.cotangents[source] = total
+    def _discards_active(self, step: Binding) -> bool:
+        """`elim` has no cotangent to wait for, and its rule may give one all the same."""
+        if not isinstance(call := step.op, Call) or self.active.isdisjoint(call.args):
+            return False
+        return (call.function.made_from or call.function).prim is Prim.ELIM
 
-    def _taping(self, binding: Binding, op: Call | If | Loop, saved: Sequence[Var]) -> Binding:
-        extended = Binding((*binding.outs, *saved), op, binding.span)
+    def _taping(self, step: Binding, op: Op, saved: Sequence[Var]) -> Binding:
+        """A forward binding with another operation, which gives `saved` too."""
+        extended = Binding((*step.outs, *saved), op, step.span)
         self.b.adopt(extended)
         return extended
 
-    def _call(
-        self, binding: Binding, call: Call, uses: Sequence[Atom], incoming: Sequence[Atom | None]
-    ) -> Binding:
-        """y = f x   =>   y, bog = [suffwdpass f] x;  ...  dx = [sufrevpass f] dy bog
+    # Calls
 
-        With a rule `[rev f]` the arguments are the BOG, and the forward binding stays as it is.
+    def _sharing(self, source: Atom, incoming: Sequence[Atom]) -> None:
+        """x1 ... xn = dup$n x   =>   dx = [rev dup$n] x (dx1 ... dxn),  and `elim` is `dup$0`
+
+        A copy whose cotangent is the symbolic zero might as well not have been made.
         """
-        b, function, outs = self.b, call.function, binding.outs
-        seeds = [materialised(b, dy, y) for dy, y in zip(incoming, outs, strict=True)]
-        pairs = list(zip(call.args, uses, strict=True))
-        first, second, whole, alias = (
-            self.facts.rule(Derivation(kind), function)
-            for kind in ("suffwdpass", "sufrevpass", "rev", "sufrev")
-        )
-        if first and second:
-            bog = [Var("bog", leaf) for leaf in first.result_leaves[len(outs) :]]
-            binding = self._taping(binding, Call(self.rules.silent(first), call.args), bog)
-            gradients = self.rules.apply(b, second, [*seeds, *bog])
-        elif rule := whole or alias:
-            gradients = self.rules.apply(b, rule, [*call.args, *seeds])
-        elif function.define:
-            first, second = self.passes(function, tuple(arg in self.active for arg in call.args))
-            bog = [Var("bog", BOG)]
-            binding = self._taping(binding, Call(first, call.args), bog)
-            seeds = [seed for seed in seeds if has_derivative(seed.type)]
-            pairs = [pair for pair in pairs if pair[0] in self.active]
-            gradients = tuple(
-                # The zero tells later passes the shape, which a call's result does not show.
-                b.prim("$plus", b.zero_tangent(arg), gradient)
-                for (arg, _), gradient in zip(
-                    pairs, b.call(second, [*call.args, *seeds, *bog]), strict=True
-                )
-            )
-        else:
-            raise missing_rule(Derivation.REV, function, binding.span)
-        for (arg, use), gradient in zip(pairs, gradients, strict=True):
-            self._send(arg, use, gradient)
+        if len(incoming) == 1:
+            self.cotangents[source] = incoming[0]
+            return
+        x = self.value(source)
+        rule = self.facts.rule(Derivation.REV, sharing(self.facts.symbols, len(incoming), x.type))
+        assert rule is not None
+        self._send(source, *self.rules.apply(self.b, rule, [x, *(incoming or [NOTHING])]))
+
+    def _call(self, step: Binding, call: Call, incoming: Cotangents) -> Binding:
+        """y = f x   =>   y = f x;  ...  dx = [rev f] x dy
+
+        or, given the passes,  y, bog = [suffwdpass f] x;  ...  dx = [sufrevpass f] dy bog
+        """
+        b, function, binding = self.b, call.function, self.primal[step]
+        args = tuple(map(self.value, call.args))
+        seeds = [materialised(b, dy, y) for dy, y in zip(incoming, step.outs, strict=True)]
+        unbounded = not self.unbounded.isdisjoint(step.outs)
+        rule = self.callees.rule(Derivation.REV, function, step.span)
+        if rule is None:
+            return self._call_by_body(step, call, without_units(seeds), unbounded=unbounded)
+        operands = [*args, *seeds]
+        if rule is self.facts.rule(Derivation.SUFREVPASS, function):
+            first = self.callees.forward_pass(function)
+            bog = [Var("bog", leaf) for leaf in first.result_leaves[len(seeds) :]]
+            binding, operands = self._taping(step, Call(first, args), bog), [*seeds, *bog]
+        gradients = self.rules.apply(b, rule, operands, unbounded=unbounded)
+        for use, gradient in zip(call.args, gradients, strict=True):
+            self._send(use, gradient)
         return binding
 
-    def _captured(self, twin: If | Loop) -> dict[Var, Var]:
-        """The active variables that an operation captures, each with the copy that it is given."""
-        pairs = ((self.originals.get(copy, copy), copy) for copy in captures(twin))
-        return {var: copy for var, copy in pairs if var in self.active}
-
-    def _branch(
-        self, binding: Binding, branch: If, twin: If, incoming: Sequence[Atom | None]
+    def _call_by_body(
+        self, step: Binding, call: Call, seeds: Sequence[Atom], *, unbounded: bool
     ) -> Binding:
+        """Generated passes get the arguments again, and give cotangents for the active ones."""
+        args, bog = tuple(map(self.value, call.args)), Var("bog", BOG)
+        wrt = tuple(use in self.active for use in call.args)
+        first, second = self.callees.passes(call.function, wrt, unbounded=unbounded)
+        binding = self._taping(step, Call(first, args), [bog])
+        gradients = self.b.call(second, [*args, *seeds, bog])
+        uses = [use for use in call.args if use in self.active]
+        for use, gradient in zip(uses, gradients, strict=True):
+            # The zero tells later passes the shape, which a call's result does not show.
+            self._send(use, self.b.prim("$plus", self._zero(use), gradient))
+        return binding
+
+    # Branches
+
+    def _branch(self, step: Binding, branch: If, incoming: Cotangents) -> Binding:
         """y = if c then f x else g x   =>   dx = if c then [rev f] x dy else [rev g] x dy"""
-        b, captured = self.b, self._captured(twin)
+        b, condition = self.b, self.value(branch.condition)
+        captured = [use for use in captures(branch) if use in self.active]
         arms = []
-        for arm, suf, taken in (
-            (branch.then, twin.then, True),
-            (branch.otherwise, twin.otherwise, False),
-        ):
-            with b.branch_scope(branch.condition, taken=taken) as scope:
-                forward = self.block(arm, suf, incoming)
-                found = {var: self.cotangents.pop(copy, None) for var, copy in captured.items()}
-            arms.append((forward, scope, found))
-        moved = [var for var in captured if any(found[var] for _, _, found in arms)]
+        for arm, taken in ((branch.then, True), (branch.otherwise, False)):
+            with b.branch_scope(condition, taken=taken) as scope:
+                forward = self.block(arm, incoming)
+            arms.append((forward, scope, {use: self.cotangents.pop(use, None) for use in captured}))
+        moved = [use for use in captured if any(found[use] for _, _, found in arms)]
 
         tapes: list[Tape] = []
         for forward, scope, found in arms:
-            reverse = scope.block([found[var] or b.zero_tangent(var) for var in moved])
+            reverse = scope.block([found[use] or self._zero(use) for use in moved])
             tapes.append(plan_tape(forward, (), reverse, self.facts))
-        stored = [var for tape in tapes for var in tape.stored]
-        saved = [Var(var.name, var.type) for var in stored]
-        forwards = []
-        for (forward, _, _), tape in zip(arms, tapes, strict=True):
-            blanks = Builder(self.facts)
-            extra = [var if var in tape.stored else blanks.placeholder(var.type) for var in stored]
-            bindings = (*forward.bindings, *blanks.scopes[0].bindings)
-            forwards.append(Block(bindings, (*forward.results, *extra)))
-        binding = self._taping(binding, If(branch.condition, *forwards), saved)
+        saved = {var: Var(var.name, var.type) for tape in tapes for var in tape.stored}
+        forwards = [self._saving(arm[0], t, [*saved]) for arm, t in zip(arms, tapes, strict=True)]
+        binding = self._taping(step, If(condition, *forwards), [*saved.values()])
 
         def reverse_of(tape: Tape) -> Callable[[], Sequence[Atom]]:
-            return lambda: b.copy(tape.reverse, dict(zip(stored, saved, strict=True)))
+            return lambda: b.copy(tape.reverse, dict(saved))
 
-        hints = [f"d{var.name}" for var in moved]
-        gradients = b.branch(branch.condition, reverse_of(tapes[0]), reverse_of(tapes[1]), hints)
-        for var, gradient in zip(moved, gradients, strict=True):
-            self._send(var, captured[var], gradient)
+        hints = [f"d{use.name}" for use in moved]
+        gradients = b.branch(condition, reverse_of(tapes[0]), reverse_of(tapes[1]), hints)
+        for use, gradient in zip(moved, gradients, strict=True):
+            self._send(use, gradient)
         return binding
 
-    def _loop(
-        self, binding: Binding, loop: Loop, twin: Loop, incoming: Sequence[Atom | None]
-    ) -> Binding:
+    def _saving(self, arm: Block, tape: Tape, stored: Sequence[Var]) -> Block:
+        """An arm that also gives what it stores, and placeholders for what the other does."""
+        blanks = Builder(self.facts)
+        extra = [var if var in tape.stored else blanks.placeholder(var.type) for var in stored]
+        return Block((*arm.bindings, *blanks.scopes[0].bindings), (*arm.results, *extra))
+
+    # Loops
+
+    def _loop(self, step: Binding, loop: Loop, incoming: Cotangents) -> Binding:
         """The reverse of a loop is a loop, which runs backwards if anything is carried.
 
         a carried value's cotangent is carried
@@ -233,70 +254,75 @@ class _Sweep:
         a stack's cotangent is read row by row
         a captured variable's cotangent is summed
         """
-        b, captured = self.b, self._captured(twin)
-        count = loop.count or binding.outs[0]
+        b, primal = self.b, self.primal[step].op
+        assert isinstance(primal, Loop)
+        count = primal.count or step.outs[0]
         carried = {
-            position: Carry(_cotangent_of(slot.param), materialised(b, dy, out))
-            for position, (slot, dy, out) in enumerate(
-                zip(loop.slots, incoming, binding.outs, strict=True)
-            )
+            position: Carry(derivative_of(slot.param), materialised(b, incoming[position], out))
+            for position, (slot, out) in enumerate(zip(loop.slots, step.outs, strict=True))
             if isinstance(slot, Carry) and slot.param in self.active
         }
-        params = [slot.param for slot in loop.slots if isinstance(slot, Carry)]
-        with b.loop_scope(count, loop.index, (*loop.slots, *carried.values())) as scope:
-            seeds: list[Atom | None] = list(incoming)
-            for position, (slot, dy) in enumerate(zip(loop.slots, incoming, strict=True)):
-                if position in carried:
-                    seeds[position] = carried[position].param
-                elif dy and isinstance(slot, Stack):
-                    seeds[position] = b.prim("$at", loop.index, dy)
-            forward = self.block(loop.body, twin.body, seeds)
-            results = [
-                materialised(b, self.cotangents.pop(slot.param, None), slot.param)
-                for slot in loop.slots
-                if isinstance(slot, Carry) and slot.param in self.active
-            ]
-            moved = [var for var, copy in captured.items() if copy in self.cotangents]
-            results += [self.cotangents.pop(captured[var]) for var in moved]
-        tape = plan_tape(forward, params, scope.block(results), self.facts)
-        b.span = binding.span or b.span
-        for decision in describe_tape(forward, tape):
+        with b.loop_scope(count, loop.index, (*primal.slots, *carried.values())):
+            one = self._iteration(loop, carried, incoming)
+        b.span = step.span or b.span
+        for decision in describe_tape(one.forward, one.tape):
             self.facts.remark(b.span, decision)
 
-        saved = [Var(f"{var.name}s", Tensor(1, var.type)) for var in tape.stored]
-        taping = replace(
-            loop,
-            slots=(*loop.slots, *(Stack() for _ in saved)),
-            body=Block(forward.bindings, (*forward.results, *tape.stored)),
-        )
-        binding = self._taping(binding, taping, saved)
-
-        slots: list[Slot] = [*carried.values(), *(Sum(b.zero_tangent(var)) for var in moved)]
-        hints = [carry.param.name for carry in carried.values()] + [f"d{v.name}" for v in moved]
-        backwards = self._backwards(loop, count, slots, tape, saved)
-        outs = iter(b.copy_loop(backwards, {}, hints))
-        for position, (slot, use) in enumerate(zip(loop.slots, twin.slots, strict=True)):
-            if isinstance(slot, Carry | Sum) and isinstance(use, Carry | Sum):
-                dy = next(outs) if position in carried else incoming[position]
-                self._send(slot.init, use.init, dy)
-        for var, gradient in zip(moved, outs, strict=True):
-            self._send(var, captured[var], gradient)
+        saved = [Var(f"{var.name}s", Tensor(1, var.type)) for var in one.tape.stored]
+        binding = self._taping(step, _stacking(primal, one), saved)
+        outs = self._run_backwards(primal, count, one, saved)
+        initial = dict(enumerate(incoming)) | dict(zip(carried, outs, strict=False))
+        for position, slot in enumerate(loop.slots):
+            if isinstance(slot, Carry | Sum):
+                self._send(slot.init, initial[position])
+        for use, gradient in zip(one.captured, outs[len(carried) :], strict=True):
+            self._send(use, gradient)
         return binding
 
-    def _backwards(
-        self, loop: Loop, count: Atom, slots: Sequence[Slot], tape: Tape, saved: Sequence[Var]
-    ) -> Loop:
-        """The reverse loop. It rebinds the forward loop's variables, so it must be copied."""
+    def _iteration(self, loop: Loop, carried: dict[int, Carry], incoming: Cotangents) -> _Iteration:
+        """Reverse a loop's body, in the builder's innermost scope."""
+        b, seeds = self.b, list(incoming)
+        for position, (slot, dy) in enumerate(zip(loop.slots, incoming, strict=True)):
+            if position in carried:
+                seeds[position] = carried[position].param
+            elif dy and isinstance(slot, Stack):
+                seeds[position] = b.prim("$at", loop.index, dy)
+        forward = self.block(loop.body, seeds)
+        states = [slot.param for slot in loop.slots if isinstance(slot, Carry)]
+        results = [
+            materialised(b, self.cotangents.pop(state, None), state)
+            for state in states
+            if state in self.active
+        ]
+        captured = [use for use in captures(loop) if use in self.cotangents]
+        results += [self.cotangents.pop(use) for use in captured]
+        tape = plan_tape(forward, states, b.scopes[-1].block(results), self.facts)
+        return _Iteration(forward, tape, carried, captured)
+
+    def _run_backwards(
+        self, loop: Loop, count: Atom, one: _Iteration, saved: Sequence[Var]
+    ) -> Atoms:
+        """Build the reverse loop. It rebinds the forward loop's variables, so it is copied."""
+        b = self.b
 
         def let(var: Var, name: str, *args: Atom) -> Binding:
-            return Binding((var,), Call(self.b.primitive(name, args), args), self.b.span)
+            return Binding((var,), Call(b.primitive(name, args), args), b.span)
 
+        slots: list[Slot] = [*one.carried.values(), *(Sum(self._zero(x)) for x in one.captured)]
         index, prologue = loop.index, []
-        if any(isinstance(slot, Carry) for slot in slots):
+        if one.carried:
             index = Var("back", INTEGER)
-            prologue.append(let(loop.index, "sub", self.b.prim("sub", count, integer(1)), index))
-        for var, array in zip(tape.stored, saved, strict=True):
+            prologue.append(let(loop.index, "sub", b.prim("sub", count, integer(1)), index))
+        for var, array in zip(one.tape.stored, saved, strict=True):
             prologue.append(let(var, "$at", loop.index, array))
-        body = Block((*prologue, *tape.reverse.bindings), tape.reverse.results)
-        directives = tuple(each for each in loop.directives if each != RECOMPUTE)
-        return Loop(count, index, tuple(slots), body, directives)
+        body = Block((*prologue, *one.tape.reverse.bindings), one.tape.reverse.results)
+        hints = [carry.param.name for carry in one.carried.values()]
+        hints += [f"d{use.name}" for use in one.captured]
+        return b.copy_loop(Loop(count, index, tuple(slots), body, loop.directives), {}, hints)
+
+
+def _stacking(loop: Loop, one: _Iteration) -> Loop:
+    """The forward loop, which also stacks what each iteration stores."""
+    stored = one.tape.stored
+    body = Block(one.forward.bindings, (*one.forward.results, *stored))
+    return replace(loop, slots=(*loop.slots, *(Stack() for _ in stored)), body=body)

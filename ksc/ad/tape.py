@@ -42,47 +42,59 @@ class Tape:
 def plan_tape(forward: Block, unsaved: Collection[Var], reverse: Block, facts: Facts) -> Tape:
     """`unsaved` are parameters of the forward block that the reverse gets only from the tape."""
     reverse = prune(reverse, facts)
-    definition = {out: binding for binding in forward.bindings for out in binding.outs}
-    wanted = set(reverse.free)
-
-    # For each variable, what must be stored to have it. More than one thing is as bad as many.
-    price: dict[Var, frozenset[Var]] = {
-        param: frozenset() if param in wanted else frozenset([param]) for param in unsaved
-    }
-    storing = set(unsaved)
+    storable = _worth_storing(forward, unsaved, reverse.free, facts)
+    needed = _needed(forward, storable, reverse.free, facts)
+    prologue = []
     for binding in forward.bindings:
-        inputs = frozenset().union(*[price.get(var, ()) for var in reads(binding.op)])
-        for position, out in enumerate(binding.outs):
-            is_dear = len(inputs) > 1 and not isinstance(out.type, Tensor)
-            if is_dear or not _is_cheap(binding, position, facts):
-                storing.add(out)
-                price[out] = frozenset() if out in wanted else frozenset([out])
-            elif out in wanted:
-                price.update(dict.fromkeys([out, *inputs], frozenset()))
-            else:
-                price[out] = inputs
-
-    stored: list[Var] = []
-    again: set[Binding] = set()
-    pending, seen = list(reverse.free), set(reverse.free)
-    narrowed: dict[Binding, Binding] = {}
-    while pending:
-        var = pending.pop()
-        if var in storing:
-            stored.append(var)
-        elif source := definition.get(var):
-            again.add(source)
-            inputs_of = _only(source, [var], facts).free
-            pending += [each for each in inputs_of if each not in seen]
-            seen.update(inputs_of)
-    for source in again:
-        outs = [out for out in source.outs if out in seen and out not in storing]
-        narrowed[source] = _only(source, outs, facts).bindings[0]
-    prologue = [narrowed[binding] for binding in forward.bindings if binding in again]
+        if outs := [out for out in binding.outs if out in needed and out not in storable]:
+            prologue.append(_only(binding, outs, facts).bindings[0])
     # A loop that runs again may remake what was stored of it, to get at its other outputs.
     remade = {out for binding in prologue for out in binding.outs}
-    kept = tuple(var for var in reversed(stored) if var not in remade)
-    return Tape(kept, Block((*prologue, *reverse.bindings), reverse.results))
+    stored = tuple(var for var in reversed(needed) if var in storable and var not in remade)
+    return Tape(stored, Block((*prologue, *reverse.bindings), reverse.results))
+
+
+def _worth_storing(
+    forward: Block, unsaved: Collection[Var], wanted: Collection[Var], facts: Facts
+) -> set[Var]:
+    """The variables that are stored if the reverse needs them. Any other is computed again."""
+    # For each variable, what would have to be stored for its sake, beyond what is stored anyway.
+    extra: dict[Var, frozenset[Var]] = {}
+    storable: set[Var] = set()
+
+    def store(var: Var) -> None:
+        storable.add(var)
+        extra[var] = frozenset() if var in wanted else frozenset([var])
+
+    for param in unsaved:
+        store(param)
+    for binding in forward.bindings:
+        inputs = frozenset().union(*[extra.get(var, ()) for var in reads(binding.op)])
+        for position, out in enumerate(binding.outs):
+            is_smaller = len(inputs) > 1 and not isinstance(out.type, Tensor)  # than its inputs
+            if is_smaller or not _is_cheap(binding, position, facts):
+                store(out)
+            elif out in wanted:
+                extra.update(dict.fromkeys([out, *inputs], frozenset()))
+            else:
+                extra[out] = inputs
+    return storable
+
+
+def _needed(
+    forward: Block, storable: set[Var], wanted: Collection[Var], facts: Facts
+) -> dict[Var, None]:
+    """The wanted variables, and all that goes into those of them that are computed again."""
+    definition = {out: binding for binding in forward.bindings for out in binding.outs}
+    needed: dict[Var, None] = {}
+    pending, seen = list(wanted), set(wanted)
+    while pending:
+        needed[var := pending.pop()] = None
+        if var in definition and var not in storable:
+            inputs = _only(definition[var], [var], facts).free
+            pending += [each for each in inputs if each not in seen]
+            seen.update(inputs)
+    return needed
 
 
 def describe_tape(forward: Block, tape: Tape) -> Iterator[str]:
@@ -114,6 +126,8 @@ def _is_cheap(binding: Binding, position: int, facts: Facts) -> bool:
             return facts.cost(binding) < COSTLY
         case Loop(directives=directives) if RECOMPUTE in directives:
             return True
+        case Loop(_, _, slots) if not isinstance(slots[position], Stack):
+            return False
     for inner in walk(_only(binding, [binding.outs[position]], facts)):
         match inner.op:
             case Call() if facts.cost(inner) >= COSTLY:

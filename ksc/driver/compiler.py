@@ -16,7 +16,6 @@ from ksc.lang.errors import CompileError, Source
 from ksc.lang.ir import Body, Call, Function, helper, walk
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import Tuple, Type
-from ksc.lang.verifier import verify_single_use
 from ksc.loops.ir import Procedure
 from ksc.loops.lower import lower
 from ksc.loops.printer import print_procedures
@@ -75,9 +74,7 @@ class Compiler:
         return tuple(y.type for y in self.optimiser.optimised(function, final=True).block.results)
 
     def suf(self, function: Function) -> Body:
-        body = single_use_form(self.optimised(function), self.table)
-        verify_single_use(body)
-        return body
+        return single_use_form(self.optimised(function), self.table)
 
     def procedures(self, function: Function) -> list[Procedure]:
         """The scheduled loops of a function and of all that it calls; its own come first."""

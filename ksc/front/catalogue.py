@@ -185,6 +185,7 @@ class Catalogue:
         if not _is_ordinary(target):
             return target
         function = Function(name, target.params, target.result, Origin.USER, None, define)
+        function.made_from = None if name.derivations else target
         self._scopes[function] = self._program
         return function
 

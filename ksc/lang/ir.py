@@ -237,7 +237,7 @@ class Function:
     define: Callable[[], Body] | None = None
     prim: Prim | None = None  # see Note [Prims]
     directive: Directive | None = None
-    made_from: Function | None = None  # of a helper
+    made_from: Function | None = None  # of a helper, or of a stand-in
 
     @property
     def is_primitive(self) -> bool:

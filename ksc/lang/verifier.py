@@ -136,8 +136,8 @@ def _check_uses(block: Block, given: Sequence[Var]) -> None:
         own = ir.loop_params(op) if isinstance(op, Loop) else []
         for inner in ir.blocks(op):
             _check_uses(inner, [*own, *ir.captures(op)])
-        if not (isinstance(op, Call) and op.prim is Prim.ELIM):
-            available += binding.outs
+        discards = isinstance(op, Call) and (op.function.made_from or op.function).prim is Prim.ELIM
+        available += [out for out in binding.outs if not discards]
     for var in available:
         if uses[var] != 1:
             raise CompilerBug(f"not in single use form: `{var.name}` is used {uses[var]} times")

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ksc.ad.rules import CLASSES
 from ksc.backends.interpreter.machine import interpret
 from ksc.driver.program import Program
 from ksc.front.table import SymbolTable
@@ -250,10 +251,12 @@ class _Check:
         wrt = [param for param in params if param.name in (self.plan.wrt or ())] or params
         chosen = [param in wrt for param in params for _ in leaves(param.type)]
         moving = np.repeat(chosen or [False], [floats([leaf]).size for leaf in run.x])
+        moving &= np.isfinite(floats(run.x))
+        alone = self.plan.at is not None
         point = Point(self.function, run.x, run.y, run.trace, moving)
-        if not examiner.examine(point, rng):
+        if not examiner.examine(point, rng, alone=alone):
             return False
-        for mode in self._differentiated:
+        for mode in sorted(self._differentiated, key=lambda mode: not mode.by_hand):
             probe = Probe(
                 rng.normal(size=moving.size) * moving, rng.normal(size=floats(run.y).size)
             )
@@ -261,7 +264,7 @@ class _Check:
             inner = examiner.point(
                 mode.function, operands(point, probe, mode), np.r_[moving, seeds]
             )
-            if not (inner and examiner.examine(inner, rng)):
+            if not (inner and examiner.examine(inner, rng, alone=alone)):
                 return False
         return True
 
@@ -344,10 +347,11 @@ class _Check:
         return function.origin is not Origin.PRELUDE and modes.has_rules(self.table, function)
 
     def _rule_behind(self, fault: Fault) -> Function | None:
-        """Reverse mode takes whichever of its rules is written."""
+        """A mode takes whichever of its rules is written, or else transposes the other's."""
         if fault.culprit.origin is not Origin.DERIVED:
             return fault.culprit
-        kinds = [] if fault.mode == "fwd" else [Derivation.SUFREVPASS, Derivation.SUFREV]
+        forward, reverse = CLASSES[Derivation.FWD], CLASSES[Derivation.REV]
+        kinds = forward + reverse if fault.mode == "fwd" else reverse + forward
         rules = (modes.written(self.table, kind, fault.point.function) for kind in kinds)
         return next(filter(None, rules), None)
 

@@ -11,7 +11,9 @@ from __future__ import annotations
 import math
 import re
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -23,17 +25,17 @@ from ksc.calling.kernel import Kernel, OverBudget
 from ksc.driver.program import Program
 from ksc.lang.errors import ExecutionError, Span
 from ksc.lang.ir import Function
+from ksc.lang.prims import Prim
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import Tensor, Type, is_flat
+from ksc.testing.modes import COMPARISONS
 from ksc.testing.vectors import Leaves
 from ksc.transforms.recipes import Recipe
 
 EPSILON = 2.0**-52
 
-_COMPARISONS = {"eq", "ne", "lt", "lte", "gt", "gte"}
-_PIECEWISE = {"abs", "max", "min", "floor", "to_integer", *_COMPARISONS}
-_STEEP_AT_ZERO = {"sqrt", "cbrt", "hypot", "pow", "atan2"}
-_EXACT = {"$at", "$select", "$unbox", "neg", "to_float", "stop_gradient", *_PIECEWISE}
+_PIECEWISE = COMPARISONS | {Prim.MAX, Prim.MIN}
+_EXACT = {Prim.AT, Prim.SELECT, Prim.UNBOX, Prim.NEG, Prim.TO_FLOAT, Prim.STOP_GRADIENT}
 _HUGE = 1e150
 _MEMORY_BUDGET = 1 << 30
 _EXHAUSTION = re.compile("recursion is too deep|out of memory")
@@ -44,6 +46,27 @@ class Comparison:
     left: Any
     right: Any
     holds: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Behaviour:
+    """What the checks know of an edef: from its `Prim`, or else from the prelude's associations."""
+
+    is_exact: bool  # it does not round
+    has_kinks: bool  # anywhere, for all that is known
+    has_kink_at_zero: bool
+    is_never_zero: bool  # but by underflow
+
+    @staticmethod
+    def of(symbols: Symbols, function: Function) -> Behaviour:
+        graph, singular = (symbols.associate(kind, function) for kind in ("$graph", "$singular"))
+        is_piecewise = function.prim in _PIECEWISE or graph == "piecewise linear"
+        return Behaviour(
+            is_exact=is_piecewise or function.prim in _EXACT,
+            has_kinks=is_piecewise or not function.is_primitive,
+            has_kink_at_zero=bool(singular) or function.prim is Prim.POW or graph == "kink at 0",
+            is_never_zero=graph == "positive",
+        )
 
 
 @dataclass(slots=True)
@@ -57,26 +80,40 @@ class Trace:
     extreme: bool = False  # some Float's square would overflow or underflow
     smooth: bool = False  # as every operation on a Float was, at its operands
 
-    def note(self, function: Function, args: Leaves, results: Leaves, place: Span | None) -> None:
+    def note(
+        self,
+        behaviour: Callable[[Function], Behaviour],
+        function: Function,
+        args: Leaves,
+        results: Leaves,
+        place: Span | None,
+    ) -> None:
         self.operations += 1
-        name, result = _primitive(function), results[0]
-        is_made = isinstance(result, float) and name not in _EXACT
-        if is_made and (
-            abs(result) > _HUGE or (abs(result) < 1 / _HUGE and (result or name == "exp"))
-        ):
+        known, result = behaviour(function), results[0]
+        is_made = isinstance(result, float) and not known.is_exact
+        if is_made and _is_extreme(result, args, known):
             self.extreme = True
         if self.spoiled:
             return
         self.places.add((function, id(place)))
-        if name in _COMPARISONS:
+        if function.prim in COMPARISONS:
             self.comparisons.append(Comparison(args[0], args[1], bool(result)))
-        elif name == "$require":
+        elif function.prim is Prim.REQUIRE:
             self.comparisons.clear()
         if isinstance(args[0], float) and (
-            name is None or name in _PIECEWISE or (name in _STEEP_AT_ZERO and args[0] == 0)
+            known.has_kinks or (known.has_kink_at_zero and args[0] == 0)
         ):
             self.smooth = False
         self.spoiled = is_made and not math.isfinite(result)
+
+
+def _is_extreme(result: float, args: Leaves, known: Behaviour) -> bool:
+    """A mask such as -inf is exact, and so is what comes of it: neither excuses a derivative."""
+    if 1 / _HUGE <= abs(result) <= _HUGE:
+        return False
+    if any(isinstance(arg, float) and not math.isfinite(arg) for arg in args):
+        return False
+    return known.is_never_zero if result == 0 else not math.isnan(result)
 
 
 class Engine(Protocol):
@@ -102,13 +139,14 @@ class Interpreter:
 
     def __init__(self, symbols: Symbols) -> None:
         self.symbols, self.work = symbols, 0
+        self.behaviour = cache(partial(Behaviour.of, symbols))
 
     def run(self, function: Function, x: Leaves, budget: int, trace: Trace | None = None) -> Leaves:
         if trace is None:
             return self._run(function, x, budget, self._count)
         trace.smooth = True
         try:
-            return self._run(function, x, budget, trace.note)
+            return self._run(function, x, budget, partial(trace.note, self.behaviour))
         finally:
             self.work += trace.operations
 
@@ -117,7 +155,7 @@ class Interpreter:
     ) -> Leaves:
         def shake(called: Function, args: Leaves, results: Leaves, _: Span | None) -> Leaves | None:
             self.work += 1
-            if _primitive(called) in _EXACT or not isinstance(results[0], float):
+            if self.behaviour(called).is_exact or not isinstance(results[0], float):
                 return None
             return results[0] * (1 + EPSILON * rng.uniform(-2, 2)), *results[1:]
 
@@ -177,7 +215,3 @@ def _as_declared(leaf: Leaf, t: Type) -> Leaf:
     if is_flat(t):
         return np.ascontiguousarray(leaf)
     return objects([_as_declared(row, t.element) for row in leaf.flat], leaf.shape)
-
-
-def _primitive(function: Function) -> str | None:
-    return function.name.base.name if function.is_primitive else None

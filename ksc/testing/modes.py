@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ksc.ad.rules import MissingRule
+from ksc.ad.rules import CLASSES, MissingRule
 from ksc.front.table import SymbolTable
-from ksc.lang.ir import Call, Const, Function, Origin, blocks, operands, walk
+from ksc.lang.ir import Call, Const, Function, Origin, operands, walk
 from ksc.lang.names import Derivation
+from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, FLOAT, scalar_of
 
+COMPARISONS = frozenset({Prim.EQ, Prim.NE, Prim.LT, Prim.LTE, Prim.GT, Prim.GTE})
 _RULE_CLASSES = {derivation.value for derivation in Derivation}
 
 
@@ -22,6 +24,7 @@ class Mode:
     derivation: Derivation
     function: Function
     follows: Function | None = None
+    by_hand: bool = False  # whether it meets a rule that was written for it, and not transposed
 
     @property
     def name(self) -> str:
@@ -56,10 +59,14 @@ def has_rules(table: SymbolTable, function: Function) -> bool:
 
 
 def modes_of(table: SymbolTable, function: Function) -> list[Mode]:
-    """Both modes, and any other that is written by hand. An edef may have a rule for only one."""
+    """Both modes, and any other that is written by hand. An edef may lack one of the two."""
     if not has_floats(function):
         return []
-    modes = [Mode(each, table.derived(each, function)) for each in (Derivation.FWD, Derivation.REV)]
+    own = [function, *(f for f in reached([function]) if f.origin is not Origin.PRELUDE)]
+    modes = []
+    for each, kinds in CLASSES.items():
+        by_hand = any(written(table, kind, f) for kind in kinds for f in own)
+        modes.append(Mode(each, table.derived(each, function), by_hand=by_hand))
     if alias := written(table, Derivation.SUFREV, function):
         modes.append(Mode(Derivation.SUFREV, alias))
     if first := written(table, Derivation.SUFFWDPASS, function):
@@ -118,8 +125,8 @@ def literals(table: SymbolTable, function: Function) -> list[Any]:
     for each in reached([function, *rules, *equals_of(table, function).values()]):
         if each.origin in (Origin.USER, Origin.HELPER) and each.body:
             for binding in walk(each.body.block):
-                name = None if blocks(binding.op) else getattr(binding.op, "primitive", None)
-                weight = 4 if name in ("lt", "lte", "gt", "gte", "eq", "max", "min") else 1
-                atoms = [] if name == "$require" else operands(binding.op)
+                prim = binding.op.prim if isinstance(binding.op, Call) else None
+                weight = 4 if prim in COMPARISONS | {Prim.MAX, Prim.MIN} else 1
+                atoms = [] if prim is Prim.REQUIRE else operands(binding.op)
                 found += [atom.value for atom in atoms if isinstance(atom, Const)] * weight
     return found

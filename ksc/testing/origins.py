@@ -11,11 +11,17 @@ import numpy as np
 from ksc.backends.interpreter.machine import interpret
 from ksc.lang.errors import ExecutionError, Span
 from ksc.lang.ir import Function
+from ksc.lang.prims import Prim
 from ksc.lang.symbols import Symbols
 from ksc.testing.vectors import Leaves, floats
 
 _MOST_SUSPECTS = 20
-_IN_DERIVATIVES = {"$over": "div", "$scale": "mul", "$both": "mul", "$plus": "add"}
+_AS_USERS_KNOW_IT: dict[Prim | None, Prim] = {
+    Prim.OVER: Prim.DIV,
+    Prim.SCALE: Prim.MUL,
+    Prim.BOTH: Prim.MUL,
+    Prim.PLUS: Prim.ADD,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,9 +34,10 @@ class Suspect:
     place: Span | None
 
     def __str__(self) -> str:
-        name = self.function.name.base.name
+        known = _AS_USERS_KNOW_IT.get(self.function.prim)
+        name = known.value if known else self.function.name.base.name
         operands = " ".join("..." if np.ndim(arg) else str(arg) for arg in self.args)
-        call = f"({_IN_DERIVATIVES.get(name, name)} {operands}) gave {self.result}"
+        call = f"({name} {operands}) gave {self.result}"
         return f"{self.place}: {call}\n{self.place.excerpt()}" if self.place else call
 
 

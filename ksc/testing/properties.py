@@ -24,7 +24,7 @@ from ksc.testing.vectors import Leaves, discrete, extents, floats, refilled, tan
 
 Runner: TypeAlias = Callable[[Function, Leaves], Leaves]
 
-_DEARER = 10  # how much more than its function's budget a derivative may take
+_DERIVATIVE_BUDGET = 10  # as a multiple of its function's
 _NUDGE = 1e-4
 
 
@@ -50,7 +50,7 @@ class Point:
     def scales(self) -> Array:
         """How far each Float may move. A share of its size keeps it in most domains."""
         sizes = abs(floats(self.x))
-        return np.where(sizes > 0, sizes, 1.0)
+        return np.where((sizes > 0) & np.isfinite(sizes), sizes, 1.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,26 +85,39 @@ class Examiner:
 
     def run(self, function: Function, x: Leaves) -> Leaves:
         try:
-            return self.engine.run(function, x, _DEARER * self.engine.budget)
+            return self.engine.run(function, x, _DERIVATIVE_BUDGET * self.engine.budget)
         except OverBudget:
             raise TooSlow(function) from None
 
     def point(self, function: Function, x: Leaves, moving: Array | None = None) -> Point | None:
         trace = Trace()
         try:
-            y = self.engine.run(function, x, _DEARER * self.engine.budget, trace)
+            y = self.engine.run(function, x, _DERIVATIVE_BUDGET * self.engine.budget, trace)
         except ExecutionError:
             return None
-        moving = np.ones(floats(x).size, bool) if moving is None else moving
+        moving = np.isfinite(floats(x)) if moving is None else moving
         return Point(function, x, y, trace, moving) if np.isfinite(floats(y)).all() else None
 
-    def examine(self, point: Point, rng: np.random.Generator) -> bool:
-        """Whether the point told anything."""
+    def examine(self, point: Point, rng: np.random.Generator, *, alone: bool = False) -> bool:
+        """Whether the point told anything.
+
+        If it is the only one, every mode must be finite there, since no other point will tell.
+        """
         self._check_values(point, rng)
         if not self.modes(point.function):
             return True
-        told = [self.confirmed(point, probe) for probe in _probes(point, rng)]
+        probes = _probes(point, rng)
+        told = [self.confirmed(point, probe) for probe in probes]
+        if alone and not told[0] and not self._is_finite(point, probes[0]):
+            return False
         return any(told) and bool(point.moving.any()) and floats(point.y).size > 0
+
+    def _is_finite(self, point: Point, probe: Probe) -> bool:
+        try:
+            claims = [self._claims(point, probe, m, self.run) for m in self.modes(point.function)]
+        except (ExecutionError, Fault):
+            return False
+        return all(np.isfinite(each).all() for each in claims)
 
     def confirmed(self, point: Point, probe: Probe) -> bool:
         """A fault at one point alone, on the edge of a branch, is a kink that has been hidden.
@@ -170,7 +183,9 @@ class Examiner:
         rng, x = np.random.default_rng(0), floats(point.x)
         usual = compute(self.run, point.x)
         noise = np.full(usual.size, self.engine.rounding)
-        shaken = partial(self.engine.shaken, budget=_DEARER * self.engine.budget, rng=rng)
+        shaken = partial(
+            self.engine.shaken, budget=_DERIVATIVE_BUDGET * self.engine.budget, rng=rng
+        )
         for _ in range(4):
             nearby = refilled(
                 point.x, x * (1 + EPSILON * rng.uniform(-2, 2, x.size) * point.moving)
@@ -258,7 +273,7 @@ class Examiner:
         centre = side_by_side(lambda _: floats(point.y), probe.dy)
         found = judge(curve, centre, claims, self.tolerance, negligible, rounding)
 
-        for mode in modes:
+        for mode in sorted(modes, key=lambda mode: not mode.by_hand):  # a transpose only echoes
             own = np.array([owner is mode for owner in owners], bool)
             is_finite = np.isfinite(claims[own]).all()
             if found.wrong[own].any() and (is_finite or (found.wrong | found.right).all()):

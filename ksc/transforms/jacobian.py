@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from ksc.ad.derivatives import Derivatives, run_forward
-from ksc.ad.forward import Mask
+from ksc.ad.derivatives import Derivatives
+from ksc.ad.reverse import run_forward
+from ksc.ad.rules import Mask
 from ksc.lang.ir import (
     ZERO,
     Atom,
     Block,
     Body,
-    Call,
     Directive,
-    Function,
-    Origin,
     Sum,
     Var,
     integer,
     reads,
-    walk,
 )
 from ksc.lang.names import Derivation
 from ksc.lang.types import (
@@ -54,89 +52,82 @@ def jacobian(
     groups: Sequence[Sequence[int]],
 ) -> Atoms:
     """For each group of argument leaves and each result leaf, a block for each of the group."""
-    results = b.inline(derivatives.optimiser.silenced(body), args)
-    inputs = [k for k, active in enumerate(mask) if active]
-    outputs = [j for j, result in enumerate(results) if scalar_of(result.type) is FLOAT]
-    seeded = [j for j, result in enumerate(results) if has_derivative(result.type)]  # boxes too
+    sweeps = _Sweeps(b, derivatives, body, args, mask)
+    pairs = [(j, k) for j in sweeps.outputs for k in sweeps.inputs]
+    blocks = dict(zip(pairs, sweeps.blocks() if pairs else (), strict=True))
 
-    def by_rows() -> list[Atom]:
-        _, pull_back = run_forward(b, derivatives.reverse(body, mask), args)
-
-        def rows(j: int) -> Atoms:
-            def row(path: Path) -> Atoms:
-                seeds = [_seed(b, results[n], path if n == j else None) for n in seeded]
-                return pull_back(seeds)
-
-            return _over(b, results[j], row)
-
-        return [block for j in outputs for block in rows(j)]
-
-    def by_columns() -> list[Atom]:
-        def columns(k: int) -> Atoms:
-            dual = derivatives.forward(body, tuple(n == k for n in range(len(mask))))
-            tangents = dict(zip(seeded, dual.block.results[len(results) :], strict=True))
-            dual = Body(
-                dual.params, Block(dual.block.bindings, tuple(tangents[j] for j in outputs))
-            )
-            return _columns(b, dual, args, args[k], [results[j] for j in outputs])
-
-        found = [columns(k) for k in inputs]
-        return [blocks[n] for n in range(len(outputs)) for blocks in found]
-
-    rows, columns = (
-        _count(b, atoms) for atoms in ([results[j] for j in outputs], [args[k] for k in inputs])
-    )
-    is_wide = b.prim(
-        "lt",
-        b.prim("mul", rows, integer(_REVERSE_COST)),
-        b.prim("add", columns, integer(_REVERSE_COST)),
-    )
-    computed: Sequence[Atom] = ()
-    if inputs and outputs:
-        if mode := _mode_of_rules(body, derivatives):
-            computed = by_columns() if mode is Derivation.FWD else by_rows()
-        else:
-            computed = b.branch(is_wide, by_rows, by_columns)
-    blocks = dict(zip([(j, k) for j in outputs for k in inputs], computed, strict=True))
-
-    def block(j: int, k: int) -> Atom:
-        return blocks.get((j, k)) or _over(b, results[j], lambda _: [b.zero_like(args[k], UNIT)])[0]
+    def blocks_of(j: int, result: Atom, group: Sequence[int]) -> list[Atom]:
+        if j not in sweeps.outputs:
+            return [b.zero_like(result, UNIT)]
+        return [blocks.get((j, k)) or _units(b, result, args[k]) for k in group]
 
     return tuple(
-        found
+        block
         for group in groups
-        for j, result in enumerate(results)
-        for found in ([block(j, k) for k in group] if j in outputs else [b.zero_like(result, UNIT)])
+        for j, result in enumerate(sweeps.results)
+        for block in blocks_of(j, result, group)
     )
 
 
-def _mode_of_rules(body: Body, derivatives: Derivatives) -> Derivation | None:
-    """The mode to keep to if a callee has a rule for just one, so that sizes cannot hide it.
+class _Sweeps:
+    """The blocks of a Jacobian in either mode: for each output leaf, one for each input leaf."""
 
-    Where callees disagree, an edef wins, since it has no other derivative; and then reverse mode.
-    """
-    wishes: set[tuple[bool, bool]] = set()
-    pending = [body]
-    seen: set[Function] = set()
-    while pending:
-        for binding in walk(pending.pop().block):
-            if not isinstance(binding.op, Call) or (function := binding.op.function) in seen:
-                continue
-            seen.add(function)
-            fwd, rev, alias, first, second = (
-                derivatives.facts.rule(Derivation(kind), function) is not None
-                for kind in ("fwd", "rev", "sufrev", "suffwdpass", "sufrevpass")
-            )
-            reverse = rev or alias or (first and second)
-            # The prelude's rules agree with its bodies.
-            if fwd != reverse and function.origin is not Origin.PRELUDE:
-                wishes.add((function.define is None, reverse))
-            elif function.define and not fwd:
-                pending.append(derivatives.optimiser.prepared(function))
-    if not wishes:
-        return None
-    _, reverse = max(wishes)
-    return Derivation.REV if reverse else Derivation.FWD
+    def __init__(
+        self, b: Simplifier, derivatives: Derivatives, body: Body, args: Sequence[Atom], mask: Mask
+    ) -> None:
+        self.b, self.derivatives, self.body, self.args, self.mask = b, derivatives, body, args, mask
+        self.results = b.inline(derivatives.optimiser.silenced(body), args)
+        types = [result.type for result in self.results]
+        self.inputs = [k for k, active in enumerate(mask) if active]
+        self.outputs = [j for j, t in enumerate(types) if scalar_of(t) is FLOAT]
+        self.seeded = [j for j, t in enumerate(types) if has_derivative(t)]  # boxes too
+
+    def blocks(self) -> Sequence[Atom]:
+        """The sizes pick the mode, unless some rule has no transpose."""
+        forward, reverse = self._loss(Derivation.FWD), self._loss(Derivation.REV)
+        if not (forward or reverse):
+            return self.b.branch(self._is_wide(), self._by_rows, self._by_columns)
+        return self._by_columns() if forward < reverse else self._by_rows()
+
+    def _loss(self, mode: Derivation) -> int:
+        """0 if a mode can use every rule; 1 if it must pass one over; 2 if that is an edef's."""
+        passed_over = self.derivatives.obstacles(mode, self.body)
+        return max((1 if function.define else 2 for function in passed_over), default=0)
+
+    def _is_wide(self) -> Atom:
+        b, cost = self.b, integer(_REVERSE_COST)
+        rows = _count(b, [self.results[j] for j in self.outputs])
+        columns = _count(b, [self.args[k] for k in self.inputs])
+        return b.prim("lt", b.prim("mul", rows, cost), b.prim("add", columns, cost))
+
+    def _by_rows(self) -> list[Atom]:
+        b, results = self.b, self.results
+        _, pull_back = run_forward(b, self.derivatives.reverse(self.body, self.mask), self.args)
+
+        def row(j: int, path: Path) -> Atoms:
+            return pull_back([_seed(b, results[n], path if n == j else None) for n in self.seeded])
+
+        return [block for j in self.outputs for block in _over(b, results[j], partial(row, j))]
+
+    def _by_columns(self) -> list[Atom]:
+        results = [self.results[j] for j in self.outputs]
+        found = [
+            _columns(self.b, self._pushforward(k), self.args, self.args[k], results)
+            for k in self.inputs
+        ]
+        return [blocks[n] for n in range(len(results)) for blocks in found]
+
+    def _pushforward(self, k: int) -> Body:
+        """(x..., the tangent of input k) -> the outputs' tangents"""
+        dual = self.derivatives.forward(self.body, tuple(n == k for n in range(len(self.mask))))
+        tangents = dict(zip(self.seeded, dual.block.results[len(self.results) :], strict=True))
+        wanted = tuple(tangents[j] for j in self.outputs)
+        return Body(dual.params, Block(dual.block.bindings, wanted))
+
+
+def _units(b: Simplifier, result: Atom, argument: Atom) -> Atom:
+    """The block for an argument that has no derivative."""
+    return _over(b, result, lambda _: [b.zero_like(argument, UNIT)])[0]
 
 
 def _at(b: Simplifier, array: Atom, path: Path) -> Atom:

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from ksc.ad.derivatives import Derivatives, Trace, run_forward, with_units
-from ksc.ad.forward import Mask
+from ksc.ad.derivatives import Derivatives, Trace
+from ksc.ad.reverse import run_forward
+from ksc.ad.rules import Mask, with_units
 from ksc.lang.ir import Atom, Body, Const, Function, Var
 from ksc.lang.names import Derivation
 from ksc.lang.types import STRING, UNIT, Type, has_derivative, leaves, scalar_of

@@ -3,12 +3,12 @@
 ; run: uses_rule(3.0) => 9.0
 ; grad: uses_rule(3.0) => 30.0
 ; grad: slope_of_rule(3.0) => 10.0
-; run: forward_is_generated(3.0) => 6.0
+; run: forward_is_transposed(3.0) => 30.0
 (def square Float (x : Float) (mul x x))
 (def [rev square] Float ((x : Float) (d : Float)) (mul d (mul 10.0 x)))
 (def uses_rule Float (x : Float) (square x))
 (def slope_of_rule Float (x : Float) ([rev uses_rule] x 1.0))
-(def forward_is_generated Float (x : Float) ([fwd uses_rule] x 1.0))
+(def forward_is_transposed Float (x : Float) ([fwd uses_rule] x 1.0))
 
 ; grad: uses_passes([1.0, 2.0]) => [7.0, 14.0]
 ; run: by_hand(2.0) => (8.0, 14.0, 14.0, 8.0)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from ksc.lang.ir import FALSE, NOTHING, TRUE, ZERO, Atom, Call, Const, integer
 from ksc.lang.prims import Prim
 from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor
-from ksc.opt.builder import Builder, rule
+from ksc.opt.builder import Atoms, Builder, rule
 
 ONE = Const(1.0, FLOAT)
 
@@ -181,6 +181,14 @@ def plus_of_scalars(b: Builder, call: Call) -> Atom | None:
     if b.is_zero(left) or b.is_zero(right):
         return right if b.is_zero(left) else left
     return b.prim("add", left, right) if left.type is INTEGER else None
+
+
+@rule(Prim.DUP, Prim.ELIM)
+def sharing(b: Builder, call: Call) -> Atoms:
+    """dup x  =  (x, x);  elim x  =  ()"""
+    if call.prim is Prim.ELIM:
+        return (NOTHING,)
+    return call.args * (len(call.function.result_leaves) // len(call.args))
 
 
 @rule(Prim.POW)
