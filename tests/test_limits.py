@@ -104,7 +104,8 @@ for path in sys.argv[1:]:
 """
 EXCESSES = {
     "longer than the limit": " " * (limits.MAX_SOURCE_CHARACTERS + 1),
-    "never closed": "(" * 100_000,
+    "never closed": "(let (x 1) " * 100_000,
+    "brackets nest too deep": "(" * 10_000_000,
     "expressions may nest at most": function(f"{'(sin ' * 30_000} x {')' * 30_000}"),
     "a value may have at most": function(f"(let ({'(x (tuple x x))' * 60}) 0.0)"),
     "an order above": "(def f0 Float (x : Float) (sin (exp x)))"

@@ -2,7 +2,9 @@ import math
 
 import pytest
 
+from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.front import reader
+from ksc.front.parser import parse
 from ksc.front.reader import Bracketed, Form, Literal, Word, read
 from ksc.lang.errors import CompileError, Source
 
@@ -69,15 +71,71 @@ def test_positions_survive_a_mark_tabs_and_crlf():
     assert places == [(1, 2, 1), (3, 4, 3)]
 
 
-def test_depth_costs_no_stack():
-    (node,) = nodes("(" * 20_000 + ")" * 20_000)
-    assert node.span.length == 40_000
+def test_a_chain_costs_no_stack_and_no_depth():
+    (node,) = nodes("(#||#let (x 1) (assert x " * 10_000 + "x" + " y)" * 20_000)
+    for _ in range(20_000):
+        *_, node, after = node.items
+        assert after.text == "y"
+    assert node.text == "x"
+
+
+def test_only_a_list_can_begin_a_chain():
+    assert list(map(plain, nodes("let x (a) [let x [b] (c)]"))) == [
+        "let",
+        "x",
+        ("a",),
+        ["let", "x", ["b"], ("c",)],
+    ]
+
+
+NESTS = [
+    "(",
+    "[rev ",
+    "(neg ",
+    "(Vec ",
+    "(if true 1 ",
+    "(let ",
+    "(let (x ",
+    "(let (((a b) ",
+    "(let (x 1) (neg ",
+    "(let (x 1) x ",
+    "(let (x 1) (neg x) ",
+    "(assert ",
+    "(build 1 (lam (i : Integer) ",
+    "($loop (i 1) ((carry x ",
+]
+
+
+@pytest.mark.parametrize("opening", NESTS)
+def test_reading_stops_where_brackets_are_too_deep(opening):
+    text = "(def f Float () " + f"{opening}\n" * 10_000 + "{"
+    with pytest.raises(CompileError, match="may nest at most") as caught:
+        on_compiler_thread(lambda: nodes(text))
+    assert caught.value.line < 3200
+
+
+@pytest.mark.parametrize(
+    "body", ["(neg " * 1001 + "1" + ")" * 1001, "($dummy " + "(Vec " * 65 + "Float" + ")" * 66]
+)
+def test_reading_stops_after_a_declaration_that_is_too_deep(body):
+    source = Source("test.ks", f"(def f) (def f Float () {body}) {{")
+    with pytest.raises(CompileError, match=r"(?s)expected \(def.*may nest at most"):
+        on_compiler_thread(lambda: parse([source]))
+
+
+def test_the_deepest_program_is_read():
+    t = "(Vec " * 63 + "Float" + ")" * 63
+    innermost = f"({'[CL ' * 16}[f {t}]{']' * 16})"
+    text = f"(forall (T) (def f T () {'(let ((y 1) (x ' * 999}{innermost}{')) x)' * 999}))"
+    assert len(on_compiler_thread(lambda: parse([Source("test.ks", text)]))) == 1
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("(a\n (b)", r"1:1: this `\(` is never closed"),
+        ("(let (x 1)\n (f x)", r"1:1: this `\(` is never closed"),
+        ("(let x [f x))", r"1:12: .* does not match the `\[` at 1:8"),
         ("(a))", r"1:4: this `\)` closes nothing"),
         ("(a\n [b)", r"2:4: .* does not match the `\[` at 2:2"),
         ('x "a\nb"', "1:3: this string has no closing"),

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import TypeGuard, TypeVar
 
 from ksc.front import messages, patterns, syntax
 from ksc.front.patterns import Guard, Pattern, Schema, Variable
-from ksc.front.reader import Bracketed, Form, Literal, Node, Word, read
+from ksc.front.reader import Bracketed, Form, Literal, NestingError, Node, Word, read
 from ksc.front.syntax import (
     Assoc,
     Bind,
@@ -59,18 +59,24 @@ def parse(sources: Sequence[Source], *, is_builtin: bool = False) -> list[Declar
     """`is_builtin` says that these are ksc's own prelude. See Note [Repetition]."""
     parser = _Parser(Schema(is_builtin=is_builtin))
     declarations: list[Declaration] = []
-    errors = []
-    for source in sources:
+    errors: list[CompileError] = []
+
+    def take(node: Node) -> None:
         try:
-            nodes = read(source)
+            declarations.extend(parser.declarations(node))
+        except NestingError:
+            raise
         except CompileError as error:
             errors.append(error)
-            continue
-        for node in nodes:
-            try:
-                declarations += parser.declarations(node)
-            except CompileError as error:
-                errors.append(error)
+
+    for source in sources:
+        earlier = len(errors)
+        try:
+            read(source, take)
+        except NestingError as error:
+            errors.append(error)
+        except CompileError as error:  # such as a stray bracket, which explains the others
+            errors[earlier:] = [error]
     if errors:
         raise together(errors)
     return declarations
@@ -204,7 +210,7 @@ class _Parser:
         argument = patterns.packed([parameter.type for parameter in parameters])
         name = replace(name, type=messages.agreed_base_type(name, argument))
         result_type = self.type(result)
-        expression = None if body is None else self.expression(body, 1)
+        expression = None if body is None else self.body(body)
         inline = [self.inline_association(name, extra) for extra in extras]
         # To a program or a plugin these two are classes like any other.
         reserved = ("$prim", "$takes") if self.schema.is_builtin else ()
@@ -220,6 +226,17 @@ class _Parser:
             Prim(special["$prim"]) if "$prim" in special else None,
             special.get("$takes", ""),
         )
+
+    def body(self, node: Node) -> Callable[[], Expr]:
+        """A program uses little of the prelude, so its bodies are parsed when they are needed."""
+        parsed: list[Expr] = [] if self.schema.is_builtin else [self.expression(node, 1)]
+
+        def expression() -> Expr:
+            if not parsed:
+                parsed.append(self.expression(node, 1))
+            return parsed[0]
+
+        return expression
 
     def inline_association(self, name: Name, node: Node) -> Assoc:
         match node:
@@ -250,7 +267,7 @@ class _Parser:
                     raise CompileError(f"{cause}{', '.join(_DERIVATIONS)}.", node.span)
             if len(derivations) > limits.MAX_DERIVATIONS:
                 cause = f"a name may have at most {limits.MAX_DERIVATIONS} derivations"
-                raise CompileError(cause, span)
+                raise NestingError(cause, span)
         word = _identifier(node)
         return Name(tuple(derivations), word, None, span, self.numbers(word))
 
@@ -271,14 +288,14 @@ class _Parser:
     def bare_type(self, nodes: list[Node], span: Span, depth: int) -> Pattern:
         """A type without its outer parentheses."""
         if depth > limits.MAX_TYPE_NESTING:
-            raise CompileError(f"types may nest at most {limits.MAX_TYPE_NESTING} deep", span)
+            raise NestingError(f"types may nest at most {limits.MAX_TYPE_NESTING} deep", span)
         match nodes:
-            case [Word(word)] if word in self.schema.variables:
-                return Variable(word, word in self.packs)
-            case [Word(word)] if word in _SCALARS:
-                return _SCALARS[word]
-            case [Form(items, inner)]:
-                return self.bare_type(items, inner, depth + 1)
+            case [Word() as word] if self.is_type(word):
+                text = word.text
+                is_variable = text in self.schema.variables
+                return Variable(text, text in self.packs) if is_variable else _SCALARS[text]
+            case [Form() as inner]:
+                return self.bare_type(inner.items, inner.span, depth + 1)
             case [Word("Vec"), element]:
                 return patterns.applied("Tensor", [1, self.bare_type([element], span, depth)])
             case [Word(head), *rest] if self.is_type_operator(head):
@@ -286,9 +303,9 @@ class _Parser:
                     return patterns.applied(head, self.type_arguments(rest, depth))
                 except patterns.Undefined:
                     raise CompileError(messages.malformed_type(head), span) from None
-            case [Word(word, where), *_] if word not in _SCALARS and word != "Vec":
+            case [Word(text, where), *_] if text not in _SCALARS and text != "Vec":
                 known = [*_SCALARS, *patterns.CONSTRUCTORS, "Vec"]
-                raise CompileError(f"unknown type `{word}`{messages.nearest(word, known)}", where)
+                raise CompileError(f"unknown type `{text}`{messages.nearest(text, known)}", where)
         raise CompileError("expected a type, such as Float or (Vec Float)", span)
 
     def is_type_operator(self, word: str) -> bool:
@@ -328,7 +345,7 @@ class _Parser:
             return node
         if depth > limits.MAX_NESTING:
             cause = f"expressions may nest at most {limits.MAX_NESTING} deep\n"
-            raise CompileError(f"{cause}Name the parts with `let`, which has no limit.", node.span)
+            raise NestingError(f"{cause}Name the parts with `let`, which has no limit.", node.span)
         if isinstance(node, Bracketed):
             raise CompileError("a function is not a value: call it, as (NAME ...)", node.span)
         return self.compound(node, depth + 1)

@@ -71,6 +71,7 @@ class Repeated:
 
 Ground: TypeAlias = Type | int  # a type, or a rank
 Pattern: TypeAlias = Ground | Variable | Applied | Repeated
+_OPEN = (Variable, Applied, Repeated)
 Bindings: TypeAlias = Mapping[str, Ground]  # a pack T is bound as T#0, T#1 and so on
 
 
@@ -137,9 +138,8 @@ def _widest(t: Type) -> Type:
 def _apply(head: str, args: Sequence[Ground]) -> Ground:
     kinds = [arg for arg in args if not isinstance(arg, int)]
     ranks = [arg for arg in args if isinstance(arg, int) and 1 <= arg <= MAX_RANK]
-    match head, args:
-        case "Member", [int(position), _] if kinds and position <= len(spread(kinds[0])):
-            return spread(kinds[0])[position - 1]
+    if head == "Member" and isinstance(args[0], int) and args[0] <= len(spread(kinds[0])):
+        return spread(kinds[0])[args[0] - 1]
     if len(kinds) + len(ranks) == len(args):
         match head, ranks, kinds:
             case "Tuple", [], _:
@@ -197,12 +197,12 @@ def numbered(word: str) -> tuple[str, tuple[int, ...]]:
 
 
 def is_ground(pattern: Pattern) -> bool:
-    return not isinstance(pattern, Variable | Applied | Repeated)
+    return not isinstance(pattern, _OPEN)
 
 
 def applied(head: str, args: Sequence[Pattern]) -> Pattern:
     """`(head args...)`, which is a plain type if it holds no variable."""
-    ground = [arg for arg in args if not isinstance(arg, Variable | Applied | Repeated)]
+    ground = [arg for arg in args if not isinstance(arg, _OPEN)]
     return _apply(head, ground) if len(ground) == len(args) else Applied(head, tuple(args))
 
 

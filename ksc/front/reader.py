@@ -6,6 +6,7 @@ import math
 import re
 import unicodedata
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
@@ -13,7 +14,13 @@ from typing import TypeAlias
 import sexpdata
 
 from ksc.lang.errors import CompileError, Source, Span
-from ksc.lang.limits import FORMAT_VERSION, MAX_SOURCE_CHARACTERS
+from ksc.lang.limits import (
+    FORMAT_VERSION,
+    MAX_DERIVATIONS,
+    MAX_NESTING,
+    MAX_SOURCE_CHARACTERS,
+    MAX_TYPE_NESTING,
+)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,7 +54,14 @@ class Bracketed:
 Node: TypeAlias = Word | Literal | Form | Bracketed
 
 _CLOSERS = {"(": ")", "[": "]"}
-_BLANK = re.compile(r"(?:\s+|;[^\n]*)*+")
+# No program within the limits has more open brackets: an expression is at most three inside the
+# one around it, as in `(let ((x (f)))`. The parser, which knows what each means, is exact.
+_DEEPEST = 3 * MAX_NESTING + MAX_TYPE_NESTING + MAX_DERIVATIONS + 8
+_TOO_DEEP = (
+    f"brackets nest too deep: expressions may nest at most {MAX_NESTING} deep, and types "
+    f"{MAX_TYPE_NESTING}\nName the parts of an expression with `let`, which has no limit."
+)
+_TOKEN = re.compile(r'[^#\s][^()\[\]";# \t\r\n\f\v]*')
 _COMMENT_EDGE = re.compile(r"#\||\|#")
 _HEADER = re.compile(r"; ksc format (\d{1,9})\b")
 
@@ -78,23 +92,37 @@ _CODE_ESCAPE = re.compile(r"x([0-9a-fA-F]+)|o([0-7]+)|([0-9]+)")
 _GAP = re.compile(r"\s+\\")
 
 
-def read(source: Source) -> list[Node]:
+class NestingError(CompileError):
+    """A limit on depth is passed. Nothing after the place is read."""
+
+
+def read(source: Source, take: Callable[[Node], None] = lambda node: None) -> list[Node]:
+    """`take` is given each outermost node as soon as it has been read."""
     if len(source.text) > MAX_SOURCE_CHARACTERS:
         cause = f"the source is longer than the limit of {MAX_SOURCE_CHARACTERS:,} characters"
         raise CompileError(cause, Span(source, 1, 1))
-    return _Reader(source).read()
+    return _Reader(source, take).read()
+
+
+class _BodyFollows(Exception):
+    """Unwinds the reading of a `let` or an `assert` when its body opens, at `start`."""
+
+    def __init__(self, start: int) -> None:
+        self.start = start
 
 
 class _Reader(sexpdata.Parser):
-    """sexpdata's scanner, with positions, block comments, Haskell's strings and no recursion."""
+    """sexpdata reads the lists. Its hooks add positions, block comments and Haskell's strings."""
 
-    def __init__(self, source: Source) -> None:
-        super().__init__(source.text.removeprefix("\ufeff"))  # type: ignore[no-untyped-call]
-        self.source = source
-        self.line_starts = [0, *(end.end() for end in re.finditer("\n", self.string))]
-        # A backslash is a letter like any other, and `#` can only start a comment.
-        self.atom_end = set('()[]";# \t\r\n\f\v')
-        self.atom_end_or_escape_re = re.compile(r'[()\[\]";# \t\r\n\f\v]')
+    def __init__(self, source: Source, take: Callable[[Node], None]) -> None:
+        self.source, self.take = source, take
+        self.text = source.text.removeprefix("\ufeff")
+        self.line_starts = [0, *(end.end() for end in re.finditer("\n", self.text))]
+        self.depth = 0
+        self.so_far: list[Node] = []  # of the innermost list
+        # An apostrophe is a letter like any other, which sexpdata would take for a quotation.
+        super().__init__(self.text.replace("'", "_"))  # type: ignore[no-untyped-call]
+        self.brackets, self.closing_brackets = _CLOSERS, set(_CLOSERS.values())
 
     def span(self, start: int, length: int = 1) -> Span:
         line = bisect_right(self.line_starts, start)
@@ -102,39 +130,65 @@ class _Reader(sexpdata.Parser):
 
     def read(self) -> list[Node]:
         self.check_version()
-        text: str = self.string
-        items: list[Node] = []
-        unclosed: list[tuple[int, list[Node]]] = []  # where each opened, and what came before
-        at = 0
-        while (blank := _BLANK.match(text, at)) and (start := blank.end()) < len(text):
-            char, at = text[start], start + 1
-            if char in "([":
-                unclosed.append((start, items))
-                items = []
-            elif char in ")]":
-                if not unclosed:
-                    raise CompileError(f"this `{char}` closes nothing", self.span(start))
-                opened, outer = unclosed.pop()
-                outer.append(self.close(opened, start, items))
-                items = outer
-            elif char == '"':
-                at, value = self.parse_str(start)
-                items.append(Literal(value, self.span(start, at - start)))
-            elif char == "#":
-                at = self.skip_comment(start)
-            else:
-                at, token = self.parse_atom(start)  # type: ignore[no-untyped-call]
-                items.append(_word_or_literal(token, self.span(start, at - start)))
-        if unclosed:
-            opened = unclosed[-1][0]
-            cause = (
-                f"this `{text[opened]}` is never closed: a `{_CLOSERS[text[opened]]}` is missing"
-            )
-            raise CompileError(cause, self.span(opened))
-        return items
+        end, nodes = self.items(0, [])
+        if end < len(self.text):
+            raise CompileError(f"this `{self.text[end]}` closes nothing", self.span(end))
+        return nodes
+
+    def items(self, start: int, before: list[Node]) -> tuple[int, list[Node]]:
+        """The nodes that follow `before`, up to a closing bracket or the end, and where that is."""
+        self.so_far = before.copy()
+        end, found = super().parse_sexp(start)  # type: ignore[no-untyped-call]
+        return end, [x.I[0] if type(x) is sexpdata.Brackets else x for x in found if x]
+
+    def noted(self, node: Node) -> Node:
+        self.so_far.append(node)
+        if not self.depth:
+            self.take(node)
+        return node
+
+    def parse_sexp(self, i: int) -> tuple[int, Node]:
+        """The list that opens just before `i`, and where it closes."""
+        outer = self.so_far
+        if len(outer) == 2 and self.depth and _starts_chain(outer[0]):
+            raise _BodyFollows(i)
+        self.depth += 1
+        if self.depth > _DEEPEST:
+            raise NestingError(_TOO_DEEP, self.span(i - 1))
+        end, node = self.chain(i)
+        self.depth, self.so_far = self.depth - 1, outer
+        return end, self.noted(node)
+
+    def chain(self, start: int) -> tuple[int, Node]:
+        """Reads the body of a `let` or an `assert` as a tail call, which takes no stack."""
+        waiting: list[tuple[int, list[Node]]] = []
+        while True:
+            try:
+                end, items = self.items(start, [])
+                break
+            except _BodyFollows as body:
+                waiting.append((start, self.so_far))
+                start = body.start
+        node = self.close(start - 1, end, items)
+        for start, before in reversed(waiting):
+            end, after = self.items(end + 1, [*before, node])
+            node = self.close(start - 1, end, [*before, node, *after])
+        return end, node
+
+    def parse_atom(self, i: int) -> tuple[int, Node | None]:
+        """Gives None for a block comment, and for white space beyond ASCII."""
+        if not (token := _TOKEN.match(self.text, i)):
+            return self.skip_comment(i) if self.text[i] == "#" else i + 1, None
+        span = self.span(i, token.end() - i)
+        try:
+            value = _value(token[0])
+        except ValueError as fault:
+            raise CompileError(str(fault), span) from None
+        node = Word(token[0], span) if value is None else Literal(value, span)
+        return token.end(), self.noted(node)
 
     def check_version(self) -> None:
-        header = _HEADER.match(self.string)
+        header = _HEADER.match(self.text)
         if header and int(header[1]) > FORMAT_VERSION:
             cause = (
                 f"this program is stored in format {header[1]}, but this ksc reads only up to "
@@ -143,7 +197,10 @@ class _Reader(sexpdata.Parser):
             raise CompileError(cause, self.span(0, header.end()))
 
     def close(self, opened: int, closed: int, items: list[Node]) -> Node:
-        opener, closer = self.string[opened], self.string[closed]
+        opener, closer = self.text[opened], self.text[closed : closed + 1]
+        if not closer:
+            cause = f"this `{opener}` is never closed: a `{_CLOSERS[opener]}` is missing"
+            raise CompileError(cause, self.span(opened))
         span = self.span(opened, closed + 1 - opened)
         if _CLOSERS[opener] != closer:
             cause = f"this `{closer}` does not match the `{opener}` at {span.line}:{span.column}"
@@ -151,56 +208,50 @@ class _Reader(sexpdata.Parser):
         return Form(items, span) if opener == "(" else Bracketed(items, span)
 
     def skip_comment(self, start: int) -> int:
-        if not self.string.startswith("#|", start):
+        if not self.text.startswith("#|", start):
             raise CompileError("`#` can only start a comment, as `#|`", self.span(start))
         depth = 0
-        for edge in _COMMENT_EDGE.finditer(self.string, start):
+        for edge in _COMMENT_EDGE.finditer(self.text, start):
             depth += 1 if edge[0] == "#|" else -1
             if depth == 0:
                 return edge.end()
         raise CompileError("this comment is never closed: a `|#` is missing", self.span(start, 2))
 
-    def atom(self, token: str) -> str:
-        return token
-
-    def parse_str(self, i: int) -> tuple[int, str]:
+    def parse_str(self, i: int) -> tuple[int, Node]:
         pieces, at = [], i + 1
-        while (stop := _STRING_BREAK.search(self.string, at)) and stop[0] != "\n":
-            pieces.append(self.string[at : stop.start()])
+        while (stop := _STRING_BREAK.search(self.text, at)) and stop[0] != "\n":
+            pieces.append(self.text[at : stop.start()])
             if stop[0] == '"':
-                return stop.end(), "".join(pieces)
+                span = self.span(i, stop.end() - i)
+                return stop.end(), self.noted(Literal("".join(pieces), span))
             at, escaped = self.escape(stop.end())
             pieces.append(escaped)
         raise CompileError('this string has no closing `"` on its line', self.span(i))
 
     def escape(self, at: int) -> tuple[int, str]:
         """Where the escape after a backslash ends, and what it stands for."""
-        if gap := _GAP.match(self.string, at):
+        if gap := _GAP.match(self.text, at):
             return gap.end(), ""
-        if digits := _CODE_ESCAPE.match(self.string, at):
+        if digits := _CODE_ESCAPE.match(self.text, at):
             code = _natural(*digits.groups())
             if code > 0x10FFFF or 0xD800 <= code <= 0xDFFF:
                 span = self.span(at - 1, len(digits[0]) + 1)
                 raise CompileError("no character has this code", span)
             return digits.end(), chr(code)
         for end in range(at + 3, at, -1):  # the longest name wins: `\SOH` is not `\SO`, `H`
-            if (name := self.string[at:end]) in _NAMED_ESCAPES:
+            if (name := self.text[at:end]) in _NAMED_ESCAPES:
                 return at + len(name), _NAMED_ESCAPES[name]
         raise CompileError("unknown escape in a string", self.span(at - 1, 2))
+
+
+def _starts_chain(head: Node) -> bool:
+    return isinstance(head, Word) and head.text in ("let", "assert")
 
 
 def _natural(hexadecimal: str | None, octal: str | None, decimal: str | None) -> int:
     """The number that one of these spells, or one that is too large for any use."""
     digits = (hexadecimal or octal or decimal or "").lstrip("0")
     return int(digits[:30] or "0", 16 if hexadecimal else 8 if octal else 10)
-
-
-def _word_or_literal(token: str, span: Span) -> Node:
-    try:
-        value = _value(token)
-    except ValueError as fault:
-        raise CompileError(str(fault), span) from None
-    return Word(token, span) if value is None else Literal(value, span)
 
 
 @lru_cache(maxsize=4096)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Generic, TypeAlias, TypeVar
@@ -191,7 +192,7 @@ class Definition:
     name: Name
     result: Pattern
     parameters: tuple[Parameter, ...]
-    body: Expr | None
+    body: Callable[[], Expr] | None
     associations: tuple[Assoc, ...]
     schema: Schema
     span: Span

@@ -14,7 +14,7 @@ class Source:
     text: str = field(repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # every token has one, and `frozen` triples the cost
 class Span:
     """A place in a source. Lines and columns count from 1."""
 

@@ -151,8 +151,8 @@ class _Checker:
     ) -> Value:
         if is_leafwise(instance, function.params):
             return self.leaf_by_leaf(function, instance, hint, operands)
-        body = instance.definition.body
-        assert body is not None
+        assert instance.definition.body is not None
+        body = instance.definition.body()
         self.scope.update(zip([param.name for param in function.params], operands, strict=True))
         value = self.check(body, hint)
         if value.type != function.result:
