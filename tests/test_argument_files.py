@@ -34,7 +34,7 @@ def read(command):
 @pytest.mark.parametrize(
     "saved",
     [
-        "1.5,-2\n0,4e3",
+        "1.5,-2\n0,4e3\t",
         "\ufeffx1,x2\r\n1.5,-2\r\n0,4000\r\n\r\n",
         "1.5,, \N{MINUS SIGN}2\r0,, +4000\r",
         'Survey of 2024,,\n,,\n"a, b",c,\n"1.5","-2",\n,,\n0,4000,\n',
@@ -74,6 +74,7 @@ def test_the_type_lays_a_table_out(read, name, saved, value):
         ("vector", "N/A\n1\n", "x.csv:1: 'N/A' is not a plain number"),
         ("vector", "#DIV/0!\n1\n", "x.csv:1: '#DIV/0!' is not a plain number"),
         ("matrix", '1.5,"1,234.5"', "x.csv:1: '1,234.5' is not a plain number"),
+        ("vector", "10²\n", "x.csv:1: '10²' is not a plain number"),
         ("vector", "1.O\n1\n", "x.csv:1: '1.O' is not a plain number"),
         ("matrix", "1,234;5\n", "x.csv:1: '1,234' is not a plain number"),
         ("matrix", "1,5;1.234\n", "x.csv:1: '1.234' is not a plain number"),

@@ -104,9 +104,9 @@ inline ffi::Error run(std::string_view key, ffi::RemainingArgs args, ffi::Remain
 
 #pragma GCC visibility push(default)
 
-extern "C" void ks_enlist(const char* key, decltype(FlatKernel::call) call,
-                          decltype(FlatKernel::free) free, int threads, const Integer* layouts,
-                          int count) {
+extern "C" void ks_register(const char* key, decltype(FlatKernel::call) call,
+                            decltype(FlatKernel::free) free, int threads, const Integer* layouts,
+                            int count) {
     std::lock_guard locked(mutex);
     kernels.try_emplace(key, FlatKernel{call, free, {threads}, {layouts, layouts + count}});
 }

@@ -38,6 +38,7 @@ from ksc.lang.types import (
     INTEGER,
     STRING,
     UNIT,
+    Scalar,
     Tensor,
     Tuple,
     Type,
@@ -71,6 +72,8 @@ class Conversion:
 
     def _leaves(self, value: Any, t: Type) -> list[Leaf]:
         match t:
+            case Tensor() if _is_plain_array(value, t):
+                return [self._flat(value, t.element)]
             case Tensor():
                 return self._tensor(value, t)
             case Tuple(()) if value is None:
@@ -190,6 +193,12 @@ class Conversion:
         if t in _KINDS:
             return np.fromiter(items, dtype_of(t, self.floats), math.prod(shape)).reshape(shape)
         return objects(items, shape)
+
+
+def _is_plain_array(value: object, t: Tensor) -> bool:
+    """The usual case, which is worth telling quickly."""
+    is_numeric = type(value) is np.ndarray and value.ndim == t.rank and value.dtype.kind in "biuf"
+    return is_numeric and isinstance(t.element, Scalar) and t.element in _KINDS
 
 
 def _is_other_float(array: Array) -> bool:

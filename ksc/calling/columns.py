@@ -13,7 +13,7 @@ from typing import Any
 from ksc.backends.leaves import Leaf
 from ksc.calling.arguments import Conversion
 from ksc.calling.arrays import Mismatch, describe
-from ksc.lang.types import Tuple, Type, depth, flattened, scalar_of, with_scalar
+from ksc.lang.types import Tuple, Type, depth, flattened, is_flat, scalar_of, with_scalar
 
 
 class ColumnConversion(Conversion):
@@ -27,7 +27,7 @@ class ColumnConversion(Conversion):
                 if any(shape != shapes[0] for shape in shapes):
                     raise Mismatch("has arrays that differ in size")
                 return columns
-        return [self._leaf(value, flattened(t))]
+        return [self._leaf(value, t if is_flat(t) else flattened(t))]
 
     def _leaf(self, value: Any, t: Type) -> Leaf:
         [leaf] = super()._leaves(value, t)

@@ -65,7 +65,7 @@ class Library:
 
     def to_c(self, leaf: Leaf) -> object:
         if isinstance(leaf, np.ndarray):
-            return self.ffi.cast("void*", leaf.ctypes.data), leaf.shape
+            return self.ffi.cast("void*", self.ffi.from_buffer(leaf)), leaf.shape
         return leaf.encode() if isinstance(leaf, str) else leaf
 
     def from_c(self, result: Any, t: Type) -> Leaf:

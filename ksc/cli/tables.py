@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import re
-import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,9 +35,7 @@ def read_table(path: Path, types: Collection[Type]) -> object:
     text = path.read_text("utf-8-sig", "replace")  # a heading may be in any encoding
     if "\0" in text:
         raise ArgumentError(f"{path} is not UTF-8 text: save it with that encoding")
-    rows = _data_rows(
-        path, _rows(unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-"))
-    )
+    rows = _data_rows(path, _rows(text.replace("\N{MINUS SIGN}", "-")))
     commas = (cell for row in rows for cell in row.cells if "," in cell)
     point = "," if any(map(_DECIMAL_COMMA.fullmatch, commas)) else "."
     table = [[_number(path, row, k, point) for k in range(len(row.cells))] for row in rows]
@@ -46,16 +43,17 @@ def read_table(path: Path, types: Collection[Type]) -> object:
 
 
 def _delimiter(text: str) -> str:
-    last = text.rstrip("\n").rpartition("\n")[2].strip(" ") or text
+    """That of the last row, which is no title."""
+    last = text.rstrip().rpartition("\n")[2].strip()
     return next((mark for mark in ";\t" if mark in last), ",")
 
 
 def _rows(text: str) -> list[_Row]:
     """Those that are not blank. In a single column, `""` is a missing value."""
-    reader = csv.reader(text.split("\n"), delimiter=_delimiter(text), skipinitialspace=True)
+    lines = text.split("\n")
+    reader = csv.reader(lines, delimiter=_delimiter(text), skipinitialspace=True)
     rows = [_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    missing = {number for number, line in enumerate(text.split("\n"), 1) if line == '""'}
-    return [row for row in rows if any(row.cells) or row.line in missing]
+    return [row for row in rows if any(row.cells) or lines[row.line - 1] == '""']
 
 
 def _data_rows(path: Path, rows: list[_Row]) -> list[_Row]:

@@ -21,19 +21,19 @@ _TARGET = "ksc_call"
 
 
 def call(operator: Operator, arrays: Sequence[Any], results: Sequence[Any]) -> Any:
-    _enlist(operator)
+    _register(operator)
     return jax.ffi.ffi_call(_TARGET, results)(*arrays, key=operator.key)
 
 
 @cache
-def _enlist(operator: Operator) -> None:
+def _register(operator: Operator) -> None:
     """A computation names its kernel by key, since JAX may store it, and an address goes stale."""
     kernel = operator.runner
     assert isinstance(kernel, Kernel)
     ffi = kernel.ffi
     functions = [ffi.addressof(kernel.lib, name) for name in ("ks_call", "ks_free")]
     layouts = [layout(leaf) for leaf in kernel.results]
-    _handler().ks_enlist(
+    _handler().ks_register(
         operator.key.encode(),
         *(ctypes.c_void_p(int(ffi.cast("uintptr_t", function))) for function in functions),
         kernel.request[0],
