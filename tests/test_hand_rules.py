@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ksc
+from ksc.cli import main
 
 pytestmark = pytest.mark.filterwarnings("error:.*cannot be transposed")
 
@@ -29,6 +30,7 @@ DEFINITIONS = {
     "fwd": CUBE + RULE.format("fwd"),
     "rev": CUBE + RULE.format("rev"),
     "sufrev": CUBE + RULE.format("sufrev"),
+    "guarded": CUBE + RULE.format("rev").replace("(mul d ", "(if (eq d 0.0) 0.0 (mul d ") + ")",
     "passes": CUBE + PASSES,
     "edef fwd": EDEF + RULE.format("fwd"),
     "edef rev": EDEF + RULE.format("rev"),
@@ -66,6 +68,14 @@ def test_one_rule_serves_every_route(kind, size):
     assert_allclose(ksc.hvp(m.nest)(2.0, 1.0, 2), 48)
     assert_allclose(m.second(2.0), [12] * 4)
     assert_allclose(ksc.jacobian(m.second)(2.0), [6] * 4)
+
+
+@pytest.mark.parametrize("kind", ["fwd", "rev", "passes"])
+def test_a_stored_gradient_keeps_the_rule(kind, tmp_path, capsys):
+    (path := tmp_path / "m.ks").write_text(DEFINITIONS[kind] + CALLERS)
+    assert main(["diff", str(path), "f", "--mode", "rev"]) == 0
+    m = loads(capsys.readouterr().out + "(def g (Vec Float) (v : Vec Float) ([rev f] v 1.0))")
+    assert_allclose(ksc.jacobian(m.g)([2.0]), [[480]])
 
 
 # Running sums of squares, and a number. Only the rules have slopes.

@@ -35,8 +35,8 @@ class Derivatives:
         self.optimiser = optimiser
         self.facts = optimiser.facts
         self.rules = Rules(optimiser)
-        self._forward_passes = ForwardPasses(self.rules)
-        self._transposer = Transposer(self.rules, self._forward_passes, self._transpose)
+        self.forward_passes = ForwardPasses(self.rules)
+        self._transposer = Transposer(self.rules, self.forward_passes, self._transpose)
         self._dual = cache(self._make_dual)
         self._passes = cache(self._make_passes)
         self._whole_passes = cache(self._make_whole_passes)
@@ -53,7 +53,7 @@ class Derivatives:
     def _ready(self, body: Body) -> Body:
         """Differentiating a body that is already optimised keeps the tape small."""
         body = self.optimiser.optimise(self.optimiser.silenced(body))
-        return segment_checkpoints(self._forward_passes.unwrapped(body), self.facts)
+        return segment_checkpoints(self.forward_passes.unwrapped(body), self.facts)
 
     def forward(self, body: Body, wrt: Mask, *, unbounded: bool = False) -> Body:
         """Sharing needs no rule in this mode, unless the program has its own for `dup`."""
@@ -117,7 +117,7 @@ class Derivatives:
         return None
 
     def forward_pass(self, function: Function) -> Function:
-        return self._forward_passes.of(function)
+        return self.forward_passes.of(function)
 
     def dual(self, function: Function, wrt: Mask, *, unbounded: bool) -> Function:
         return self._dual(function, wrt, unbounded or self._feeds_itself(Derivation.FWD, function))

@@ -2,7 +2,7 @@
 
 `[suffwdpass f]` gives f's value in place of a call of f, so a second derivative would be that of
 the pass's own code, and f's rule would be lost. So the pass is called through a wrapper, which is
-inlined only in the end. If it is differentiated before that, it first becomes
+inlined only in the end. If it is differentiated or stored before that, it first becomes
 
     y = f x;  bog = the pass's code, with this y for its own
 """

@@ -15,6 +15,7 @@ from typing import TypeAlias
 
 from ksc.lang.editing import with_blocks
 from ksc.lang.ir import (
+    ZERO,
     Atom,
     Binding,
     Block,
@@ -31,8 +32,9 @@ from ksc.lang.ir import (
     helper,
 )
 from ksc.lang.prims import Prim
-from ksc.lang.types import Tensor, has_derivative
+from ksc.lang.types import FLOAT, Tensor, has_derivative
 from ksc.opt.optimiser import Optimiser
+from ksc.opt.rules.scalars import ONE
 
 
 class Degree(Flag):
@@ -139,6 +141,8 @@ class _Analysis:
     def _call(self, frame: _Frame, binding: Binding, call: Call) -> list[Degree]:
         function, given = call.function, tuple(frame[arg] for arg in call.args)
         frame.callees.pop(binding, None)
+        if _is_zero_guard(call) and Degree.OTHER not in given:
+            return [Degree.CONSTANT]
         if function.prim:
             return [_of_primitive(call, given)] * len(binding.outs)
         if Degree.LINEAR not in _union(given):
@@ -161,10 +165,13 @@ class _Analysis:
             return Block(tuple(map(redirected, block.bindings)), block.results)
 
         def redirected(binding: Binding) -> Binding:
-            if binding in frame.callees and isinstance(binding.op, Call):
-                call = Call(self.copy(*frame.callees[binding]), binding.op.args)
-                return Binding(binding.outs, call, binding.span)
-            return with_blocks(binding, within)
+            if not isinstance(call := binding.op, Call):
+                return with_blocks(binding, within)
+            if binding in frame.callees:
+                call = Call(self.copy(*frame.callees[binding]), call.args)
+            elif _is_zero_guard(call) and Degree.LINEAR in map(frame.__getitem__, call.args):
+                call = Call(call.function, (ONE, ZERO[FLOAT]))
+            return Binding(binding.outs, call, binding.span)
 
         return Body(frame.body.params, within(frame.body.block))
 
@@ -174,6 +181,11 @@ class _Analysis:
         copy.define = lambda: self.opened(self.frame(function, given))
         copy.span, copy.made_from = function.span, function
         return copy
+
+
+def _is_zero_guard(call: Call) -> bool:
+    """In `if d = 0 then 0 else slope * d`, the second arm is the linear map."""
+    return call.prim in (Prim.EQ, Prim.NE) and ZERO[FLOAT] in call.args
 
 
 def _may_be_linear(function: Function) -> bool:

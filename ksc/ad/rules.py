@@ -23,6 +23,8 @@ CLASSES = {
     Derivation.FWD: (Derivation.FWD,),
     Derivation.REV: (Derivation.SUFREVPASS, Derivation.REV, Derivation.SUFREV),
 }
+# Every operand of these counts, and they are so common that reading their rules slows compiling.
+_COMMON = {Prim.DUP, Prim.ELIM, Prim.AT, Prim.PLUS, Prim.ADD, Prim.SUB, Prim.MUL, Prim.DIV}
 _STRONG_FLAGS = (4, 7)  # the operands of `$contract` that say whose zeros win
 
 
@@ -77,7 +79,7 @@ class Rules:
         The operand that gives `$zero` its shape has none: the forward rule ignores its tangent.
         """
         found = tuple(map(has_derivative, function.arg_leaves))
-        if function.is_primitive and any(found) and function.prim not in (Prim.DUP, Prim.ELIM):
+        if function.is_primitive and any(found) and function.prim not in _COMMON:
             rule = self.facts.rule(Derivation.FWD, function)
             if rule and rule.define:
                 body = simplify(self._body(rule, False), self.facts)

@@ -60,7 +60,8 @@ class Compiler:
 
     def optimised(self, function: Function) -> Body:
         """Functions with hand-written rules are still called, so this can be differentiated."""
-        return self.optimiser.optimised(function)
+        passes = self._deriver(self.table).forward_passes
+        return passes.unwrapped(self.optimiser.optimised(function))
 
     def interpreted(self, function: Function) -> Body:
         """The body as it was written, but for the passes that the user has asked for."""
