@@ -77,10 +77,10 @@
   ($prim "min"))
 
 (edef div Integer (Tuple Integer Integer)
-  (cpp "ks::divide({0}, {1}, {site})") (python "ksc.backends.interpreter.scalars:divide")
+  (cpp "ks::divide({0}, {1}, {site})") (python "ksc.lang.integers:divide")
   (partial 1) (cost 4) ($prim "div"))
 (edef mod Integer (Tuple Integer Integer)
-  (cpp "ks::modulo({0}, {1}, {site})") (python "ksc.backends.interpreter.scalars:modulo")
+  (cpp "ks::modulo({0}, {1}, {site})") (python "ksc.lang.integers:modulo")
   (partial 1) (cost 4) ($prim "mod"))
 
 (def abs Integer (n : Integer) (max n (neg n)))

@@ -206,6 +206,31 @@ def test_an_edef_keeps_its_type_when_its_operands_turn_out_rectangular(install):
     assert interpreted(text, passes="inline").f(np.ones((3, 2)), [(1.0, 2.0)]) == 4
 
 
+OVERRIDES = """
+(edef gt Bool (Tuple Integer Integer) (python "operator:lt"))
+(edef $at Float (Tuple Integer (Vec Float)) (python "builtins:min"))
+(def size Integer (v : Vec Float) -1)
+(forall (T) (def shape Integer (v : Tensor 2 T) -2))
+(def own_size Integer (v : Vec Float) (size v))
+"""
+
+
+def test_a_plugins_overload_is_never_taken_for_the_preludes(install, tmp_path, capfd):
+    install("overrides", DECLARE, ks=OVERRIDES)
+    text = """
+      (def theirs (Tuple Bool Integer Integer Integer) (v : Vec Float)
+        (tuple (gt 2 1) (size v) (own_size v) (shape (constVec (tuple 1 1) 0))))
+      (def ours Float (v : Vec Float) (sum (map (lam (x : Float) (mul x x)) v)))
+      (def no_rule Float (v : Vec Float) ($at 0 v))"""
+    stored = output(capfd, tmp_path / "m.ks", text, "build", "theirs", "ours", "--emit", "kso")
+    for module in interpreted(text, passes="inline"), interpreted(stored):
+        assert module.theirs([1.0]) == (False, -1, -1, -2)
+        value, gradient = ksc.value_and_grad(module.ours)([1.0, 3.0])
+        assert (value, list(gradient)) == (10, [2, 6])
+    with pytest.raises(ksc.CompileError, match="cannot differentiate"):
+        ksc.grad(interpreted(text).no_rule)([1.0])
+
+
 def test_a_header_may_use_a_library_and_return_tensors(install):
     package = install(
         "linked",

@@ -8,8 +8,11 @@ import mpmath
 import pytest
 
 import ksc
+from ksc.driver.compiler import Compiler
+from ksc.driver.options import Options
 from ksc.front.syntax import Definition
 from ksc.front.table import prelude_declarations
+from ksc.lang.errors import Source
 from ksc.lang.types import packed
 from loading import load
 
@@ -104,3 +107,21 @@ def test_scalar_functions_and_three_of_their_derivatives():
         expected = values, first, sum(second), sum(third)
         for got, wanted in zip(slopes(x), expected, strict=True):
             assert got == pytest.approx(wanted, rel=1e-11, abs=0)
+
+
+def test_the_optimiser_folds_constants_as_the_program_would_run():
+    edges = [-(2**63), -7, -1, 2, 2**63 - 1]
+    names = "add", "sub", "mul", "div", "mod", "min", "max"
+    pairs = [f"{a} {b}" for a, b in itertools.product(edges, edges)]
+    numbers = " ".join(f"({name} {pair})" for name in names for pair in pairs)
+    truths = " ".join(f"(and (not (lt {pair})) (ne {pair}))" for pair in pairs)
+    text = f"""(def f (Tuple (Vec Integer) (Vec Bool)) ()
+                 (tuple (Vec_init {numbers}) (Vec_init {truths})))"""
+    compiler = Compiler([Source("folds.ks", text)], Options())
+    f = compiler.table.resolve("f", [])
+    folded = [
+        [atom.value for atom in each.op.args] for each in compiler.optimised(f).block.bindings
+    ]
+    assert folded == [list(row) for row in ksc.loads(text, backend="interpreter").f()]
+    quotients = dict(zip(pairs, folded[0][3 * len(pairs) :], strict=False))
+    assert (quotients["-7 2"], quotients[f"{-(2**63)} -1"]) == (-3, -(2**63))

@@ -169,3 +169,38 @@ def test_core_primitives_accept_mixed_regularity():
         primitive = table.builtin(name, operands)
         assert (primitive.prim.value, primitive.result) == (name, result)
         assert all(table.associate(kind, primitive).body for kind in ("fwd", "rev"))
+
+
+@pytest.mark.parametrize("by_plugin", [False, True])
+def test_only_the_prelude_declares_prims(by_plugin):
+    text = '(edef times Float (Tuple Float Float) ($prim "mul")) (edef k Float Float ($prim "?"))'
+    table = load("", library=[Source("lib.ks", text)]) if by_plugin else load(text)
+    times = table.resolve("times", [FLOAT, FLOAT])
+    assert (times.prim, table.resolve("k", [FLOAT]).prim) == (None, None)
+    assert table.associates(times) == {"$prim": "mul"}
+    assert "$prim" not in table.associates(table.builtin("mul", (FLOAT, FLOAT)))
+
+
+def test_repetition_is_no_syntax_of_a_program():
+    table = load(
+        """(forall (T ...) (def second ... ((x : T) (... : ...)) ...))
+           (forall (n) (def $position n (x : n) x) (def twice$n n (x : n) ($position x)))
+           (def f Float () (twice$n (second 1 2.0)))"""
+    )
+    assert run(table, "f") == (2.0,)
+
+
+def test_a_programs_own_function_may_be_called_lm_apply():
+    table = load("(def lmApply Float ((a : Float) (b : Float)) b) (def f Float () (lmApply 1. 2.))")
+    assert run(table, "f") == (2.0,)
+
+
+def test_wide_tuples_and_high_ranks():
+    members, zeros = " ".join(map(str, range(3000))), " ".join(["0"] * 32)
+    table = load(
+        f"""(def wide (Tuple Integer Integer Bool) ()
+              (let (t (tuple {members})) (tuple (get$2999$3000 t) (sum (Vec_init t)) (eq t t))))
+            (def high Float () (index (tuple {zeros}) (constVec (tuple {"1 " * 32}) 5.0)))"""
+    )
+    assert run(table, "wide") == (2998, 1500 * 2999, True)
+    assert run(table, "high") == (5.0,)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ksc.lang.ir import Body, Call, walk
 from ksc.opt.optimiser import Job
-from ksc.opt.passes.base_cases import peel
+from ksc.opt.passes.base_cases import inline_base_cases
 from ksc.opt.passes.carried_shapes import infer_carried_shapes
 from ksc.opt.passes.contract import find_contractions
 from ksc.opt.passes.fuse import fuse
@@ -29,7 +29,7 @@ def _census(body: Body) -> list[object]:
 
 def _peel(body: Body, job: Job, _: str) -> Body:
     """Before differentiation, it would only add to the tape."""
-    return peel(job.owner, body, job.facts) if job.final and job.owner else body
+    return inline_base_cases(job.owner, body, job.facts) if job.final and job.owner else body
 
 
 for _pass in (

@@ -27,8 +27,8 @@ from ksc.lang.errors import CompileError, Source, Span, together
 from ksc.lang.ir import Directive
 from ksc.lang.names import Derivation
 from ksc.lang.prims import Prim
+from ksc.lang.printer.unparser import RESERVED
 from ksc.lang.types import Scalar
-from ksc.lang.unparser import RESERVED
 
 T = TypeVar("T")
 

@@ -6,8 +6,8 @@ pass. The few that a pass rewrites or lowers say which they are by an associatio
 
     (edef $at ... ($prim "$at"))
 
-Passes match on that and never on a name, and only ksc's own prelude can declare it. So a program or
-a plugin may call a function `mul` and mean anything by it.
+Passes match on that and never on a name. Only ksc's own prelude can declare it: to a program or a
+plugin `$prim` is a class like any other. So they may call a function `mul` and mean anything by it.
 """
 
 from __future__ import annotations

@@ -41,6 +41,7 @@ Expansion: TypeAlias = Callable[[Function], "Body | Function"]
 
 LOOP_DIRECTIVES = frozenset({"vectorize", "parallel", "sequential", "unroll", "tile", "checkpoint"})
 _UNROLLED_SIZE = 400
+_KEEP_THEIR_TYPES = frozenset({Prim.UNBOX, Prim.DUP, Prim.ELIM, Prim.CONTRACT})
 
 
 class Simplifier(Builder):
@@ -111,9 +112,9 @@ class Simplifier(Builder):
             if directive and directive.kind in LOOP_DIRECTIVES:
                 return self._inline_region(directive, target, args)
             return self.inline(target, args)
-        is_generic = target.prim not in (None, Prim.UNBOX, Prim.DUP, Prim.ELIM)
-        if is_generic and any(isinstance(arg.type, Tensor) for arg in args):
-            target = self.primitive(target.name.base.name, args)  # its operands may have narrowed
+        prim = target.prim
+        if prim and prim not in _KEEP_THEIR_TYPES and any(isinstance(x.type, Tensor) for x in args):
+            target = self.primitive(prim.value, args)  # its operands may have narrowed
         return self.call(target, args, hints)
 
     def _inline_region(self, directive: Directive, body: Body, args: Sequence[Atom]) -> Atoms:
@@ -276,7 +277,7 @@ def _only_moves_data(code: Block) -> bool:
                 binding.outs[0].type is not INTEGER or binding.outs == code.results
             ):
                 pass
-            case Call(name) if name in _INDEX_ARITHMETIC and binding.outs[0].type is INTEGER:
+            case Call(prim) if prim in _INDEX_ARITHMETIC and binding.outs[0].type is INTEGER:
                 pass
             case Loop(_, _, (Stack(),), _, ()):
                 pass

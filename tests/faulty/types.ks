@@ -36,3 +36,19 @@
 (def ab Float (vv : Float) (neg (vv)))                  ; error: A variable cannot be called
 (def ac (Vec Float) (v : Vec Float) (map cos v))        ; error: A function is not a value
 (def ad (Vec Float) () (build 3 (lam i 1.0)))           ; error: expected (lam (NAME : TYPE) BODY)
+(def ae Float (pie : Float) (mul 2.0 pi))               ; error: no operands: write (pi)
+(def one Float () 1.0)
+(def af Float () (neg one))                             ; error: no operands: write (one)
+(def ag Float () np.pi)                                 ; error: write (pi)
+(def ah Float () -inf)                                  ; error: write -inf.0
+(def ai Bool () True)                                   ; error: write true
+(def aj Float (x : Float) -x)                           ; error: write (neg x)
+(def ak Float (x : Float) (add x, x))                   ; error: no commas
+(def al Float () (sumbuild 3 (lam (i: Integer) 1.0)))   ; error: Write (lam (i : TYPE) BODY)
+(def am Float () (sumbuild 3 (lam (j :Integer) 1.0)))   ; error: Write (lam (j : TYPE) BODY)
+(def an Float () (sumbuild 3 (lam (k:Integer) 1.0)))    ; error: a space on each side of the colon
+(def ao Float (x : Float) (lmApply x x))                ; error: expected (lmApply ([D f] x) dx)
+(def ap Float (x : Float) (get$3$2 x x))                ; error: that has a member 3
+(def aq Float (x : Float) (get$i$n x x))                ; error: unknown function
+(def ar Float (x : Float) (index (tuple 0 0) ($vec x))) ; error: an Integer for each of the n axes
+(def as Integer () (print))                             ; error: one or more values

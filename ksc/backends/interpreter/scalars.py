@@ -70,16 +70,6 @@ def tanh_slope(x: Number) -> Number:
     return np.cosh(np.longdouble(x)) ** -2
 
 
-def modulo(a: Number, b: Number) -> Number:
-    if b == 0:
-        raise ExecutionError("integer division by zero")
-    return np.fmod(a, b)
-
-
-def divide(a: Number, b: Number) -> Number:
-    return (a - modulo(a, b)) // b
-
-
 def to_integer(x: Number) -> int:
     if not -(2.0**63) <= x < 2.0**63:
         raise ExecutionError(f"{_text(x)} is out of range for an Integer")

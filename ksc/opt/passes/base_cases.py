@@ -18,7 +18,7 @@ from ksc.opt.simplify import simplify
 _LARGEST = 24  # bindings in the base cases, with the tests that lead to them
 
 
-def peel(function: Function, body: Body, facts: Facts) -> Body:
+def inline_base_cases(function: Function, body: Body, facts: Facts) -> Body:
     is_recursive = function in callees(body.block)
     if not is_recursive or not any(map(_is_simple, exits(body.block))):
         return body

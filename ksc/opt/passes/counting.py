@@ -122,11 +122,11 @@ def _counter(
         return 0
 
     match made.get(condition):
-        case Call(Prim() as name, (left, right)) if name in _NEGATED and left.type is INTEGER:
-            name = name if goes_on else _NEGATED[name]
+        case Call(Prim() as test, (left, right)) if test in _NEGATED and left.type is INTEGER:
+            test = test if goes_on else _NEGATED[test]
         case _:
             return None
-    for param, limit, relation in ((left, right, name), (right, left, _MIRRORED[name])):
+    for param, limit, relation in ((left, right, test), (right, left, _MIRRORED[test])):
         if isinstance(param, Var) and param in passed:
             step, *others = {step_of(param, arg) for arg in passed[param]}
             relation = relation if step > 0 else _MIRRORED[relation]

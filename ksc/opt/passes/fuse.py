@@ -125,16 +125,16 @@ def _make_adjacent(
 ) -> list[Binding] | str:
     """Take out of `done` the first binding and those that need it, which are returned."""
     start = done.index(first, max(0, len(done) - _REACH))
-    tainted = set(first.outs)
+    dependent = set(first.outs)
     before: list[Binding] = []
     after: list[Binding] = []
     for binding in done[start + 1 :]:
-        if tainted.isdisjoint(reads(binding.op)):
+        if dependent.isdisjoint(reads(binding.op)):
             before.append(binding)
         else:
             after.append(binding)
-            tainted.update(binding.outs)
-    if not tainted.difference(first.outs).isdisjoint(reads(second.op)):
+            dependent.update(binding.outs)
+    if not dependent.difference(first.outs).isdisjoint(reads(second.op)):
         return "the second needs a value that is known only after the first has ended"
     is_late = facts.checks(first) and any(map(facts.prints, before))  # it would fail after output
     if is_late or any(facts.prints(binding) or facts.checks(binding) for binding in after):

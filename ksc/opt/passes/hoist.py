@@ -74,13 +74,13 @@ class _Hoister(Simplifier):
         else:
             (count,) = self.copy(Block((), (old.count,)), env)
             runs = self.prim("gt", count, integer(0))
-            values = self.branch(runs, compute, lambda: [*map(self._stand_in, made or outs)])
+            values = self.branch(runs, compute, lambda: [*map(self._unread, made or outs)])
             env.update(zip(outs, values, strict=True))
         gone = set(moved)
         rest = tuple(binding for binding in old.body.bindings if binding not in gone)
         return super().copy_loop(replace(old, body=Block(rest, old.body.results)), env, hints)
 
-    def _stand_in(self, value: Atom) -> Atom:
+    def _unread(self, value: Atom) -> Atom:
         """Something for the arm that is never read, of the same size if that can be known."""
         if value in self.home:
             if self.in_scope(value):

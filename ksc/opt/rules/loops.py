@@ -46,10 +46,10 @@ def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
 
     # Each output becomes a sum of atoms and of new outputs, which are given by position.
     sums: list[list[Atom | int]] = []
-    retired: set[Atom] = set()
+    absorbed: set[Atom] = set()
     for slot, result, hint in zip(loop.slots, loop.body.results, hints, strict=True):
         if isinstance(slot, Carry) and (term := _summand(b, slot, result, uses)):
-            retired.add(result)
+            absorbed.add(result)
             slot, result = Sum(slot.init), term
         match slot:
             case Sum():
@@ -61,7 +61,7 @@ def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
                 sums.append([add(Stack(known_extents(b, result) or ()), result, hint)])
             case _:
                 sums.append([add(slot, result, hint)])
-    bindings = tuple(binding for binding in loop.body.bindings if retired.isdisjoint(binding.outs))
+    bindings = tuple(binding for binding in loop.body.bindings if absorbed.isdisjoint(binding.outs))
     loop = replace(loop, slots=tuple(slots), body=Block(bindings, tuple(results)))
     outs = b.bind_loop(loop, names)
 

@@ -6,56 +6,34 @@ Float constants are left for the C++ compiler to fold, since only it knows the p
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable
+import pkgutil
+from functools import cache
 
+from ksc.lang.integers import wrapped
 from ksc.lang.ir import FALSE, NOTHING, TRUE, ZERO, Atom, Call, Const, integer
 from ksc.lang.prims import Prim
 from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor
 from ksc.opt.builder import Atoms, Builder, rule
 
 ONE = Const(1.0, FLOAT)
-
-
-def _quotient(a: int, b: int) -> int:
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-
-
-_FOLDS: dict[Prim, Callable[..., int]] = {
-    Prim.ADD: operator.add,
-    Prim.SUB: operator.sub,
-    Prim.MUL: operator.mul,
-    Prim.NEG: operator.neg,
-    Prim.DIV: _quotient,
-    Prim.MOD: lambda a, b: a - b * _quotient(a, b),
-    Prim.MAX: max,
-    Prim.MIN: min,
-    Prim.EQ: operator.eq,
-    Prim.NE: operator.ne,
-    Prim.LT: operator.lt,
-    Prim.GT: operator.gt,
-    Prim.LTE: operator.le,
-    Prim.GTE: operator.ge,
-    Prim.AND: operator.and_,
-    Prim.OR: operator.or_,
-    Prim.NOT: operator.not_,
-}
+_resolved = cache(pkgutil.resolve_name)
 
 
 def _wrapped(value: int) -> Const:
-    return integer((value + 2**63) % 2**64 - 2**63)
+    return integer(wrapped(value))
 
 
-@rule(*_FOLDS)
+@rule(Prim.ADD, Prim.SUB, Prim.MUL, Prim.NEG, Prim.DIV, Prim.MOD, Prim.MAX, Prim.MIN)
+@rule(Prim.EQ, Prim.NE, Prim.LT, Prim.GT, Prim.LTE, Prim.GTE, Prim.AND, Prim.OR, Prim.NOT)
 def fold_constants(b: Builder, call: Call) -> Atom | None:
-    """add 2 3  =  5, and likewise for every exact operation"""
+    """add 2 3  =  5, and likewise for every exact operation, by the primitive's own Python"""
     values = [arg.value for arg in call.args if isinstance(arg, Const)]
     if len(values) < len(call.args) or call.args[0].type not in (INTEGER, BOOL):
         return None
-    if not (call.prim and b.facts.is_total(call)):
+    if not b.facts.is_total(call):
         return None
-    result = _FOLDS[call.prim](*values)
-    return Const(bool(result), BOOL) if call.function.result is BOOL else _wrapped(result)
+    result = _resolved(str(b.facts.symbols.associate("python", call.function)))(*values)
+    return Const(result, BOOL) if call.function.result is BOOL else _wrapped(result)
 
 
 @rule(Prim.ADD, Prim.SUB, Prim.MUL, Prim.DIV)

@@ -8,12 +8,12 @@ from typing import Protocol
 from ksc.lang import ir
 from ksc.lang.errors import CompileError
 from ksc.lang.ir import Body, Call, Function, Origin, Param
-from ksc.lang.layout import WIDTH, Doc, Form, form, render, width
 from ksc.lang.limits import FORMAT_VERSION
 from ksc.lang.names import BaseFunId, Derivation, DerivedFun
+from ksc.lang.printer.layout import WIDTH, Doc, Form, form, render, width
+from ksc.lang.printer.unparser import Names, Unparser, quoted
 from ksc.lang.symbols import Associate, Rewrite, Symbols
 from ksc.lang.types import UNIT, Type, packed
-from ksc.lang.unparser import Names, Unparser, quoted
 
 
 class Program(Symbols, Protocol):

@@ -14,8 +14,8 @@ from typing import NamedTuple, Protocol
 
 from ksc.lang import ir
 from ksc.lang.ir import Atom, Block, Body, Call, Carry, Const, Function, If, Loop, Stack, Sum, Var
-from ksc.lang.layout import Doc, Form, form, width
 from ksc.lang.prims import Prim
+from ksc.lang.printer.layout import Doc, Form, form, width
 from ksc.lang.types import BOG, UNIT, Tuple, Type, leaves, packed, rank_of, row_type
 
 RESERVED = frozenset({"def", "edef", "rule", "let", "if", "assert", "tuple", ":", "$dummy"})
