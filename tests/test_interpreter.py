@@ -49,6 +49,21 @@ def test_float32_rounds_every_step():
     assert run(table, "f", 1e-9) == (pytest.approx(1e-9),)
 
 
+def test_float32_sums_are_rounded_once():
+    table = load("""
+      (def sums (Tuple Float (Vec Float) (Vec (Vec Float))) ((n : Integer) (v : Vec Float))
+        (let (ragged (Vec_init v (concat v v)))
+          (sumbuild n (lam (i : Integer) (tuple (index 0 v) v ragged)))))
+      (def product (Tensor 2 Float) (a : Tensor 2 Float)
+        ($contract 1 1 a false false a false false))""")
+    tenth = np.float32(0.1)
+    scalar, vector, ragged = run(table, "sums", 1024, np.array([tenth]), dtype="float32")
+    assert [scalar, *vector, *ragged[0], *ragged[1]] == [1024 * tenth] * 5
+    (square,) = run(table, "product", np.full((1, 1024), tenth), dtype="float32")
+    assert square == 1024 * (tenth * tenth)
+    assert vector.dtype == ragged[1].dtype == square.dtype == np.float32
+
+
 def test_an_edef_runs_its_python():
     table = load("""(edef gamma Float Float (python "math:gamma"))
                     (edef lost Float Float (python "math:no_such_function"))

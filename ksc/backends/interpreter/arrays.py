@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ksc.backends.leaves import UNITS, Array, Leaf, Tape, dtype_of
+from ksc.backends.leaves import UNITS, Array, Leaf, Tape, dtype_of, objects
 from ksc.lang.errors import ExecutionError
 from ksc.lang.ir import Function
 from ksc.lang.types import BOG, STRING, UNIT, Tensor, Type, flattened, is_flat, row_type
@@ -124,6 +123,39 @@ def added(a: Leaf, b: Leaf, t: Type, floats: str) -> Leaf:
     return result
 
 
+def with_floats(x: Leaf, floats: str) -> Leaf:
+    """The same value, with its Floats converted to this dtype."""
+    if not isinstance(x, np.ndarray | np.floating):
+        return x
+    if x.dtype.hasobject:
+        return objects([with_floats(inner, floats) for inner in x.flat], x.shape)
+    return x.astype(floats, copy=False) if x.dtype.kind == "f" else x
+
+
+class Total:
+    """A sum of values of type `t`. It is kept in float64, so a long one is accurate in float32."""
+
+    def __init__(self, t: Type, floats: str, terms: Iterable[Leaf] = ()) -> None:
+        self.type, self.floats, self.is_empty = t, floats, True
+        self.so_far: Leaf = None
+        for term in terms:
+            self.append(term)
+
+    def append(self, term: Leaf) -> None:
+        if self.is_empty:
+            self.so_far, self.is_empty = self._converted(term, "float64"), False
+        else:
+            self.so_far = added(self.so_far, term, self.type, "float64")
+
+    def value(self) -> Leaf:
+        if self.is_empty:
+            raise ExecutionError("an empty sum of tensors has no size")
+        return self._converted(self.so_far, self.floats)
+
+    def _converted(self, x: Leaf, floats: str) -> Leaf:
+        return x if self.floats == "float64" else with_floats(x, floats)
+
+
 @Typed
 def plus(function: Function, floats: str, a: Leaf, b: Leaf) -> Leaf:
     return added(a, b, function.result, floats)
@@ -152,11 +184,11 @@ def contract(n: Integer, m: Integer, *operands: Leaf) -> Array:
     (a, a_transposed, a_strong), (b, b_transposed, b_strong) = operands[:3], operands[3:]
     check_room((n, m))
     rows, columns = (a.T if a_transposed else a)[:n], (b.T if b_transposed else b)[:m]
-    result = np.zeros((n, m), a.dtype)
+    result = np.zeros((n, m), np.float64)  # whatever the dtype, as in `Total`
     for x, y in zip(rows.T[:, :, None], columns.T[:, None, :], strict=False):
         is_left_out = (a_strong & (x == 0)) | (b_strong & (y == 0))
         result[: len(rows), : len(columns)] += np.where(is_left_out, 0, x * y)
-    return result
+    return result.astype(a.dtype, copy=False)
 
 
 @Typed
@@ -186,7 +218,7 @@ def unbox(function: Function, floats: str, bog: Tape | None, *defaults: Leaf) ->
                 raise ExecutionError("this $Bog was saved by another function")
         columns = zip(*[leaves for _, leaves in bog.box], strict=True)
         values = tuple(
-            laid_out(reduce(partial(added, t=t, floats=floats), terms), t, floats)
+            laid_out(Total(t, floats, terms).value(), t, floats)
             for t, terms in zip(wanted, columns, strict=True)
         )
     return values[0] if len(values) == 1 else values

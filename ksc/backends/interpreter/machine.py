@@ -180,13 +180,14 @@ class _Machine:
         self, loop: Loop, outs: Sequence[Var], frame: dict[Var, Leaf], span: Span | None
     ) -> Generator[Any, Any, Any]:
         count = None if loop.count is None else arrays.extent(*self.read([loop.count], frame))
-        states: list[Leaf] = []  # for a sum, a list of its total so far, if it has one
-        for slot in loop.slots:
+        states: list[Leaf] = []  # a sum's is a `Total`, and a stack's a list of rows
+        for slot, out in zip(loop.slots, outs, strict=True):
             match slot:
                 case Carry(_, init):
                     states += self.read([init], frame)
                 case Sum(init):
-                    states.append(list(self.read([init] if init else [], frame)))
+                    first = self.read([init] if init else [], frame)
+                    states.append(arrays.Total(out.type, self.floats, first))
                 case Stack(extents):
                     arrays.check_room([count or 0, *self.read(extents, frame)])
                     states.append([])
@@ -206,8 +207,6 @@ class _Machine:
                     states[k] = x
                 elif isinstance(slot, More):
                     states[k] += 1
-                elif isinstance(slot, Sum) and states[k]:
-                    states[k] = [arrays.added(states[k][0], x, outs[k].type, self.floats)]
                 else:
                     states[k].append(x)
             if count is None and not results[0]:
@@ -218,9 +217,7 @@ class _Machine:
                 shape = self.read(slot.extents, frame)
                 states[k] = arrays.stacked(states[k], outs[k].type, shape, self.floats)
             elif isinstance(slot, Sum):
-                if not states[k]:
-                    raise ExecutionError("an empty sum of tensors has no size")
-                states[k] = states[k][0]
+                states[k] = states[k].value()
         return tuple(states)
 
     def edef(self, function: Function, args: Leaves) -> Leaves:
