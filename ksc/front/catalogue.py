@@ -11,7 +11,7 @@ the program. ksc's own prelude and generated code never see a plugin's function.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 
 from ksc.front import messages, patterns
@@ -51,6 +51,7 @@ class Catalogue:
         self._views = {View.BUILTIN: builtin, View.PRELUDE: prelude, View.PROGRAM: self._program}
         self._rules = _rules_by_base(declarations)
         self._builtins: dict[tuple[str, tuple[Type, ...], View], Function] = {}
+        self._callees: dict[Hashable, Function] = {}
         self._found: dict[tuple[Scope, DerivedFun], Function | None] = {}
         self._derived: dict[tuple[Derivation, Function], Function] = {}
         self._associates: dict[tuple[str, Function], Associate | None] = {}
@@ -72,6 +73,12 @@ class Catalogue:
         return self._lookup(self._program, name, span)
 
     def callee(self, name: Name, argument: Type, view: View) -> Function:
+        key = name.derivations, name.base, name.type, argument, view
+        if (function := self._callees.get(key)) is None:
+            function = self._callees[key] = self._find_callee(name, argument, view)
+        return function
+
+    def _find_callee(self, name: Name, argument: Type, view: View) -> Function:
         base = patterns.evaluate(messages.agreed_base_type(name, argument), {})
         full_name = DerivedFun(name.derivations, BaseFunId(name.base, base))
         function = self._lookup(self._views[view], full_name, name.span)

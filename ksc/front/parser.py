@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import TypeGuard, TypeVar
 
@@ -208,7 +207,8 @@ class _Parser:
     ) -> Definition:
         name = self.name(name_node)
         argument = patterns.packed([parameter.type for parameter in parameters])
-        name = replace(name, type=messages.agreed_base_type(name, argument))
+        base_type = messages.agreed_base_type(name, argument)
+        name = Name(name.derivations, name.base, base_type, name.span, name.numbers)
         result_type = self.type(result)
         expression = None if body is None else self.body(body)
         inline = [self.inline_association(name, extra) for extra in extras]

@@ -23,19 +23,20 @@ from ksc.lang.limits import (
 )
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+# Nothing changes a node, but `frozen` would slow every load, which reads the whole prelude.
+@dataclass(slots=True, eq=False)
 class Word:
     text: str
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Literal:
     value: bool | int | float | str
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Form:
     """`(items)`"""
 
@@ -43,7 +44,7 @@ class Form:
     span: Span
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Bracketed:
     """`[items]`"""
 

@@ -217,8 +217,8 @@ class _Checker:
         checks: list[Callable[[], Value]] = []
         for item in items:
             if isinstance(item, syntax.Repeat):
-                meanings = [value.meaning for word in item.words if (value := self.scope.get(word))]
-                (count,) = {len(pack) for pack in meanings if isinstance(pack, list)}
+                values = filter(None, map(self.scope.get, item.words))
+                (count,) = {len(v.meaning) for v in values if isinstance(v.meaning, list)}
                 checks += [partial(self.repetition, k, check, item.item) for k in range(count)]
             else:
                 checks.append(partial(check, item))
@@ -296,7 +296,8 @@ class _Checker:
 
     def step(self, step: Step) -> Value:
         if isinstance(step, syntax.Repeat):
-            return tuple_of(self.each(self.step, [step]))
+            self.each(self.step, [step])
+            return Value(UNIT, (ir.NOTHING,))
         if isinstance(step, syntax.Assert):
             holds = self.typed(BOOL, "the condition of `assert`", step.condition)
             details = [Const("assertion failed", STRING), ir.integer(0), ir.integer(0)]
