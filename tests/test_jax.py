@@ -196,6 +196,18 @@ assert started.wait(60)
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
+def test_python_may_exit_while_a_daemon_thread_is_in_an_endless_computation():
+    script = """
+import jax, ksc, threading, time
+from ksc.interop.jax import as_jax
+f = jax.jit(as_jax(ksc.loads("(def f Float (x : Float) (if (lt x 0.0) x (f (abs x))))").f))
+f(-1.0).block_until_ready()
+threading.Thread(target=f, args=[1.0], daemon=True).start()
+time.sleep(0.3)
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
+
+
 def test_arguments_that_do_not_fit(m):
     wave = as_jax(m.wave)
     assert list(inspect.signature(wave).parameters) == ["x", "k"]

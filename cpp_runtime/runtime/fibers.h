@@ -24,7 +24,7 @@ struct Fiber {
     char* bottom;
     char* floor;  // how far down the stack may have been used
     ucontext_t home, away;
-    Task work, errand;
+    Task work, home_task;
     pthread_t thread;
     Fiber* next_idle;
 
@@ -72,16 +72,16 @@ struct Fiber {
         Address self = Address(this);  // makecontext passes only ints
         makecontext(&away, (void (*)())start, 2, unsigned(self >> 32), unsigned(self));
         for (;;) {
-            errand = {};
+            home_task = {};
             swapcontext(&home, &away);
-            if (!errand.run) return;
-            errand.run(errand.closure);
+            if (!home_task.run) return;
+            home_task.run(home_task.closure);
         }
     }
 
     // The host expects to be called on the stack that it gave the thread.
     void run_at_home(Task task) {
-        errand = task;
+        home_task = task;
         swapcontext(&away, &home);
     }
 

@@ -48,11 +48,10 @@ _FAST_COMPILE = (
     "-fpeephole2",
     "-freorder-blocks-algorithm=stc",
 )
-_LINK_OPTIONS = (
-    ("-fuse-ld=gold",),  # the faster linker
-    # The process may have loaded a C++ library that is older than the compiler's.
-    ("-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a"),
-)
+_GOLD = "-fuse-ld=gold"  # the faster linker
+# The process may have loaded a C++ library that is older than the compiler's.
+_STATIC = "-static-libstdc++ -Wl,--exclude-libs,libstdc++.a"
+_LINK_OPTIONS = f"{_GOLD} {_STATIC}", _STATIC, _GOLD
 NATIVE = ("-march=native",)
 
 _HOW_TO_INSTALL = "install g++ or clang++ (Debian: `apt install g++`), or set CXX to one"
@@ -196,18 +195,17 @@ def _predefined(toolchain: Toolchain) -> str:
 
 @cache
 def _link_options(toolchain: Toolchain) -> list[str]:
-    """Those of `_LINK_OPTIONS` with which it can link an empty library."""
+    """The first of `_LINK_OPTIONS` with which it can link an empty library."""
     name = f"{toolchain.fingerprint}.link"
-    if (stored := disk.read(name)) is not None:
+    if stored := disk.read(name):
         return stored.decode().split()
-    accepted: list[str] = []
     with disk.workspace() as folder:
-        for option in _LINK_OPTIONS:
+        for options in _LINK_OPTIONS:
             with suppress(Rejected):
-                toolchain.run([*toolchain.flags, "-shared", *accepted, *option, "-lm"], folder)
-                accepted += option
-    disk.write(name, " ".join(accepted).encode())
-    return accepted
+                toolchain.run([*toolchain.flags, "-shared", *options.split(), "-lm"], folder)
+                disk.write(name, options.encode())
+                return options.split()
+    return []
 
 
 @cache
