@@ -56,15 +56,13 @@ struct Collector {
     }
 };
 
-// Appends to a tape whose length is not known beforehand. Its room doubles as it fills.
-template <class T, class Element>
-inline void push(Context& ctx, T*& tape, Integer size, const Element& element, Site site) {
-    if (KS_UNLIKELY(size < 64 ? size == 0 : (size & (size - 1)) == 0)) {
-        T* larger = ctx.heap.alloc<T>(size ? 2 * size : 64, site);
-        if (size) __builtin_memcpy((void*)larger, tape, size * sizeof(T));
-        tape = larger;
-    }
-    tape[size] = element;
+// A tape whose length is not known beforehand, with room for one more. Its room doubles as it fills.
+template <class T>
+inline T* grow(Context& ctx, T* tape, Integer size, Site site) {
+    if (!KS_UNLIKELY(size < 64 ? size == 0 : (size & (size - 1)) == 0)) return tape;
+    T* larger = ctx.heap.alloc<T>(size ? 2 * size : 64, site);
+    if (size) __builtin_memcpy((void*)larger, tape, size * sizeof(T));
+    return larger;
 }
 
 }  // namespace ks

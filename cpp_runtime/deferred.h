@@ -60,19 +60,28 @@ void each_term(Array<D, S> a, Hot& hot, Whole& whole) {
     whole(a);
 }
 
-template <class S>
-inline void add_elements(Context& ctx, S* target, const S* source, Integer count, Site site) {
+// The two types differ only if one of them is wide.
+template <class T, class S>
+inline void add_element(Context& ctx, T& total, S term, Site site) {
+    if constexpr (is_wide<T> || is_wide<S>)
+        total += term;
+    else
+        total = plus(ctx, total, term, site);
+}
+
+template <class T, class S>
+inline void add_elements(Context& ctx, T* target, const S* source, Integer count, Site site) {
     Integer i = 0;
     if constexpr (same_type<S, Float>)
         for (; i + width <= count; i += width) accumulate(target + i, load(source + i));
     if constexpr (!same_type<S, Unit>)
-        for (; i < count; ++i) target[i] = plus(ctx, target[i], source[i], site);
+        for (; i < count; ++i) add_element(ctx, target[i], source[i], site);
     ctx.spend(count);
 }
 
 // The target is flat or has rows, at every level.
-template <int D, class S>
-[[gnu::noinline]] void add_to(Context& ctx, const Array<D, S>& target, const Array<D, S>& a,
+template <int D, class T, class S>
+[[gnu::noinline]] void add_to(Context& ctx, const Array<D, T>& target, const Array<D, S>& a,
                               Site site) {
     check_same_size(target.dim[0], a.dim[0], site);
     auto hot = [&](Integer index, auto value) {
@@ -80,7 +89,7 @@ template <int D, class S>
         if constexpr (D > 1)
             add_to(ctx, row(ctx, target, index), value, site);
         else
-            data(target)[index] = plus(ctx, data(target)[index], value, site);
+            add_element(ctx, data(target)[index], value, site);
     };
     auto whole = [&](const Array<D, S>& term) {
         bool both_flat = term.kind == flat && target.kind == flat;

@@ -25,9 +25,7 @@ typedef Integer Integers __attribute__((vector_size(width * 8), aligned(KS_VECTO
 using Mask = decltype(Floats() < Floats());  // a true lane has all its bits set
 
 template <class S>
-struct LanesOf;
-template <>
-struct LanesOf<Float> {
+struct LanesOf {  // of Float, or of the doubles in which Floats are summed
     using Type = Floats;
 };
 template <>
@@ -142,7 +140,10 @@ KS_INLINE unsigned bits(Mask mask) {
     return found;
 }
 
-KS_INLINE Bool any(Mask mask) { return bits(mask); }
+template <class... Masks>
+KS_INLINE Bool any(Masks... masks) {
+    return bits((masks | ...));
+}
 
 // Scalar code, run for each active lane.
 template <class S, class F>
@@ -160,6 +161,27 @@ inline Lanes<S> by_lane(Mask mask, F code) {
 }
 
 // Arithmetic
+
+// The same number, but the compiler cannot see how it was made, nor fuse that into what follows.
+#if defined(__x86_64__)
+#define KS_IN_REGISTER "+v"
+#elif defined(__aarch64__)
+#define KS_IN_REGISTER "+w"
+#else
+#define KS_IN_REGISTER "+m"
+#endif
+KS_INLINE Float rounded(Float x) {
+    asm("" : KS_IN_REGISTER(x));
+    return x;
+}
+KS_INLINE Floats rounded(Floats x) {
+#if KS_VECTOR_BYTES == 16 || defined(KS_AVX512) || defined(KS_AVX2)
+    asm("" : KS_IN_REGISTER(x));
+#else  // no register is that wide
+    asm("" : "+m"(x));
+#endif
+    return x;
+}
 
 // x, unless it lies beyond the limit. Each is one instruction, which g++ does not find for itself.
 template <class T> KS_INLINE T at_least(T x, T limit) { return select(gt(limit, x), limit, x); }
@@ -209,8 +231,16 @@ KS_INLINE Float scale_both(Float a, Float b) {
     return KS_UNLIKELY(y != y) ? unless_zero(a != 0 ? b : a, y) : y;
 }
 KS_INLINE Floats scale_both(Floats a, Floats b) { return scale(b != 0 ? a : Floats(), b); }
-KS_INLINE Float over(Float d, Float x) { return unless_zero(d, d / x); }
-KS_INLINE Floats over(Floats d, Floats x) { return d != 0 ? d / x : Floats(); }
+
+// d / x, in which the zero 1 / x of an infinite x wins too.
+constexpr Float infinity = __builtin_inf();
+KS_INLINE Float over(Float d, Float x) {
+    Float y = d / x;
+    return KS_UNLIKELY(y != y) && (d == 0 || abs(x) == infinity) ? 0 : y;
+}
+KS_INLINE Floats over(Floats d, Floats x) {
+    return (d != 0) & (abs(x) != infinity) ? d / x : Floats();
+}
 
 // `over`, given r = 1 / x. That serves unless x is zero, subnormal, infinite or NaN.
 KS_INLINE Float over_by(Float d, Float x, Float r) {

@@ -8,6 +8,23 @@
 
 namespace ks {
 
+// Doubles in which float32 numbers are summed: see Note [Long sums].
+template <class S>
+constexpr bool is_wide = false;
+template <>
+inline constexpr bool is_wide<double> = !is_double;
+
+typedef double Doubles __attribute__((vector_size(width * 8), aligned(8)));
+
+struct WideLanes {
+    Doubles totals;
+
+    KS_INLINE void operator=(Floats v) { totals = __builtin_convertvector(v, Doubles); }
+    KS_INLINE void operator+=(Floats v) { totals += __builtin_convertvector(v, Doubles); }
+    KS_INLINE operator Floats() const { return __builtin_convertvector(totals, Floats); }
+    KS_INLINE double& operator[](int lane) const { return ((double*)this)[lane]; }
+};
+
 // At any indices. Sums are made one lane after another, since two lanes may have one index.
 
 template <class S>
@@ -22,7 +39,7 @@ KS_INLINE Lanes<S> load_all(const S* data, Index index) {
     else if constexpr (sizeof(S) == 1)
         return Mask{-int(data[index(lane)])...};
     else
-        return Lanes<S>{data[index(lane)]...};
+        return Lanes<S>{decltype(at(Lanes<S>(), 0))(data[index(lane)])...};
 }
 
 template <class S>
@@ -53,20 +70,24 @@ KS_INLINE void accumulate_each(S* data, Integers indices, Lanes<S> v, Masked... 
 
 // A buffer of vectors, in which each lane has an index of its own.
 
+template <class Vector>
+Vector narrowed(Vector);
+Floats narrowed(WideLanes);
+
 template <class Vector, class... Masked>
-KS_INLINE Vector load_own(const Vector* data, Integers indices, Masked... mask) {
-    Vector v{};
+KS_INLINE auto load_own(const Vector* data, Integers indices, Masked... mask) {
+    decltype(narrowed(*data)) v{};
     for_lanes([&](int lane) { v[lane] = data[indices[lane]][lane]; }, mask...);
     return v;
 }
 
-template <class Vector, class... Masked>
-KS_INLINE void store_own(Vector* data, Integers indices, Vector v, Masked... mask) {
+template <class Stored, class Vector, class... Masked>
+KS_INLINE void store_own(Stored* data, Integers indices, Vector v, Masked... mask) {
     for_lanes([&](int lane) { data[indices[lane]][lane] = v[lane]; }, mask...);
 }
 
-template <class Vector, class... Masked>
-KS_INLINE void accumulate_own(Vector* data, Integers indices, Vector v, Masked... mask) {
+template <class Stored, class Vector, class... Masked>
+KS_INLINE void accumulate_own(Stored* data, Integers indices, Vector v, Masked... mask) {
     for_lanes([&](int lane) { data[indices[lane]][lane] += v[lane]; }, mask...);
 }
 
@@ -105,6 +126,8 @@ template <class S>
 KS_INLINE Lanes<S> load(const S* data) {
     if constexpr (sizeof(S) == 1) {
         return load_strided(data, 1);
+    } else if constexpr (is_wide<S>) {
+        return *(const WideLanes*)data;
     } else {
         Lanes<S> v;
         __builtin_memcpy(&v, data, sizeof v);
@@ -116,6 +139,8 @@ template <class S>
 KS_INLINE void store(S* data, Lanes<S> v) {
     if constexpr (sizeof(S) == 1)
         store_strided(data, 1, v);
+    else if constexpr (is_wide<S>)
+        *(WideLanes*)data = v;
     else
         __builtin_memcpy(data, &v, sizeof v);
 }
@@ -167,7 +192,12 @@ KS_INLINE void store(S* data, Lanes<S> v, Mask mask) {
 
 template <class S, class... Masked>
 KS_INLINE void accumulate(S* data, Lanes<S> v, Masked... mask) {
-    store(data, load(data, mask...) + v, mask...);
+    if constexpr (!is_wide<S>)
+        store(data, load(data, mask...) + v, mask...);
+    else if ((... || any(~mask)))
+        accumulate_strided(data, 1, v, mask...);
+    else
+        *(WideLanes*)data += v;
 }
 
 // Rows, one for each lane.

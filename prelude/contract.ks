@@ -4,15 +4,18 @@
 ;
 ; x(i, k) is x[i, k], or x[k, i] if its flag t says that it is transposed. A term that lies outside
 ; either operand is left out. The flag s says that an operand's zeros are strong, as in `$scale`.
+; An edef's `$method` is the class of `cpp_runtime/contract.h` that multiplies its blocks.
 
 (edef $contract (Tensor 2 Float)
   (Tuple Integer Integer (Tensor 2 Float) Bool Bool (Tensor 2 Float) Bool Bool)
-  (python "ksc.backends.interpreter.arrays:contract") (cost 1000) (partial 1) ($prim "$contract"))
+  (python "ksc.backends.interpreter.arrays:contract") (cost 1000) (partial 1) ($prim "$contract")
+  ($method "ks::by_loops"))
 
 (edef $contract_by_blas (Tensor 2 Float)
   (Tuple Integer Integer (Tensor 2 Float) Bool Bool (Tensor 2 Float) Bool Bool)
   (python "ksc.backends.interpreter.arrays:contract") (cost 1000) (partial 1)
-  (fwd [fwd $contract]) (rev [rev $contract]) ($prim "$contract"))
+  (fwd [fwd $contract]) (rev [rev $contract]) ($prim "$contract")
+  ($method "ks::by_blas") ($library "BLAS"))
 
 (assoc blas $contract $contract_by_blas)
 

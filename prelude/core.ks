@@ -23,7 +23,7 @@
 (def [rev $both] (Tuple Float Float) ((p : Tuple Float Float) (c : Float))
   (let ((a b) p) (tuple ($both c b) ($both c a))))
 
-; d / x, but 0 if d is 0
+; d / x, but 0 if d is 0 or x is infinite
 (edef $over Float (Tuple Float Float)
   (simd "ks::over({0}, {1})") (python "ksc.backends.interpreter.scalars:over") (cost 4)
   ($prim "$over"))

@@ -11,16 +11,19 @@ from hypothesis import strategies as st
 import ksc
 from compiling import GRADIENT, staged, statements
 from ksc.lang.errors import CompilerBug
+from ksc.lang.ir import helper
+from ksc.lang.prims import Prim
 from ksc.lang.types import FLOAT, INTEGER
 from ksc.loops.affine import ZERO, Affine, Reg
-from ksc.loops.ir import Alloc, Check, For, Let, Load, Parallel, Procedure, Store, walk
+from ksc.loops.ir import Alloc, Check, For, Let, Load, Parallel, Procedure, Signature, Store, walk
 from ksc.loops.verifier import verify
 
 ROOT = Path(__file__).parents[1]
 PRODUCT = (ROOT / "benchmarks" / "programs" / "product.ks").read_text(encoding="utf-8")
 KERNELS = (ROOT / "tests" / "kernels.ks").read_text(encoding="utf-8")
-SCALAR = {"passes": "inline,fix(steady,fix(hoist,fuse),simplify),bounds"}
+SCALAR = {"passes": "inline,fix(carried-shapes,fix(hoist,fuse),simplify),bounds"}
 
+FUNCTION = helper("f", [], [])
 REGS = [Reg(name, INTEGER) for name in "abc"]
 maps = st.recursive(
     st.sampled_from(REGS).map(Affine.of) | st.integers(-5, 5).map(Affine.of),
@@ -50,7 +53,7 @@ def test_an_index_is_folded():
 def test_the_verifier_refuses_a_map_that_is_not_canonical():
     buffer, (a, *_) = Reg("buffer", FLOAT, pointer=True), REGS
     twice = Affine((((a,), 1), ((a,), 1)))
-    procedure = Procedure(None, (buffer, a), (), (Load(Reg("x", FLOAT), buffer, twice),))
+    procedure = Procedure(Signature(FUNCTION, (buffer, a)), (Load(Reg("x", FLOAT), buffer, twice),))
     with pytest.raises(CompilerBug, match="not a canonical affine map"):
         verify(procedure, "a test")
 
@@ -72,23 +75,23 @@ def test_both_spellings_of_a_product_are_one_nest_with_no_temporary():
 
 
 @pytest.mark.parametrize("name", ["fused", "composed"])
-@pytest.mark.parametrize(("passes", "method"), [("default", "by_blas"), ("loops", "by_loops")])
+@pytest.mark.parametrize(("passes", "method"), [("default", "$contract_by_blas"), ("loops", "$contract")])
 def test_the_pipeline_picks_a_products_lowering(name, passes, method):
     found = statements(PRODUCT, name, passes=passes)
-    assert sum(isinstance(s, Let) and method in s.code for s in found) == 1
+    assert sum(isinstance(s, Let) and s.op.name == method for s in found) == 1
     assert sum(isinstance(s, Alloc) for s in found) == 1
 
 
 def test_a_products_gradient_is_made_of_products():
     lets = statements(KERNELS, "products", GRADIENT, kind=Let)
-    assert sum("by_blas" in let.code for let in lets) >= 4
+    assert sum(let.op.prim is Prim.CONTRACT for let in lets) >= 4
 
 
 def test_a_mixtures_points_get_the_lanes_and_the_threads_and_no_tape_outlives_them():
     gmm = (ROOT / "examples" / "gradbench" / "gmm.ks").read_text(encoding="utf-8")
     wrt_all = type(GRADIENT)(type(GRADIENT.wrt)((0, 1, 2, 3), True), False)
     found = statements(gmm, "log_likelihood", wrt_all, threaded=True, vector_bytes=64)
-    (points,) = [s for s in found if isinstance(s, Parallel) and s.threads.private_buffers]
+    (points,) = [s for s in found if isinstance(s, Parallel) and s.buffers]
     assert {loop.step for loop in points.body if isinstance(loop, For)} == {32, 8}
     assert not any(points.stop in s.extents for s in found if isinstance(s, Alloc))
 
@@ -115,7 +118,7 @@ def test_a_tape_becomes_the_gradient():
 
 def test_branches_on_one_condition_share_their_work():
     text = "(def f Float (x : Float) (mul (if (gt x 0.0) (sin x) 1.0) (if (gt x 0.0) (sin x) x)))"
-    assert [let.name for let in statements(text, "f", kind=Let)].count("sin") == 1
+    assert [let.op.name for let in statements(text, "f", kind=Let)].count("sin") == 1
 
 
 def test_a_nest_is_tiled_in_both_dimensions():

@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from ksc.backends.toolchain.compiler import Toolchain
 from ksc.cli import common
@@ -25,11 +26,13 @@ from ksc.lang.errors import ArgumentError, CompileError, Source, Span
 from ksc.lang.ir import Body, Function
 from ksc.lang.printer import print_body
 from ksc.lang.types import FLOAT, Type, flattened, has_derivative, leaves
-from ksc.loops.ir import Procedure
+from ksc.loops.ir import Procedures
 from ksc.loops.printer import print_procedures
 from ksc.opt.optimiser import Job
 from ksc.opt.pipeline import PASSES, Pass, Refusal, passes_of
 from ksc.transforms.recipes import Grad, Pullback, Recipe, Wrt
+
+T = TypeVar("T")
 
 _THE_REST = "differentiation and lowering"
 
@@ -55,8 +58,7 @@ def run(options: Namespace) -> int:
 
 def _report(compiler: Compiler, sources: Sequence[Source], options: Namespace) -> Iterator[str]:
     afresh = partial(Compiler, sources, compiler.options)  # a compiler does nothing twice
-    for name in options.after:
-        _require_pass(compiler, name)
+    options.after = list(map(_pass_named, options.after))
     for function in named(compiler, [options.function]):
         recipe = Recipe(str(function.name))
         types = tuple(map(flattened, function.arg_leaves))
@@ -75,13 +77,17 @@ def _report(compiler: Compiler, sources: Sequence[Source], options: Namespace) -
                 yield f"cannot be compiled: {error}"
 
 
-def _require_pass(compiler: Compiler, name: str) -> None:
+def _pass_named(name: str) -> str:
+    """The name under which it runs."""
     word = name.partition(":")[0]
     if word not in PASSES:
         raise ArgumentError(f"--after: {PASSES.missing(word)}")
-    if not isinstance(PASSES[word], Pass):
-        inner = ", ".join(dict.fromkeys(map(str, passes_of(PASSES[word]))))
-        raise ArgumentError(f"--after: `{word}` is a pipeline; name one of {inner}")
+    first, *others = dict.fromkeys(map(str, passes_of(PASSES[word])))
+    if others:
+        raise ArgumentError(
+            f"--after: `{word}` is a pipeline; name one of {first}, {', '.join(others)}"
+        )
+    return name.replace(word, first, 1)
 
 
 def _wrt(function: Function, asked: str | None) -> tuple[int, ...]:
@@ -103,8 +109,8 @@ def _wrt(function: Function, asked: str | None) -> tuple[int, ...]:
 def _explained(
     compiler: Compiler, recipe: Recipe, types: tuple[Type, ...], options: Namespace
 ) -> list[str]:
-    trace = _Trace(options.after)
-    compiler.optimiser.watcher, compiler.after_stage = trace.watch, trace.after_stage
+    trace = _Trace(options.after, {step.name for step in passes_of(compiler.pipeline)})
+    compiler.optimiser.watcher, compiler.loop_watcher = trace.watch, trace.watch_loops
     compiler.procedures(compiler.stage(recipe, types))
     absent = [f"; {name} did not run" for name in options.after if name not in trace.shown]
     times = trace.times() if options.time else []
@@ -127,8 +133,8 @@ def _remarks(remarks: Collection[tuple[Span, str]]) -> list[str]:
 class _Trace:
     """Times each pass, less those that it sets off, and lists the IR after the `wanted` ones."""
 
-    def __init__(self, wanted: Collection[str]) -> None:
-        self.wanted = wanted
+    def __init__(self, wanted: Collection[str], named: Collection[str]) -> None:
+        self.wanted, self._named = wanted, named
         self.shown: set[str] = set()
         self.listings: list[str] = []
         self._seconds: dict[str, float] = {}
@@ -137,11 +143,7 @@ class _Trace:
         self._mark = time.thread_time()
 
     def watch(self, step: Pass, job: Job, run: Callable[[], Body | Refusal]) -> Body | Refusal:
-        self._charge(self._running[-1])
-        self._running.append(str(step))
-        result = run()
-        self._charge(self._running.pop())
-        self._runs[str(step)] += 1
+        result = self._timed(str(step), run)
         owner = job.owner.name.base.name if job.owner else "code to differentiate"
         if isinstance(result, Refusal):
             self._show({step.name, str(step)}, owner, lambda: f"; refused: {result.reason}")
@@ -149,10 +151,23 @@ class _Trace:
             self._show({step.name, str(step)}, owner, partial(print_body, result))
         return result
 
-    def after_stage(self, names: tuple[str, ...], procedure: Procedure) -> None:
-        self._charge(",".join(names) or _THE_REST)
-        self._runs[",".join(names)] += 1
-        self._show(names, procedure.function.name.base.name, lambda: print_procedures([procedure]))
+    def watch_loops(
+        self, name: str, before: Procedures, run: Callable[[], Procedures]
+    ) -> Procedures:
+        """Lowering, and what the pipeline does not name, are timed as the rest."""
+        after = self._timed(name if name in self._named else _THE_REST, run)
+        for procedure in after:
+            owner = procedure.signature.function.name.base.name
+            self._show({name}, owner, partial(print_procedures, [procedure]))
+        return after
+
+    def _timed(self, name: str, run: Callable[[], T]) -> T:
+        self._charge(self._running[-1])
+        self._running.append(name)
+        result = run()
+        self._charge(self._running.pop())
+        self._runs[name] += name != _THE_REST
+        return result
 
     def times(self) -> list[str]:
         rows = sorted(self._seconds.items(), key=lambda row: -row[1])

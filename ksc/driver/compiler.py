@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
 
 from ksc.ad.derivatives import Derivatives
 from ksc.ad.suf import single_use_form
 from ksc.backends.cpp.unit import CppUnit, emit_unit, with_headers
+from ksc.backends.interpreter.machine import implementations
+from ksc.backends.leaves import Leaf
 from ksc.driver import pipelines  # noqa: F401  (it registers the passes)
 from ksc.driver.options import Options
 from ksc.front.library import library
@@ -16,14 +20,20 @@ from ksc.lang.errors import CompileError, Source
 from ksc.lang.ir import Body, Call, Function, helper, walk
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import Tuple, Type
-from ksc.loops.ir import Procedure
-from ksc.loops.lower import lower
+from ksc.loops.context import Context, Target
+from ksc.loops.interpreter.machine import run_procedures
+from ksc.loops.ir import Procedures
+from ksc.loops.lower.procedures import lower
+from ksc.loops.pipeline import LOOP_PASSES
 from ksc.loops.printer import print_procedures
-from ksc.loops.schedule import Target, schedule
+from ksc.loops.verifier import verify
 from ksc.opt import pipeline
-from ksc.opt.optimiser import Optimiser
+from ksc.opt.optimiser import Optimiser, is_verifying
 from ksc.transforms.recipes import Recipe
 from ksc.transforms.staging import stage
+
+# Runs lowering or a loop pass, which it is given with its name and input; it may look on.
+LoopWatcher: TypeAlias = Callable[[str, Procedures, Callable[[], Procedures]], Procedures]
 
 
 class Compiler:
@@ -32,7 +42,10 @@ class Compiler:
     def __init__(self, sources: Sequence[Source], options: Options) -> None:
         self.options = options
         self.pipeline = pipeline.parse(options.passes)
-        self.after_stage: Callable[[tuple[str, ...], Procedure], None] = lambda done, made: None
+        self.loop_watcher: LoopWatcher = lambda name, before, run: run()
+        is_float32 = options.dtype == "float32"
+        width = options.vector_bytes // (4 if is_float32 else 8)
+        self.target = Target(width, options.threaded, is_float32, options.eager)
         self._derivatives: Derivatives | None = None
         self.table = SymbolTable(sources, self._deriver, library())
 
@@ -77,25 +90,43 @@ class Compiler:
     def suf(self, function: Function) -> Body:
         return single_use_form(self.optimised(function), self.table)
 
-    def procedures(self, function: Function) -> list[Procedure]:
-        """The scheduled loops of a function and of all that it calls; its own come first."""
-        optimiser, options = self.optimiser, self.options
-        found = lower(function, lambda f: optimiser.optimised(f, final=True), optimiser.facts)
-        names = {each.name for each in pipeline.passes_of(self.pipeline)}
-        width = options.vector_bytes // (4 if options.dtype == "float32" else 8)
-        for procedure in found:
-            for done in schedule(
-                procedure, names, Target(width, options.threaded), optimiser.facts
-            ):
-                self.after_stage(done, procedure)
+    def procedures(self, function: Function) -> Procedures:
+        """The final loops of a function and of all that it calls; its own come first."""
+        optimiser, names = self.optimiser, {step.name for step in pipeline.passes_of(self.pipeline)}
+        context, body_of = Context(self.target, names), partial(optimiser.optimised, final=True)
+        lowering = partial(lower, function, body_of, optimiser.facts, self.target)
+        found = self._run_stage("lower", (), lowering)
+        for step in LOOP_PASSES:
+            if step.always or step.has_directive or step.name in names:
+                found = self._run_stage(step.name, found, partial(step.run, found, context))
+        for (_, span), decisions in context.decisions.items():
+            optimiser.facts.remark(span, f"a loop: {'; '.join(decisions)}")
         return found
+
+    def _run_stage(
+        self, name: str, before: Procedures, run: Callable[[], Procedures]
+    ) -> Procedures:
+        def verified() -> Procedures:
+            after = run()
+            for procedure in set(after).difference(before) if is_verifying() else ():
+                verify(procedure, name)
+            return after
+
+        return self.loop_watcher(name, before, verified)
+
+    def run_loops(self, procedures: Procedures, leaves: Sequence[Leaf]) -> tuple[Leaf, ...]:
+        """Interpret procedures, as they are after any pass, on the leaves of their argument."""
+        implement = implementations(self.table, self.options.dtype)
+        return run_procedures(procedures, leaves, self.target, self.table, implement)
 
     def loops(self, function: Function) -> str:
         return print_procedures(self.procedures(function))
 
     def cpp(self, function: Function) -> CppUnit:
-        options, procedures = self.options, self.procedures(function)
-        unit = emit_unit(procedures, options.dtype, options.vector_bytes, threaded=options.threaded)
-        bodies = [self.optimiser.optimised(each.function, final=True) for each in procedures]
+        return self.unit(self.procedures(function))
+
+    def unit(self, procedures: Procedures) -> CppUnit:
+        unit = emit_unit(procedures, self.table, self.target)
+        bodies = [self.optimiser.optimised(p.signature.function, final=True) for p in procedures]
         calls = [b.op for body in bodies for b in walk(body.block) if isinstance(b.op, Call)]
         return with_headers(unit, [call.function for call in calls], self.table)

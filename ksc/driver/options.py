@@ -11,3 +11,4 @@ class Options:
     threaded: bool = True
     passes: str = "default"
     vector_bytes: int = 64  # of the target: 64, 32 or 16
+    eager: bool = False  # loop passes do all that is legal, however little it gains; for testing

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ksc.lang.ir import Body, Call, walk
+from ksc.loops.pipeline import LOOP_PASSES
 from ksc.opt.optimiser import Job
 from ksc.opt.passes.base_cases import inline_base_cases
 from ksc.opt.passes.carried_shapes import infer_carried_shapes
@@ -32,11 +33,15 @@ def _peel(body: Body, job: Job, _: str) -> Body:
     return inline_base_cases(job.owner, body, job.facts) if job.final and job.owner else body
 
 
+# No plugin may take one of these names. One that takes any other pass's name wins.
+_RESERVED = {"inline", "simplify", "hoist", "fuse", "contract", "replace", "skip"}
+_RESERVED |= {"bounds", "vectorize", "parallel"}
+
 for _pass in (
     Pass("inline", lambda body, job, _: job.inline(body), "put functions in place of their calls"),
     Pass("simplify", _simplify, "fold constants, share equal work and drop unused work"),
     Pass(
-        "steady",
+        "carried-shapes",
         lambda body, job, _: infer_carried_shapes(body, job.facts),
         "find the states of loops that keep their shape",
     ),
@@ -47,7 +52,7 @@ for _pass in (
         lambda body, job, _: find_contractions(body, job.facts),
         "recognise matrix products",
     ),
-    Pass("peel", _peel, "inline the base cases of a recursion"),
+    Pass("base-cases", _peel, "inline the base cases of a recursion"),
     Pass(
         "replace",
         lambda body, job, kind: job.replace(body, kind),
@@ -55,14 +60,14 @@ for _pass in (
         parameter="CLASS",
     ),
     Pass("skip", lambda body, job, _: body, "do nothing"),
-    Pass("bounds", None, "remove bounds checks that cannot fail"),
-    Pass("vectorize", None, "run loops on vector lanes where that pays"),
-    Pass("parallel", None, "run loops on threads where that pays"),
+    *(Pass(step.name, None, step.summary + " (always)" * step.always) for step in LOOP_PASSES),
 ):
-    PASSES.add(_pass.name, _pass)
+    PASSES.add(_pass.name, _pass, yields=_pass.name not in _RESERVED)
 
-for _name, _text in {
-    "loops": "inline,fix(steady,fix(hoist,contract,fuse),simplify),peel,bounds,vectorize,parallel",
-    "default": "loops,replace:blas",
-}.items():
+_CORE = "inline,fix(carried-shapes,fix(hoist,contract,fuse),simplify),base-cases"
+_LOOPS = ",".join(step.name for step in LOOP_PASSES if not step.always)
+for _name, _text in {"loops": f"{_CORE},{_LOOPS}", "default": "loops,replace:blas"}.items():
     PASSES.add(_name, Named(_name, parse(_text)))
+
+for _alias, _name in {"steady": "carried-shapes", "peel": "base-cases"}.items():
+    PASSES.add(_alias, Named(_alias, PASSES[_name]))

@@ -21,6 +21,7 @@ class Point(Mapping[str, T], Generic[T]):
     def __init__(self, what: str) -> None:
         self.what = what
         self._entries: dict[str, tuple[str, T]] = {}
+        self._yielding: dict[str, tuple[str, T]] = {}
         _POINTS.append(self)
 
     def __getitem__(self, name: str) -> T:
@@ -35,8 +36,11 @@ class Point(Mapping[str, T], Generic[T]):
     def owner(self, name: str) -> str:
         return self._entries[name][0]
 
-    def add(self, name: str, value: T, owner: str = BUILT_IN) -> None:
-        if name in self:
+    def add(self, name: str, value: T, owner: str = BUILT_IN, *, yields: bool = False) -> None:
+        """An entry that `yields` gives its name up to a plugin, which may have had it first."""
+        if yields:
+            self._yielding[name] = owner, value
+        if name in self and self._entries[name] != self._yielding.get(name):
             raise KscError(f"the {self.what} `{name}` belongs to `{self.owner(name)}` already")
         self._entries[name] = owner, value
 
@@ -67,7 +71,8 @@ def accept(offer: Offer, owner: str) -> None:
 
 def withdraw(owner: str) -> None:
     for point in _POINTS:
-        point._entries = {k: entry for k, entry in point._entries.items() if entry[0] != owner}
+        kept = {k: entry for k, entry in point._entries.items() if entry[0] != owner}
+        point._entries = kept | {k: e for k, e in point._yielding.items() if k not in kept}
 
 
 class Obstacle(CompileError):

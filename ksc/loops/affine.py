@@ -24,7 +24,7 @@ _numbers = itertools.count()
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Reg:
-    """A variable of the loop IR. A `pointer` points to values of the type; `lanes` is a vector."""
+    """A variable of the loop IR. A `pointer` is a buffer of the type; `lanes` is a vector of it."""
 
     name: str
     type: Type
@@ -32,6 +32,7 @@ class Reg:
     lanes: bool = False
     is_index: bool = False
     is_size: bool = False  # sizes and indices are never negative
+    is_sum: bool = False  # it is only added to, until it is complete
     number: int = field(default_factory=lambda: next(_numbers), init=False)
 
 
@@ -47,7 +48,8 @@ class Affine:
         return Affine((((value,), 1),)) if isinstance(value, Reg) else _summed([((), value)])
 
     def __add__(self, other: Affine | int) -> Affine:
-        return _summed(self.terms + _affine(other).terms)
+        terms = _affine(other).terms
+        return _summed(self.terms + terms) if terms else self
 
     def __neg__(self) -> Affine:
         return self * -1
@@ -76,7 +78,17 @@ class Affine:
         return (reg for product, _ in self.terms for reg in product)
 
     def mentions(self, regs: Collection[Reg]) -> bool:
-        return any(reg in regs for reg in self.regs())
+        return any(reg in regs for product, _ in self.terms for reg in product)
+
+    @property
+    def is_natural(self) -> bool:
+        """Whether it only adds up products of sizes and indices, and so is not negative."""
+        return all(c > 0 and all(r.is_size or r.is_index for r in regs) for regs, c in self.terms)
+
+    @property
+    def offset(self) -> int:
+        """The constant term."""
+        return next((c for product, c in self.terms if not product), 0)
 
     def stride(self, index: Reg) -> Affine:
         """How much the map grows when `index` grows by one."""
@@ -143,11 +155,11 @@ def product_of(factors: Iterable[Affine]) -> Affine:
     return total
 
 
-def is_tame(value: Affine) -> bool:
+def cannot_wrap(value: Affine) -> bool:
     """Whether this is `a - b + c` or less, for sizes or indices a and b, and a small c.
 
-    Integers wrap. Such a form cannot wrap to a wrong value that is not negative, so only from
-    these does the compiler conclude anything by ordinary algebra.
+    Such a form never overflows to a wrong value that is not negative. The compiler draws
+    conclusions by ordinary algebra from no other.
     """
     if not all(reg.is_size or reg.is_index for reg in value.regs()):
         return False

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TypeAlias
 
+from ksc.loops import ops
 from ksc.loops.affine import Affine, Reg
-from ksc.loops.interior import EDGE
+from ksc.loops.divergence import Divergence
 from ksc.loops.ir import (
     Alloc,
     Assign,
@@ -18,14 +20,9 @@ from ksc.loops.ir import (
     Statement,
     Statements,
     Store,
-    defined,
-    inputs,
-    is_innermost,
     nested,
-    regs_of,
     walk,
 )
-from ksc.loops.varying import Variation
 
 # Code is compiled once for all sizes, so these are guesses.
 _USUAL_TRIPS = 32
@@ -49,24 +46,19 @@ Guesses: TypeAlias = Mapping[Affine, int]  # for the counts that are not of the 
 
 def data_dependent_counts(body: Statements) -> Guesses:
     from_data: set[Reg] = set()
+    counts = []
     for statement in walk(body):
-        is_read = isinstance(statement, Load) or (
-            isinstance(statement, Let) and statement.name == "row"
-        )
-        if is_read or (
-            isinstance(statement, Let) and not from_data.isdisjoint(regs_of(statement.args))
-        ):
-            from_data.update(defined(statement))
-    counts = (each.count for each in walk(body) if isinstance(each, For))
-    return {count: _DATA_TRIPS for count in counts if count and count.mentions(from_data)}
+        match statement:
+            case Load(reg) | Let(Reg() as reg, ops.ROW):
+                from_data.add(reg)
+            case Let(Reg() as reg) if not from_data.isdisjoint(statement.reads):
+                from_data.add(reg)
+            case For(count=Affine() as count) if count.mentions(from_data):
+                counts.append(count)
+    return dict.fromkeys(counts, _DATA_TRIPS)
 
 
-def trips(loop: For, guesses: Guesses | None = None) -> int:
-    count = loop.count
-    if loop.obstacle == EDGE:
-        return 1
-    if count is None:
-        return _USUAL_TRIPS
+def expected(count: Affine, guesses: Guesses | None = None) -> int:
     if count.constant is not None:
         return max(count.constant, 0)
     if guesses and count in guesses:
@@ -74,11 +66,17 @@ def trips(loop: For, guesses: Guesses | None = None) -> int:
     return _USUAL_TRIPS // 2 if count.has_index else _USUAL_TRIPS
 
 
+def trips(loop: For, guesses: Guesses | None = None) -> int:
+    if loop.is_boundary:
+        return 1
+    return _USUAL_TRIPS if loop.count is None else expected(loop.count, guesses)
+
+
 def own_cost(statement: Statement) -> float:
     """On scalars, leaving out nested statements."""
     match statement:
-        case Let(cost=cost) if cost != 1:
-            return cost
+        case Let(_, op) if op.cost != 1:
+            return op.cost
         case Invoke():
             return _CALL
         case Alloc() | For():
@@ -90,68 +88,75 @@ def scalar_cost(statements: Statements) -> float:
     total = 0.0
     for statement in statements:
         total += own_cost(statement)
-        match statement:
-            case For(body=body):
-                total += trips(statement) * (ROUND + scalar_cost(body))
-            case If(_, then, otherwise):
-                total += max(scalar_cost(then), scalar_cost(otherwise))
+        if isinstance(statement, For):
+            total += trips(statement) * (ROUND + scalar_cost(statement.body))
+        elif isinstance(statement, If):
+            total += max(scalar_cost(statement.then), scalar_cost(statement.otherwise))
     return total
 
 
-def vector_cost(
-    statements: Statements, variation: Variation, width: int, guesses: Guesses
-) -> float:
-    """For one whole vector of iterations."""
-    total = 0.0
-    for statement in statements:
-        cost, varies = own_cost(statement), variation.varies(*inputs(statement))
-        cost = max(cost, _CHEAP_VECTOR) if varies and cost else cost
-        match statement:
-            case Let(simd=False) if varies:
-                cost = (cost + 2) * width
-            case Load(_, buffer, index) | Store(buffer, index):
-                stride = variation.stride(index)
-                step = None if stride is None else stride.constant
-                if step == 0 and isinstance(statement, Store) and buffer not in variation.local:
-                    cost = _SUM_ACROSS
-                elif step != 0 and (step != 1 or buffer in variation.regs):
-                    cost = width * (_GATHERED if stride is None else _STRIDED)
-                    cost *= _STORED if isinstance(statement, Store) else 1
-            case For(body=body):
-                inner = vector_cost(body, variation, width, guesses)
-                cost += trips(statement, guesses) * (ROUND + inner)
-            case If(_, then, otherwise):
-                arms = [vector_cost(arm, variation, width, guesses) for arm in (then, otherwise)]
-                cost += sum(arms) if varies else max(arms)
-        total += cost
-    return total
+@dataclass(frozen=True, slots=True)
+class OnLanes:
+    """The costs of a loop, were it to run on vectors."""
 
+    loop: For
+    divergence: Divergence
+    width: int
+    guesses: Guesses
 
-def vectorised_cost(loop: For, variation: Variation, width: int, guesses: Guesses) -> float:
-    """For the whole loop, with the sums across lanes that end it."""
-    sums = {s.reg for s in walk(loop.body) if isinstance(s, Assign)} - variation.local
-    vectors = -(-trips(loop, guesses) // width)
-    each = ROUND + vector_cost(loop.body, variation, width, guesses)
-    return vectors * each + _VECTOR_START + _LAST_SUM * len(sums)
+    def whole(self) -> float:
+        """With the sums across lanes that end it."""
+        sums = {s.reg for s in self.loop.inside if isinstance(s, Assign)} - self.loop.local
+        vectors = -(-trips(self.loop, self.guesses) // self.width)
+        each = ROUND + self._cost(self.loop.body, self.width)
+        return vectors * each + _VECTOR_START + _LAST_SUM * len(sums)
 
+    def gathering(self, statements: Statements) -> float:
+        """The share of some statements' cost that goes on one lane after another."""
+        whole, rest = self._cost(statements, self.width), self._cost(statements, 0)
+        return 1 - rest / whole if whole else 0
 
-def gathering(statements: Statements, variation: Variation, width: int, guesses: Guesses) -> float:
-    """The share of a vector's cost that goes on one lane after another."""
-    whole, rest = (vector_cost(statements, variation, n, guesses) for n in (width, 0))
-    return 1 - rest / whole if whole else 0
+    def inner_arithmetic(self) -> float:
+        """The share of the cost that goes on innermost loops, but for those that only gather."""
 
+        def within(statements: Statements) -> float:
+            total = 0.0
+            for each in statements:
+                if not (isinstance(each, For) and each.is_innermost):
+                    runs = trips(each, self.guesses) if isinstance(each, For) else 1
+                    total += runs * sum(map(within, nested(each)))
+                elif self.gathering((each,)) < 0.5:
+                    total += self._cost((each,), self.width)
+            return total
 
-def inner_arithmetic(loop: For, variation: Variation, width: int, guesses: Guesses) -> float:
-    """The share of a vector's cost that goes on innermost loops, but for those that only gather."""
+        return within(self.loop.body) / self._cost(self.loop.body, self.width)
 
-    def within(statements: Statements) -> float:
+    def _cost(self, statements: Statements, width: int) -> float:
+        """For one whole vector of iterations."""
         total = 0.0
-        for each in statements:
-            if not (isinstance(each, For) and is_innermost(each)):
-                runs = trips(each, guesses) if isinstance(each, For) else 1
-                total += runs * sum(map(within, nested(each)))
-            elif gathering((each,), variation, width, guesses) < 0.5:
-                total += vector_cost((each,), variation, width, guesses)
+        for statement in statements:
+            cost, varies = own_cost(statement), self.divergence.affects(statement)
+            cost = max(cost, _CHEAP_VECTOR) if varies and cost else cost
+            match statement:
+                case Let(_, op) if varies and not op.lanewise:
+                    cost = (cost + 2) * width
+                case Load() | Store():
+                    cost = self._access(statement, cost, width)
+                case For(body=body):
+                    cost += trips(statement, self.guesses) * (ROUND + self._cost(body, width))
+                case If(_, then, otherwise):
+                    arms = self._cost(then, width), self._cost(otherwise, width)
+                    cost += sum(arms) if varies else max(arms)
+            total += cost
         return total
 
-    return within(loop.body) / vector_cost(loop.body, variation, width, guesses)
+    def _access(self, access: Load | Store, plain: float, width: int) -> float:
+        stride, is_store = self.divergence.stride(access.index), isinstance(access, Store)
+        step = None if stride is None else stride.constant
+        if step == 0:
+            return (
+                _SUM_ACROSS if is_store and access.buffer not in self.divergence.private else plain
+            )
+        if step == 1 and access.buffer not in self.divergence.varying:
+            return plain
+        return width * (_GATHERED if stride is None else _STRIDED) * (_STORED if is_store else 1)

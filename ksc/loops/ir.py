@@ -2,8 +2,9 @@
 
     Let r = op x...            Load r = b[index]          Alloc b[extents]
     Declare r = x              Store b[index] = x  (or +=)
-    Assign r = x  (or +=, max=, min=)                     Check kind x...
+    Assign r = x  (or +=, max=, min=)                     Check test x...
     For i in start..stop       If c                       Invoke procedure
+    Parallel start..stop
 
 A register is assigned once, unless it comes from `Declare`. Those are copied before they are
 used, so that an affine map means the same wherever it is moved.
@@ -11,49 +12,59 @@ used, so that an affine map means the same wherever it is moved.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
+from ksc.lang import ir as core
 from ksc.lang.errors import Span
+from ksc.lang.forks import cached_property
 from ksc.lang.ir import Const, Directive, Function
-from ksc.lang.types import INTEGER
+from ksc.lang.prims import Prim
+from ksc.lang.types import FLOAT, INTEGER, Tuple, Type
 from ksc.loops.affine import Affine, Reg
+from ksc.loops.ops import Op
 
 Operand: TypeAlias = Reg | Const | Affine  # an Integer is always an Affine
 
+# The elements of a buffer that keeps float32 sums in float64: see Note [Long sums]. They are loaded
+# and stored as Floats. No leaf is a tuple of one, so that type is free to stand for them.
+WIDE: Type = Tuple((FLOAT,))
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Let:
-    """`code` is C++, with `{0}`... for the operands, and `{site}` and `{ctx}`.
 
-    `simd` code is right for vectors too. `pure` code may be dropped if its result is not read.
-    """
+@dataclass(frozen=True, eq=False)
+class _Node:
+    @cached_property
+    def reads(self) -> frozenset[Reg]:
+        """The registers that a statement itself reads, outside its nested statements."""
+        return frozenset(regs_of(inputs(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class Let(_Node):
+    """A `fusable` result need not be rounded: see Note [Fused products]."""
 
     reg: Reg | None
-    name: str
-    code: str
+    op: Op
     args: tuple[Operand, ...]
     span: Span | None = None
-    cost: int = 1
-    simd: bool = False
-    pure: bool = True
+    fusable: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Declare:
+@dataclass(frozen=True, eq=False)
+class Declare(_Node):
     reg: Reg
     init: Operand | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Assign:
-    """With a `reduction` (add, max or min), the order of the assignments does not matter."""
+@dataclass(frozen=True, eq=False)
+class Assign(_Node):
+    """With a `reduction` (ADD, MAX or MIN), the order of the assignments does not matter."""
 
     reg: Reg
     value: Operand
-    reduction: str | None = None
+    reduction: Prim | None = None
 
 
 class Lifetime(Enum):
@@ -63,8 +74,8 @@ class Lifetime(Enum):
     RESULT = auto()  # goes to the caller of the kernel
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Alloc:
+@dataclass(frozen=True, eq=False)
+class Alloc(_Node):
     buffer: Reg
     extents: tuple[Affine, ...]
     lifetime: Lifetime
@@ -79,24 +90,28 @@ class Lanes:
     mask: Reg | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Load:
+@dataclass(frozen=True, eq=False)
+class Load(_Node):
+    """`subscripts` are some leading indices of the element, in the array that fills the buffer.
+
+    A `speculative` load may read an element that the program does not, or that holds nothing.
+    """
+
     reg: Reg
     buffer: Reg
     index: Affine
+    subscripts: tuple[Affine, ...] = ()
     lanes: Lanes | None = None
-    packs: bool = False  # see `pack`
+    speculative: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Store:
-    """`path` holds the leading indices into the array that the buffer was allocated for."""
-
+@dataclass(frozen=True, eq=False)
+class Store(_Node):
     buffer: Reg
     index: Affine
     value: Operand
     accumulate: bool
-    path: tuple[Affine, ...] = ()
+    subscripts: tuple[Affine, ...] = ()
     lanes: Lanes | None = None
 
 
@@ -107,8 +122,8 @@ class Test(Enum):
     REQUIRE = auto()  # the operands of `$require`
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Check:
+@dataclass(frozen=True, eq=False)
+class Check(_Node):
     """A check that has left loops has a (step, count) in `sweeps` for each of them.
 
     It is vacuous if any count is not positive. Otherwise it covers every value of its first
@@ -123,83 +138,109 @@ class Check:
 
 
 @dataclass(frozen=True, slots=True)
-class Threads:
-    """How a loop is split. Each part has its own copy of the `private` registers and buffers."""
+class Vectors:
+    """Marks a loop that `widen` is to run on `count` vectors at a time, an iteration to a lane."""
 
-    work: tuple[Affine, ...]  # the factors of an estimate of its cycles
-    grain: int
-    private_regs: tuple[tuple[Reg, str], ...]
-    private_buffers: tuple[tuple[Reg, Affine], ...]
-    start: Reg
-    stop: Reg
+    count: int = 1
+    masked: bool = True  # its last step need not fill them
+    resumes: bool = False  # it takes over the reductions of the loop just before it
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class For:
+@dataclass(frozen=True, eq=False)
+class For(_Node):
     """With a register as `stop`, the loop runs until its body leaves that register false.
 
-    `obstacle` says why the iterations must run in order; it is None if they need not.
-    `keeps_heap` says that what an iteration allocates may outlive it; if it is reachable only
-    from the `carried` registers, the loop collects its garbage now and then.
+    `keeps_heap` says that what an iteration allocates may outlive it. If that is reachable only
+    from the `roots`, the loop collects its garbage now and then.
     """
 
     index: Reg
     start: Affine
     stop: Affine | Reg
     body: Statements
-    span: Span | None
-    obstacle: str | None = None
-    keeps_heap: bool = False
-    carried: tuple[Reg, ...] = ()
-    directives: tuple[Directive, ...] = ()
+    span: Span | None = None
     step: int = 1
+    directives: tuple[Directive, ...] = ()
+    keeps_heap: bool = False
+    roots: tuple[Reg, ...] = ()
+    is_boundary: bool = False  # it has the few iterations that were peeled off a stencil
+    vectors: Vectors | None = None
 
-    @property
+    @cached_property
     def count(self) -> Affine | None:
         return self.stop - self.start if isinstance(self.stop, Affine) else None
+
+    @cached_property
+    def inside(self) -> Statements:
+        """All the statements within it, in order."""
+        return tuple(walk(self.body))
+
+    @cached_property
+    def is_innermost(self) -> bool:
+        return not any(isinstance(statement, For) for statement in self.inside)
+
+    @cached_property
+    def local(self) -> frozenset[Reg]:
+        """The registers that each iteration defines anew."""
+        return frozenset([self.index, *(reg for each in self.inside for reg in defined(each))])
+
+    @cached_property
+    def changing(self) -> frozenset[Reg]:
+        """The registers whose values may differ from one iteration to the next."""
+        return self.local.union([each.reg for each in self.inside if isinstance(each, Assign)])
 
     def directive(self, kind: str) -> Directive | None:
         return next((each for each in self.directives if each.kind == kind), None)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Parallel:
-    """Run `body` for each part of `start..stop`, which it finds in `threads.start` and `.stop`."""
+@dataclass(frozen=True, slots=True)
+class Private:
+    """Each part adds to a `copy` of its own, and the copies are then added to the `original`."""
+
+    copy: Reg
+    original: Reg
+    size: Affine
+
+
+@dataclass(frozen=True, eq=False)
+class Parallel(_Node):
+    """Cuts `start..stop` into parts, and runs `body` for each with its two ends in `part`.
+
+    A part has a multiple of `grain` iterations if it can, and its own register for each reduction.
+    `work` has the factors of an estimate of the cycles that all parts take.
+    """
 
     start: Affine
     stop: Affine
-    threads: Threads
+    part: tuple[Reg, Reg]
     body: Statements
     span: Span | None
+    work: tuple[Affine, ...]
+    grain: int
+    reductions: tuple[tuple[Reg, Prim], ...]
+    buffers: tuple[Private, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class If:
+@dataclass(frozen=True, eq=False)
+class If(_Node):
     condition: Operand
     then: Statements
     otherwise: Statements = ()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Invoke:
+@dataclass(frozen=True, eq=False)
+class Invoke(_Node):
     """Call a procedure, or an edef that is implemented in the user's C++."""
 
     outs: tuple[Reg, ...]
-    callee: Procedure | Function
+    callee: Signature | Function
     args: tuple[Operand, ...]
     span: Span | None
+    prints: bool = False
 
     @property
     def function(self) -> Function:
         return self.callee if isinstance(self.callee, Function) else self.callee.function
-
-    @property
-    def obstacle(self) -> str:
-        """Why a loop that holds this can have neither lanes nor threads."""
-        why = "is written in C++"
-        if isinstance(self.callee, Procedure):
-            why = "is recursive" if self.callee.recurses else "is too large to inline"
-        return f"it calls `{self.function.written_name}`, which {why}"
 
 
 Statement: TypeAlias = (
@@ -209,39 +250,66 @@ Statements: TypeAlias = tuple[Statement, ...]
 
 
 @dataclass(eq=False)
-class Procedure:
-    """Its body assigns the `results`. Results that are added to a destination are `params`."""
+class Signature:
+    """Results that are added to a destination are among the `params`. Lowering fills this in."""
 
     function: Function
     params: tuple[Reg, ...] = ()
     results: tuple[Reg, ...] = ()
-    body: Statements = field(default=(), repr=False)
-    sizes: dict[Reg, Affine] = field(default_factory=dict, repr=False)  # of its buffers
     recurses: bool = False  # whether a cycle of calls can be reached from it
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Procedure:
+    """Its body assigns the results."""
+
+    signature: Signature
+    body: Statements = field(repr=False)
+
+
+Procedures: TypeAlias = tuple[Procedure, ...]  # of one kernel; the first is its entry
 
 
 def operand_of(reg: Reg) -> Operand:
     return Affine.of(reg) if reg.type is INTEGER and not reg.pointer else reg
 
 
+def constant(value: Const) -> Operand:
+    number = value.value
+    return Affine.of(number) if value.type is INTEGER and isinstance(number, int) else value
+
+
+def loaded_type(element: Type) -> Type:
+    return FLOAT if element == WIDE else element
+
+
+def zero_of(element: Type) -> Operand:
+    return constant(core.ZERO[loaded_type(element)])
+
+
+def type_of(operand: Operand) -> Type:
+    return INTEGER if isinstance(operand, Affine) else operand.type
+
+
+def is_vector(operand: Operand) -> bool:
+    return any(reg.lanes and not reg.pointer for reg in regs_of([operand]))
+
+
+def regs_of(operands: Iterable[Operand]) -> set[Reg]:
+    found: set[Reg] = set()
+    for operand in operands:
+        if isinstance(operand, Reg):
+            found.add(operand)
+        elif isinstance(operand, Affine):
+            for product, _ in operand.terms:
+                found.update(product)
+    return found
+
+
 def nested(statement: Statement) -> tuple[Statements, ...]:
-    match statement:
-        case For() | Parallel():
-            return (statement.body,)
-        case If(_, then, otherwise):
-            return then, otherwise
-    return ()
-
-
-def with_nested(
-    statement: Statement, change: Callable[[Statements], Sequence[Statement]]
-) -> Statement:
-    match statement:
-        case For() | Parallel():
-            return replace(statement, body=tuple(change(statement.body)))
-        case If(condition, then, otherwise):
-            return If(condition, tuple(change(then)), tuple(change(otherwise)))
-    return statement
+    if isinstance(statement, If):
+        return statement.then, statement.otherwise
+    return (statement.body,) if isinstance(statement, (For, Parallel)) else ()
 
 
 def walk(statements: Statements) -> Iterator[Statement]:
@@ -255,85 +323,37 @@ def walk(statements: Statements) -> Iterator[Statement]:
 
 def defined(statement: Statement) -> tuple[Reg, ...]:
     match statement:
-        case Let(Reg() as reg) | Declare(reg) | Alloc(reg) | Load(reg) | For(reg):
+        case Let(reg):
+            return (reg,) if reg else ()
+        case Load(reg) | Declare(reg) | Alloc(reg) | For(reg):
             return (reg,)
         case Invoke(outs):
             return outs
-        case Parallel(_, _, threads):
-            return threads.start, threads.stop
+        case Parallel():
+            return *statement.part, *(private.copy for private in statement.buffers)
     return ()
 
 
-def inputs(statement: Statement) -> list[Operand]:
+def inputs(statement: _Node) -> list[Operand]:
     """What a statement itself reads, outside its nested statements."""
     match statement:
         case Let() | Invoke():
             return list(statement.args)
+        case Load() | Store():
+            found: list[Operand] = [statement.buffer, statement.index, *statement.subscripts]
+            if lanes := statement.lanes:
+                found += [lanes.stride, *([lanes.mask] if lanes.mask else [])]
+            return [*found, statement.value] if isinstance(statement, Store) else found
         case Declare(_, init):
             return [init] if init else []
         case Assign(_, value) | If(value):
             return [value]
         case Alloc(_, extents):
             return list(extents)
-        case Load() | Store():
-            found: list[Operand] = [statement.buffer, statement.index]
-            if lanes := statement.lanes:
-                found += [lanes.stride, *([lanes.mask] if lanes.mask else [])]
-            return [*found, statement.value] if isinstance(statement, Store) else found
         case Check(_, args, _, sweeps, mask):
             return [*args, *(part for sweep in sweeps for part in sweep), *([mask] if mask else [])]
         case For():
-            return [statement.start, statement.stop, *statement.carried]
-    sizes = [size for _, size in statement.threads.private_buffers]
-    return [statement.start, statement.stop, *statement.threads.work, *sizes]
-
-
-def substituted(
-    statement: Statement, maps: Mapping[Reg, Affine], regs: Mapping[Reg, Reg]
-) -> Statement:
-    """Compose all its affine maps with others, and rename the registers outside of those."""
-
-    def visit(part: Any) -> Any:
-        match part:
-            case Affine():
-                return part.substitute(maps)
-            case Reg():
-                return regs.get(part, part)
-            case tuple():
-                return tuple(map(visit, part))
-        if not isinstance(part, Statement):
-            return part
-        return replace(part, **{f.name: visit(getattr(part, f.name)) for f in fields(part)})
-
-    changed: Statement = visit(statement)
-    return changed
-
-
-def cloned(statement: Statement, sizes: dict[Reg, Affine]) -> Statement:
-    """A copy that defines registers of its own. Its buffers are added to `sizes`."""
-    regs = {reg: replace(reg) for each in walk((statement,)) for reg in defined(each)}
-    maps = {old: Affine.of(new) for old, new in regs.items()}
-    sizes.update({new: sizes[old].substitute(maps) for old, new in regs.items() if old in sizes})
-    return substituted(statement, maps, regs)
-
-
-def regs_of(operands: Sequence[Operand]) -> set[Reg]:
-    found: set[Reg] = set()
-    for operand in operands:
-        if isinstance(operand, Reg):
-            found.add(operand)
-        elif isinstance(operand, Affine):
-            found.update(operand.regs())
-    return found
-
-
-def changing(loop: For) -> set[Reg]:
-    """The registers whose values may differ from one iteration to the next."""
-    found = {loop.index}
-    for statement in walk(loop.body):
-        found.update((statement.reg,) if isinstance(statement, Assign) else defined(statement))
-    return found
-
-
-def is_innermost(loop: For) -> bool:
-    return not any(isinstance(statement, For) for statement in walk(loop.body))
+            return [statement.start, statement.stop, *statement.roots]
+    assert isinstance(statement, Parallel)
+    private: list[Operand] = [x for each in statement.buffers for x in (each.original, each.size)]
+    return [statement.start, statement.stop, *statement.work, *private]

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ksc.lang.ir import Const, Function
+from ksc.lang.ir import Const
+from ksc.lang.prims import Prim
 from ksc.loops.affine import ZERO, Reg
 from ksc.loops.ir import (
+    WIDE,
     Alloc,
     Assign,
     Check,
@@ -51,8 +53,9 @@ class _Printer:
         return ", ".join(map(one, operands))
 
     def procedure(self, procedure: Procedure) -> Iterator[str]:
-        name, params = procedure.function.name.base.name, self.text(*procedure.params)
-        yield f"procedure {name}({params}) -> {self.text(*procedure.results)}:"
+        signature = procedure.signature
+        name, params = signature.function.name.base.name, self.text(*signature.params)
+        yield f"procedure {name}({params}) -> {self.text(*signature.results)}:"
         yield from self._block(procedure.body)
         yield ""
 
@@ -66,17 +69,27 @@ class _Printer:
             where += f" where {self.text(lanes.mask)}" if lanes.mask else ""
         return f"{self.name(access.buffer)}[{where}]"
 
+    def _range(self, loop: For) -> str:
+        stop = self.text(loop.stop)
+        text = f"{self.text(loop.start)}..{stop if loop.count else f' while {stop}'}"
+        text += f" step {loop.step}" if loop.step > 1 else ""
+        return text + (f" on {loop.vectors.count} vectors" if loop.vectors else "")
+
     def _lines(self, statement: Statement) -> Iterator[str]:
         text = self.text
         match statement:
-            case Let(reg, name, _, args):
-                yield f"{text(reg) + ' = ' if reg else ''}{name}({text(*args)})"
+            case Let(reg, op, args):
+                fused = " unrounded" if statement.fusable else ""
+                yield f"{text(reg) + ' = ' if reg else ''}{op.name}({text(*args)}){fused}"
             case Declare(reg, init):
                 yield f"var {text(reg)}" + (f" = {text(init)}" if init else "")
             case Assign(reg, value, reduction):
-                yield f"{text(reg)} {'+' if reduction == 'add' else reduction or ''}= {text(value)}"
+                sign = "+" if reduction is Prim.ADD else reduction.value if reduction else ""
+                yield f"{text(reg)} {sign}= {text(value)}"
             case Alloc(buffer, extents, lifetime):
-                yield f"{text(buffer)} = alloc({text(*extents)}) for the {lifetime.name.lower()}"
+                wide = " in float64" if buffer.type == WIDE else ""
+                owner = lifetime.name.lower()
+                yield f"{text(buffer)} = alloc({text(*extents)}){wide} for the {owner}"
             case Load(reg):
                 yield f"{text(reg)} = {self._element(statement)}"
             case Store(_, _, value, accumulate):
@@ -84,14 +97,13 @@ class _Printer:
             case Check(test, args, _, sweeps):
                 over = "".join(f", {text(count)} steps of {text(step)}" for step, count in sweeps)
                 yield f"check {test.name.lower()}({text(*args)}){over}"
-            case For(index, start, stop, body, step=step):
-                limit = f" while {text(stop)}" if isinstance(stop, Reg) else text(stop)
-                by = f" step {step}" if step > 1 else ""
-                yield f"for {text(index)} in {text(start)}..{limit}{by}:"
+            case For(index, body=body):
+                yield f"for {text(index)} in {self._range(statement)}:"
                 yield from self._block(body)
-            case Parallel(start, stop, threads, body):
-                part = f"{text(threads.start)}..{text(threads.stop)}"
-                yield f"on threads, for {part} in parts of {text(start)}..{text(stop)}:"
+            case Parallel(start, stop, (first, last), body):
+                part = f"{text(first)}..{text(last)} in parts of {text(start)}..{text(stop)}"
+                own = "".join(f", {text(b.copy)} for {text(b.original)}" for b in statement.buffers)
+                yield f"on threads, for {part}{own}:"
                 yield from self._block(body)
             case If(condition, then, otherwise):
                 yield f"if {text(condition)}:"
@@ -99,6 +111,5 @@ class _Printer:
                 if otherwise:
                     yield "else:"
                     yield from self._block(otherwise)
-            case Invoke(outs, callee, args):
-                function = callee if isinstance(callee, Function) else callee.function
-                yield f"{text(*outs)} = call {function.name.base.name}({text(*args)})"
+            case Invoke(outs, _, args):
+                yield f"{text(*outs)} = call {statement.function.name.base.name}({text(*args)})"

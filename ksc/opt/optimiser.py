@@ -25,9 +25,13 @@ from ksc.opt.simplify import simplify
 Watcher: TypeAlias = Callable[[Pass, "Job", Callable[[], Body | Refusal]], Body | Refusal]
 
 
+def is_verifying() -> bool:
+    """Tests set KSC_VERIFY, to have the verifiers run after every pass."""
+    return bool(os.environ.get("KSC_VERIFY"))
+
+
 def checked(body: Body, stage: str) -> Body:
-    """Tests set KSC_VERIFY, to have the verifier run after every pass."""
-    if os.environ.get("KSC_VERIFY"):
+    if is_verifying():
         verify(body, stage)
     return body
 

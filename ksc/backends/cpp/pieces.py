@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ksc.loops.affine import Reg
-from ksc.loops.ir import Assign, For, Let, Statement, Statements, defined, inputs, regs_of, walk
+from ksc.loops.ir import Assign, For, Statement, Statements, defined, walk
 
 LONGEST_BLOCK = 1000  # statements, with the nested ones
 LONGEST_PIECE = 250
@@ -37,7 +37,7 @@ def pieces(block: Statements) -> list[Piece]:
         every = list(walk(run))
         own = {reg for statement in every for reg in defined(statement)}
         changed = {reg for statement in every for reg in _assigned(statement)} - own
-        imports = (regs_of([x for statement in every for x in inputs(statement)]) - own) | changed
+        imports = ({reg for statement in every for reg in statement.reads} - own) | changed
         exports = own & needed_later
         found.append(Piece(run, in_order(imports), in_order(changed), in_order(exports)))
         needed_later -= own
@@ -61,8 +61,8 @@ def _runs(block: Statements, lengths: list[int]) -> Iterator[Statements]:
 
 def _assigned(statement: Statement) -> Iterable[Reg]:
     match statement:
-        case Assign(reg) | Let(name="push", args=(Reg() as reg, *_)):
+        case Assign(reg):
             return (reg,)
         case For():
-            return statement.carried
+            return statement.roots
     return ()

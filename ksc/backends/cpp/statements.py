@@ -6,8 +6,11 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from ksc.backends.cpp.operations import expression
 from ksc.backends.cpp.pieces import Piece, in_order, pieces
 from ksc.backends.cpp.text import Names, element_type, reg_type, site
+from ksc.lang.prims import Prim
+from ksc.lang.symbols import Symbols
 from ksc.lang.types import BOG, STRING, UNIT
 from ksc.loops.affine import ONE, Reg
 from ksc.loops.ir import (
@@ -29,10 +32,10 @@ from ksc.loops.ir import (
     Test,
     defined,
     inputs,
-    is_innermost,
-    regs_of,
+    is_vector,
     walk,
 )
+from ksc.loops.ops import Effect
 from ksc.opt.facts import COSTLY
 
 _LOCAL_ARRAY = 64  # elements; a buffer of a fixed size up to this is a C array
@@ -45,8 +48,8 @@ _CHECKERS = {
 
 
 class Emitter:
-    def __init__(self, names: Names, *, runs_once: bool = False) -> None:
-        self.names = names
+    def __init__(self, names: Names, symbols: Symbols, *, runs_once: bool = False) -> None:
+        self.names, self.symbols = names, symbols
         self._runs_once = runs_once  # in a call of the kernel; such code need only be small
         self.lines: list[str] = []
         self._depth = 0
@@ -117,17 +120,15 @@ class Emitter:
         text = self.text
         for statement in statements:
             match statement:
-                case Let(reg, _, code, args, span):
-                    value = code.format(*map(self.names.operand, args), site=site(span), ctx="ctx")
+                case Let(reg):
+                    value = expression(statement, self.names.operand, self.symbols)
                     self.line(
                         f"{reg_type(reg)} const {text(reg)} = {value};" if reg else f"{value};"
                     )
                 case Declare(reg, init):
                     self.line(f"{reg_type(reg)} {text(reg)} = {text(init) if init else '{}'};")
-                case Assign(reg, value, None | "add" as reduction):
-                    self.line(f"{text(reg)} {'+=' if reduction else '='} {text(value)};")
                 case Assign(reg, value, reduction):
-                    self.line(f"{text(reg)} = ks::{reduction}({text(reg, value)});")
+                    self.line(_combined(text(reg), text(value), reduction))
                 case Alloc():
                     self._allocate(statement)
                 case Load(reg):
@@ -181,12 +182,12 @@ class Emitter:
         if lanes is None:
             return f"{buffer}[{self.text(index)}]"
         rest = [*values, *([lanes.mask] if lanes.mask else [])]
-        if _is_vector(index):
+        if is_vector(index):
             kind = "own" if access.buffer.lanes else "each"
             return f"ks::{verb}_{kind}({buffer}, {self.text(index, *rest)})"
         address = f"{buffer} + {self.text(index)}"
         if lanes.stride != ONE:
-            packs = isinstance(access, Load) and access.packs and lanes.mask
+            packs = isinstance(access, Load) and access.speculative and lanes.mask
             verb, rest = f"{verb}_{'to_pack' if packs else 'strided'}", [lanes.stride, *rest]
         return f"ks::{verb}({', '.join([address, *map(self.text, rest)])})"
 
@@ -204,7 +205,7 @@ class Emitter:
     def _check(self, check: Check) -> None:
         def scalar(operand: Operand) -> str:
             return (
-                f"ks::at({self.text(operand)}, lane)" if _is_vector(operand) else self.text(operand)
+                f"ks::at({self.text(operand)}, lane)" if is_vector(operand) else self.text(operand)
             )
 
         args = ", ".join([*map(scalar, check.args), site(check.span)])
@@ -216,15 +217,15 @@ class Emitter:
         if check.sweeps:
             counts = dict.fromkeys(f"{scalar(count)} > 0" for _, count in check.sweeps)
             call = f"if ({' && '.join(counts)}) {call}"
-        if not any(map(_is_vector, inputs(check))):
+        if not any(map(is_vector, inputs(check))):
             self.line(call)
             return
         suspects = self.text(check.mask) if check.mask else "ks::splat(true)"
-        if check.test is Test.REQUIRE and _is_vector(check.args[0]):
+        if check.test is Test.REQUIRE and is_vector(check.args[0]):
             suspects = f"ks::both({suspects}, ks::negate({self.text(check.args[0])}))"
         elif check.test is Test.INDEX and not moving:
             both = ", ".join(
-                self.text(a) if _is_vector(a) else f"ks::splat({self.text(a)})" for a in check.args
+                self.text(a) if is_vector(a) else f"ks::splat({self.text(a)})" for a in check.args
             )
             suspects = f"ks::both({suspects}, ks::negate(ks::inside({both})))"
         each = f"unsigned lanes = ks::bits({suspects}); KS_UNLIKELY(lanes); lanes &= lanes - 1"
@@ -234,13 +235,13 @@ class Emitter:
     def _loop(self, loop: For) -> None:
         index, count = self.text(loop.index), loop.count
         stack = self._mark("stack") if _uses_stack(loop.body) else None
-        manages_heap = _uses_heap(loop.body) and (loop.carried or not loop.keeps_heap)
+        manages_heap = _uses_heap(loop.body) and (loop.roots or not loop.keeps_heap)
         heap = self._mark("heap") if manages_heap else None
         if heap and loop.keeps_heap:
             self.line(f"ks::Collector {heap}_collector{{{heap}}};")
         # A loop that walks through memory ends soon, so it can report its work beforehand.
-        is_dear = any(isinstance(each, Let) and each.cost >= COSTLY for each in walk(loop.body))
-        is_short = _is_short(loop) and not (self._runs_once and is_dear)
+        is_costly = any(isinstance(each, Let) and each.op.cost >= COSTLY for each in loop.inside)
+        is_short = _is_short(loop) and not (self._runs_once and is_costly)
         if is_short and count is not None and count.constant is None:
             self.line(f"ctx.spend({self.text(count + 1)});")
         test = f"{index} < {self.text(loop.stop)}" if count is not None else self.text(loop.stop)
@@ -256,40 +257,36 @@ class Emitter:
             if stack:
                 self.line(f"ctx.stack.release({stack});")
             if heap and loop.keeps_heap:
-                self.line(f"{heap}_collector.keep(ctx, {self.text(*loop.carried)});")
+                self.line(f"{heap}_collector.keep(ctx, {self.text(*loop.roots)});")
             elif heap:
                 self.line(f"ctx.heap.release({heap});")
 
     def _parallel(self, parallel: Parallel) -> None:
-        threads, text, team = parallel.threads, self.text, self.names.fresh("team")
-        work = " * ".join(f"double({text(factor)})" for factor in threads.work)
-        copied = " + ".join(text(size) for _, size in threads.private_buffers) or "0"
+        text, team = self.text, self.names.fresh("team")
+        work = " * ".join(f"double({text(factor)})" for factor in parallel.work)
+        copied = " + ".join(text(private.size) for private in parallel.buffers) or "0"
         with self.braces(""):
             mark = self._mark("stack")
-            split = f"{text(parallel.start, parallel.stop)}, {threads.grain}, {work}, {copied}"
+            split = f"{text(parallel.start, parallel.stop)}, {parallel.grain}, {work}, {copied}"
             self.line(f"const ks::Split {team}(ctx, {split});")
-            for reg, _ in threads.private_regs:
+            for reg, _ in parallel.reductions:
                 parts = f"ctx.stack.alloc<{reg_type(reg)}>({team}.parts, nullptr)"
                 self.line(f"auto* const {text(reg)}_parts = {parts};")
-            for buffer, size in threads.private_buffers:
-                copies = f"{team}.copies(ctx, {text(buffer, size)}, {site(parallel.span)})"
-                self.line(f"const auto {text(buffer)}_parts = {copies};")
+            for private in parallel.buffers:
+                copies = f"ctx, {text(private.original, private.size)}, {site(parallel.span)}"
+                self.line(f"const auto {text(private.copy)}_parts = {team}.copies({copies});")
             self._part(parallel, team)
-            for reg, reduction in threads.private_regs:
-                name, part = text(reg), f"{text(reg)}_parts[part]"
-                both = (
-                    f"{name} + {part}" if reduction == "add" else f"ks::{reduction}({name}, {part})"
-                )
-                self.line(f"for (int part = 0; part < {team}.parts; ++part) {name} = {both};")
-            for buffer, _ in threads.private_buffers:
-                self.line(f"{text(buffer)}_parts.merge({team}.parts);")
+            for reg, reduction in parallel.reductions:
+                combined = _combined(text(reg), f"{text(reg)}_parts[part]", reduction)
+                self.line(f"for (int part = 0; part < {team}.parts; ++part) {combined}")
+            for private in parallel.buffers:
+                self.line(f"{text(private.copy)}_parts.merge({team}.parts);")
             self.line(f"ctx.stack.release({mark});")
 
     def _part(self, parallel: Parallel, team: str) -> None:
-        """Each part runs a lambda, in which the private registers and buffers keep their names."""
-        threads, text = parallel.threads, self.text
-        reductions, buffers = dict(threads.private_regs), dict(threads.private_buffers)
-        shared = [reg for reg in _free(parallel) if reg not in reductions and reg not in buffers]
+        """Each part runs a lambda, in which the registers keep their names."""
+        text, reductions = self.text, dict(parallel.reductions)
+        shared = [reg for reg in _free(parallel) if reg not in reductions]
         # Locals, unlike captures, are known not to change when the body stores.
         captured = "".join(f", {text(reg)}_outer = {text(reg)}" for reg in [*shared, *reductions])
         heading = f"[={captured}](ks::Context& ctx, int part) __attribute__((noinline))"
@@ -297,26 +294,27 @@ class Emitter:
             for reg in shared:
                 self.line(f"const auto {text(reg)} = {text(reg)}_outer;")
             for reg, reduction in reductions.items():
-                neutral = "0" if reduction == "add" else f"{text(reg)}_outer"
+                neutral = "0" if reduction is Prim.ADD else f"{text(reg)}_outer"
                 self.line(f"{reg_type(reg)} {text(reg)} = {neutral};")
-            for buffer in buffers:
-                self.line(f"auto* const {text(buffer)} = {text(buffer)}_parts.cleared(part);")
-            self.line(f"const ks::Integer {text(threads.start)} = {team}.edge(part);")
-            self.line(f"const ks::Integer {text(threads.stop)} = {team}.edge(part + 1);")
+            for copy in (text(private.copy) for private in parallel.buffers):
+                self.line(f"auto* const {copy} = {copy}_parts.cleared(part);")
+            for reg, edge in zip(parallel.part, ("part", "part + 1"), strict=True):
+                self.line(f"const ks::Integer {text(reg)} = {team}.edge({edge});")
             self.block(parallel.body)
             for reg in reductions:
                 self.line(f"{text(reg)}_parts[part] = {text(reg)};")
 
 
-def _is_vector(operand: Operand) -> bool:
-    return any(reg.lanes for reg in regs_of([operand]))
+def _combined(total: str, value: str, reduction: Prim | None) -> str:
+    if reduction is None or reduction is Prim.ADD:
+        return f"{total} {'+=' if reduction else '='} {value};"
+    return f"{total} = ks::{reduction.value}({total}, {value});"
 
 
 def _free(parallel: Parallel) -> list[Reg]:
     every = list(walk(parallel.body))
     bound = {reg for statement in (parallel, *every) for reg in defined(statement)}
-    read = regs_of([operand for statement in every for operand in inputs(statement)])
-    return in_order(read - bound)
+    return in_order({reg for statement in every for reg in statement.reads} - bound)
 
 
 def _local_size(alloc: Alloc) -> int | None:
@@ -345,7 +343,7 @@ def _uses_heap(statements: Statements) -> bool:
     return any(
         isinstance(statement, Invoke)
         or (isinstance(statement, Alloc) and statement.lifetime is Lifetime.HEAP)
-        or (isinstance(statement, Let) and "{ctx}" in statement.code and statement.name != "row")
+        or (isinstance(statement, Let) and bool(statement.op.effects & Effect.ALLOCATES))
         for statement in walk(statements)
     )
 
@@ -358,7 +356,7 @@ def _always_spends(statement: Statement) -> bool:
 
 
 def _is_short(loop: For) -> bool:
-    if (count := loop.count) is None or not is_innermost(loop):
+    if (count := loop.count) is None or not loop.is_innermost:
         return False
     if count.constant is not None:
         return count.constant <= 1024

@@ -8,10 +8,9 @@ from collections import Counter
 
 from ksc.lang.errors import Span
 from ksc.lang.ir import Const
-from ksc.lang.types import BOG, BOOL, FLOAT, STRING
+from ksc.lang.types import BOG, BOOL, FLOAT, STRING, UNIT, Type, depth, scalar_of
 from ksc.loops.affine import Affine, Reg
-from ksc.loops.ir import Operand
-from ksc.loops.memory import cpp_type
+from ksc.loops.ir import WIDE, Operand
 
 
 class Names:
@@ -77,7 +76,19 @@ def site(span: Span | None) -> str:
     return quoted(str(span)) if span else "nullptr"
 
 
+def scalar_type(scalar: Type) -> str:
+    special = {UNIT: "ks::Unit", WIDE: "double"}
+    return special.get(scalar) or f"ks::{str(scalar).removeprefix('$')}"
+
+
+def cpp_type(leaf: Type) -> str:
+    scalar = scalar_type(scalar_of(leaf))
+    return f"ks::Array<{depth(leaf)}, {scalar}>" if depth(leaf) else scalar
+
+
 def element_type(reg: Reg) -> str:
+    if reg.lanes and reg.type == WIDE:
+        return "ks::WideLanes"
     scalar = cpp_type(reg.type)
     return f"ks::Lanes<{scalar}>" if reg.lanes else scalar
 

@@ -11,10 +11,13 @@ from ksc.backends.cpp.statements import Emitter
 from ksc.backends.cpp.text import Names, reg_type, site
 from ksc.lang.errors import Span
 from ksc.lang.ir import Function
+from ksc.lang.prims import Prim
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import Tensor, Type
 from ksc.loops.affine import Reg
-from ksc.loops.ir import Invoke, Let, Parallel, Procedure, walk
+from ksc.loops.context import Target
+from ksc.loops.ir import Invoke, Let, Parallel, Procedure, Signature, walk
+from ksc.loops.ops import Edef
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,44 +38,51 @@ class CppUnit:
     headers: tuple[Header, ...] = ()  # of plugins
 
 
-def emit_unit(
-    procedures: Sequence[Procedure], dtype: str, vector_bytes: int, *, threaded: bool
-) -> CppUnit:
+def emit_unit(procedures: Sequence[Procedure], symbols: Symbols, target: Target) -> CppUnit:
     """The first procedure is the entry."""
     statements = [statement for procedure in procedures for statement in walk(procedure.body)]
     calls = [statement for statement in statements if isinstance(statement, Invoke)]
     external = {call.callee: call.span for call in calls if isinstance(call.callee, Function)}
-    code = "".join(statement.code for statement in statements if isinstance(statement, Let))
-    names = Names()
-    runtime = ("ksc.h", *(["contract.h"] if "ks::contract" in code else []))
+    operations = [statement.op for statement in statements if isinstance(statement, Let)]
+    edefs = [op.function for op in operations if isinstance(op, Edef)]
+    products = [edef for edef in edefs if edef.prim is Prim.CONTRACT]
+    names, entry = Names(), procedures[0].signature
     lines = [
         *(foreign.adapter(edef, names.of(edef, edef.name.base.name)) for edef in external),
-        *(f"{_heading(procedure, names)};" for procedure in procedures[1:]),
+        *(f"{_heading(procedure.signature, names)};" for procedure in procedures[1:]),
     ]
     for procedure in procedures:
-        emitter = Emitter(names, runs_once=procedure is procedures[0])
-        with emitter.braces(_heading(procedure, names)):
-            if procedure.recurses and procedure is not procedures[0]:
-                emitter.line(f"ctx.descend({site(procedure.function.span)});")
-            if procedure is not procedures[0]:
-                emitter.line("ctx.spend(1);")
-            emitter.procedure_body(procedure.body, releases=procedure is not procedures[0])
-        lines += ["", *emitter.lines]
-    splits = "ks::contract" in code or any(isinstance(each, Parallel) for each in statements)
-    entry = procedures[0]
+        lines += [
+            "",
+            *_definition(procedure, names, symbols, is_entry=procedure.signature is entry),
+        ]
+    splits = bool(products) or any(isinstance(each, Parallel) for each in statements)
     return CppUnit(
         code="\n".join([*lines, ""]),
         entry=names.of(entry, entry.function.name.base.name),
         params=tuple(reg.type for reg in entry.params),
         results=tuple(reg.type for reg in entry.results),
         recursive=entry.recurses,
-        dtype=dtype,
-        vector_bytes=vector_bytes,
-        runtime=runtime,
-        threads=threaded and splits,
-        blas="ks::by_blas" in code,
+        dtype="float32" if target.float32 else "float64",
+        vector_bytes=target.width * (4 if target.float32 else 8),
+        runtime=("ksc.h", "contract.h") if products else ("ksc.h",),
+        threads=target.threaded and splits,
+        blas=any(symbols.associate("$library", edef) == "BLAS" for edef in products),
         foreign=external,
     )
+
+
+def _definition(
+    procedure: Procedure, names: Names, symbols: Symbols, *, is_entry: bool
+) -> list[str]:
+    signature, emitter = procedure.signature, Emitter(names, symbols, runs_once=is_entry)
+    with emitter.braces(_heading(signature, names)):
+        if signature.recurses and not is_entry:
+            emitter.line(f"ctx.descend({site(signature.function.span)});")
+        if not is_entry:
+            emitter.line("ctx.spend(1);")
+        emitter.procedure_body(procedure.body, releases=not is_entry)
+    return emitter.lines
 
 
 def with_headers(unit: CppUnit, edefs: Iterable[Function], symbols: Symbols) -> CppUnit:
@@ -86,15 +96,15 @@ def with_headers(unit: CppUnit, edefs: Iterable[Function], symbols: Symbols) -> 
     )
 
 
-def _heading(procedure: Procedure, names: Names) -> str:
+def _heading(signature: Signature, names: Names) -> str:
     def passed(reg: Reg) -> str:
         return f"const {reg_type(reg)}&" if isinstance(reg.type, Tensor) else reg_type(reg)
 
     params = [
         "ks::Context& ctx",
-        *(f"{reg_type(reg)}& {names.reg(reg)}" for reg in procedure.results),
-        *(f"{passed(reg)} {names.reg(reg)}" for reg in procedure.params),
+        *(f"{reg_type(reg)}& {names.reg(reg)}" for reg in signature.results),
+        *(f"{passed(reg)} {names.reg(reg)}" for reg in signature.params),
     ]
     return (
-        f"static void {names.of(procedure, procedure.function.name.base.name)}({', '.join(params)})"
+        f"static void {names.of(signature, signature.function.name.base.name)}({', '.join(params)})"
     )

@@ -11,7 +11,7 @@ from __future__ import annotations
 import itertools
 import pkgutil
 from collections.abc import Callable, Generator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -77,6 +77,11 @@ def interpret(
     with np.errstate(all="ignore"):
         results = machine.finish(machine.block(code.block, frame, None))
     return tuple(x.item() if isinstance(x, np.generic) else x for x in results)
+
+
+def implementations(symbols: Symbols, dtype: str) -> Callable[[Function], Callable[..., Leaves]]:
+    """The Python of each edef, for the loop IR's interpreter."""
+    return cache(_Machine(symbols, dtype, None, None).implementation)
 
 
 def _located(cause: object, span: Span | None) -> str:

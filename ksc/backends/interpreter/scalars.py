@@ -42,7 +42,7 @@ def scale_both(a: Number, b: Number) -> Number:
 
 
 def over(d: Number, x: Number) -> Number:
-    return 0.0 if d == 0 else d / x
+    return 0.0 if d == 0 or abs(x) == np.inf else d / x
 
 
 def maximum(a: Number, b: Number) -> Number:

@@ -1,0 +1,112 @@
+"""Making and changing statements. Whatever is left unchanged stays the very same object."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import TypeVar, cast
+
+from ksc.lang.prims import Prim
+from ksc.lang.types import BOOL, Type
+from ksc.loops import ops
+from ksc.loops.affine import Affine, Reg
+from ksc.loops.ir import (
+    For,
+    If,
+    Let,
+    Operand,
+    Parallel,
+    Statement,
+    Statements,
+    defined,
+    is_vector,
+    operand_of,
+    type_of,
+    walk,
+)
+
+S = TypeVar("S", bound=Statement)
+Change = Callable[[Statement], Sequence[Statement]]
+
+
+def with_nested(statement: S, change: Callable[[Statements], Sequence[Statement]]) -> S:
+    if isinstance(statement, (For, Parallel)):
+        body = tuple(change(statement.body))
+        return statement if body == statement.body else cast(S, replace(statement, body=body))
+    if isinstance(statement, If):
+        arms = tuple(change(statement.then)), tuple(change(statement.otherwise))
+        same = arms == (statement.then, statement.otherwise)
+        return statement if same else cast(S, If(statement.condition, *arms))
+    return statement
+
+
+def bottom_up(statements: Statements, change: Change) -> Statements:
+    """Put what `change` gives in place of each statement, the innermost first."""
+
+    def visit(block: Statements) -> Statements:
+        return tuple([new for old in block for new in change(with_nested(old, visit))])
+
+    return visit(statements)
+
+
+def each_loop(statements: Statements, change: Callable[[For], Sequence[Statement]]) -> Statements:
+    return bottom_up(statements, lambda each: change(each) if isinstance(each, For) else (each,))
+
+
+def each_block(statements: Statements, change: Callable[[Statements], Statements]) -> Statements:
+    """Change every block, the innermost first."""
+
+    def visit(block: Statements) -> Statements:
+        return change(tuple([with_nested(statement, visit) for statement in block]))
+
+    return visit(statements)
+
+
+def substituted(statement: S, maps: Mapping[Reg, Affine], regs: Mapping[Reg, Reg]) -> S:
+    """Compose all its affine maps with others, and rename the registers outside of those."""
+
+    def visit(part: object) -> object:
+        match part:
+            case Affine():
+                return part.substitute(maps)
+            case Reg():
+                return regs.get(part, part)
+            case tuple():
+                return tuple(map(visit, part))
+        if not isinstance(part, Statement):
+            return part
+        return type(part)(*[visit(getattr(part, each.name)) for each in fields(part)])  # type: ignore[arg-type]
+
+    return cast(S, visit(statement))
+
+
+def renamed(statement: S, regs: Mapping[Reg, Reg]) -> S:
+    return substituted(statement, {old: Affine.of(new) for old, new in regs.items()}, regs)
+
+
+def cloned(statement: S) -> S:
+    """A copy that defines registers of its own."""
+    return renamed(statement, {r: replace(r) for each in walk((statement,)) for r in defined(each)})
+
+
+class Code(list[Statement]):
+    """A block under construction."""
+
+    def let(self, op: ops.Op, leaf: Type, *args: Operand, lanes: bool = False) -> Reg:
+        reg = Reg(op.name, leaf, lanes=lanes)
+        self.append(Let(reg, op, args))
+        return reg
+
+    def compute(self, prim: Prim, *args: Operand) -> Operand:
+        """Arithmetic, on scalars or on vectors."""
+        op = ops.arithmetic(prim)
+        assert op.result
+        leaf = op.result.scalar or type_of(args[-1])
+        return operand_of(self.let(op, leaf, *args, lanes=is_vector(args[0])))
+
+    def test(self, prim: Prim, *args: Operand) -> Reg:
+        return self.let(ops.arithmetic(prim), BOOL, *args, lanes=is_vector(args[0]))
+
+    def integer(self, op: Prim | ops.Op, *args: Affine) -> Affine:
+        op = ops.arithmetic(op) if isinstance(op, Prim) else op
+        return Affine.of(self.let(op, type_of(args[0]), *args))

@@ -1,0 +1,1 @@
+"""An interpreter of the loop IR with shadow memory, by which every loop pass can be checked."""

@@ -1,0 +1,213 @@
+"""Where each array is stored, and for how long.
+
+Note [Destinations]
+The reverse of `index` is a one-hot array, and a gradient is a sum of very many. Built literally,
+each would cost the whole array. But a value that is used once can be given its consumer's
+*destination*, and be added straight into it:
+
+    add(zero, d)          nothing              add($plus a b, d)       add(a, d); add(b, d)
+    add($onehot i v, d)   add(v, d[i])         add(loop or branch, d)  pass d inward
+    add(f x, d)           a variant of f that takes d
+
+The sum at the root of such a tree gets a buffer if the program works on the whole array anyway.
+Otherwise the array is only an alias (a branch picked it, or a helper returned a row), and the sum
+is *deferred*: it becomes an O(1) node at run time, which a later `add` walks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ksc.lang.errors import Span
+from ksc.lang.ir import Atom, Binding, Block, Call, If, Loop, Stack, Sum, Var, operands
+from ksc.lang.prims import Prim
+from ksc.lang.types import BOG, UNIT, Tensor, is_flat, rank_of, scalar_of
+from ksc.loops.affine import Affine
+from ksc.loops.context import Target
+from ksc.loops.ir import Lifetime, Test
+from ksc.loops.lower.memory import Destination, Handle, Value
+from ksc.loops.lower.uses import Use, Uses
+from ksc.loops.lower.values import Sunk, Values
+from ksc.opt.facts import Facts
+from ksc.opt.shapes import shaped_like
+
+_TINY = 16  # elements along each axis
+
+
+class Placement(Values):
+    def __init__(self, uses: Uses, facts: Facts, target: Target, *, is_entry: bool) -> None:
+        super().__init__(uses)
+        self.facts, self.target, self.is_entry = facts, target, is_entry
+        self.results: dict[Block, Sequence[Destination | None]] = {}  # of the open blocks
+        self.roots: dict[Var, Destination] = {}
+        self._settled: dict[Var, Destination | None] = {}
+        self._checked: set[Binding] = set()  # sums whose terms have been checked to be of one size
+
+    # Finding destinations
+
+    def destination(self, var: Var) -> Destination | None:
+        """The place that a variable's only consumer has for it."""
+        if var in self._settled:
+            return self._settled[var]
+        use = self.uses.only_use(var) if isinstance(var.type, Tensor) else None
+        found = self._from_consumer(use) if use else None
+        if found or not use:
+            self._settled[var] = found
+        return found
+
+    def _from_consumer(self, use: Use) -> Destination | None:
+        if use.binding is None:
+            return self.results[use.block][use.position]
+        op, outs = use.binding.op, use.binding.outs
+        match op:
+            case Call() if outs and scalar_of(outs[0].type) == UNIT:
+                pass  # a sum of these is just its first operand
+            case Call(Prim.PLUS):
+                self.check_terms(use.binding)
+                return self.place(outs[0])
+            case Call(Prim.ONEHOT, (_, index, _)) if use.position == 2:
+                if self.is_ready(index) and (whole := self.place(outs[0])):
+                    with self.memory.blaming(use.binding.span):
+                        return self.hot_row(whole, index)
+            case Loop(_, _, slots):
+                init = operands(op)[use.position]
+                for slot, out in zip(slots, outs, strict=True):
+                    if isinstance(slot, Sum) and slot.init is init:
+                        return self.place(out)
+        return None
+
+    def hot_row(self, whole: Destination, index: Atom) -> Destination:
+        self.memory.clear(whole)
+        self.memory.check(Test.INDEX, self.integer(index), whole.target.extents[0])
+        return self.memory.destination_row(whole, self.integer(index))
+
+    def place(self, var: Var) -> Destination | None:
+        """A variable's destination, or else a new buffer for it if it deserves one."""
+        if found := self.roots.get(var) or self.destination(var):
+            return found
+        if not (isinstance(var.type, Tensor) and self._deserves_buffer(var)):
+            return None
+        for like in (var,) if is_flat(var.type) else shaped_like(self.uses.code, var):
+            if is_flat(like.type) and (extents := self.extents(like)):
+                return self.buffer_for(var, extents)
+            handle = self.values.get(like)
+            if isinstance(handle, Handle) and rank_of(like.type) >= rank_of(var.type):
+                self.roots[var] = self.memory.new_sum(var.name, var.type, handle)
+                return self.roots[var]
+        return None
+
+    def buffer_for(self, var: Var, extents: Sequence[Affine]) -> Destination:
+        buffer = self.memory.allocate(var.name, scalar_of(var.type), extents, self.lifetime(var))
+        self.roots[var] = Destination(buffer, empty=True)
+        return self.roots[var]
+
+    def _deserves_buffer(self, var: Var) -> bool:
+        is_cheap = is_flat(var.type) and (self._is_tiny(var) or self.uses.is_fresh(var))
+        if isinstance(self.uses.code.op_of(var), If):  # a buffer would copy arms that are aliases
+            return is_cheap
+        return is_cheap or var in self.uses.dense or self._sums_as_many_as_it_holds(var)
+
+    def _is_tiny(self, var: Var) -> bool:
+        extents = self.extents(var)
+        return extents is not None and all(0 < (n.constant or 0) <= _TINY for n in extents)
+
+    def _sums_as_many_as_it_holds(self, var: Atom, reach: int = 4) -> bool:
+        match self.uses.code.op_of(var), self.uses.code.slot_of(var):
+            case Call(Prim.PLUS, terms), _ if reach:
+                return any(self._sums_as_many_as_it_holds(term, reach - 1) for term in terms)
+            case _, (loop, Sum(), _) if is_flat(var.type) and (extents := self.extents(var)):
+                return self._ranges_over(loop, extents)
+        return False
+
+    def _ranges_over(self, loop: Loop, extents: Sequence[Affine]) -> bool:
+        """Whether this is a nest of loops whose counts are about these extents."""
+        first, *rest = extents
+        count = loop.count and self.number(loop.count)
+        if not count or (first - count).constant is None:
+            return False
+        inner = (each.op for each in loop.body.bindings if isinstance(each.op, Loop))
+        return not rest or any(self._ranges_over(each, rest) for each in inner)
+
+    # Filling destinations
+
+    def clear_shared(self, destinations: Sequence[Destination | None]) -> None:
+        """Outputs of one binding arrive in any order, so those that share a place must all add."""
+        for k, destination in enumerate(destinations):
+            if destination and any(destination is other for other in destinations[:k]):
+                self.memory.clear(destination)
+
+    def deliver(self, atom: Atom, destination: Destination) -> None:
+        """Put a value in a destination, unless it was made there."""
+        if not self.is_sunk(atom):
+            self.memory.put(self.value(atom), destination)
+
+    def arrived(self, out: Var, destination: Destination) -> None:
+        """Record that an output is now complete in its place."""
+        value: Value | Sunk = Sunk()
+        if self.roots.get(out) is destination:
+            self.memory.clear(destination)
+            value = destination.target
+        self.values[out] = value
+
+    # A value that is made in its destination must fit before it is made. But if it does not, the
+    # program fails later, where the value is used, and that is the place to report.
+
+    def check_fit(self, var: Var, destination: Destination, extents: Sequence[Affine]) -> None:
+        with self.memory.blaming(self.consumer_of(var)):
+            self.memory.same_extents(destination.target.extents, extents)
+
+    def check_terms(self, plus: Binding) -> None:
+        """Check a sum's terms against each other, if their sizes are known; inner sums first."""
+        if plus in self._checked or not (isinstance(plus.op, Call) and plus.op.prim is Prim.PLUS):
+            return
+        shapes = self.shapes()
+        left, right = map(shapes.extents, plus.op.args)
+        if left and right:
+            self._checked.add(plus)
+            for term in plus.op.args:
+                if isinstance(term, Var) and term not in self.values and self.uses.only_use(term):
+                    self.check_terms(self.uses.code.definition[term])
+            with self.memory.blaming(plus.span):
+                self.memory.same_extents(left, right)
+
+    def consumer_of(self, var: Var) -> Span | None:
+        """The place of the first operation that has yet to check a variable's size."""
+        match self.uses.only_use(var):
+            case Use(_, Binding() as binding):
+                return self.consumer_of_term(binding)
+            case Use(block, None, position):
+                return self.consumer_of_result(block, position)
+        return None
+
+    def consumer_of_term(self, binding: Binding) -> Span | None:
+        return binding in self._checked and self.consumer_of(binding.outs[0]) or binding.span
+
+    def consumer_of_result(self, block: Block, position: int) -> Span | None:
+        match owner := self.uses.owner(block):
+            case Binding(_, Loop(_, _, slots)) if slots[position] != Stack():
+                return owner.span
+            case Binding(outs):  # a branch passes its result on, as a stack does its ragged rows
+                return self.consumer_of(outs[position])
+        return None
+
+    def lifetime(self, var: Var) -> Lifetime:
+        """How long an array's memory may be reached, through everything that can alias it."""
+        longest = Lifetime.BLOCK
+        pending, seen = [var], {var}
+        while pending:
+            current = pending.pop()
+            for use in self.uses.of.get(current, ()):
+                if use.binding is None and use.block in self.results:
+                    if self.results[use.block][use.position] and scalar_of(current.type) is not BOG:
+                        continue
+                    owner = self.uses.owner(use.block)
+                    if owner is None:
+                        is_whole = self.is_entry and current is var
+                        return Lifetime.RESULT if is_whole else Lifetime.HEAP
+                    if isinstance(owner.op, Loop):
+                        return Lifetime.HEAP
+                    longest = Lifetime.ITERATION
+                aliases = [alias for alias in self.uses.aliases(use) if alias not in seen]
+                seen.update(aliases)
+                pending += aliases
+        return longest

@@ -1,0 +1,1 @@
+"""Passes over scalar loops, one to a module."""

@@ -1,0 +1,105 @@
+"""Loop interchange: make the inner loop the one that walks along the rows of a large array.
+
+    for j: for i: b[j] += a[i, j]      =>      for i: for j: b[j] += a[i, j]
+
+An array that fits in the cache is better off as it was, with its sums in registers. Sizes are not
+known until the code runs, so both nests are kept, and a test chooses.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ksc.lang.prims import Prim
+from ksc.lang.types import FLOAT
+from ksc.loops import ops
+from ksc.loops.affine import Affine, Reg
+from ksc.loops.context import Context
+from ksc.loops.dependence import Dependences, Obstacle
+from ksc.loops.edit import Code, cloned, with_nested
+from ksc.loops.ir import For, If, Let, Load, Statement, Statements, Store, zero_of
+from ksc.loops.passes.nests import inner_loop
+from ksc.opt.facts import COSTLY
+
+_LEAST_ROW = 64  # elements
+_LEAST_ARRAY = 2**16
+_LARGEST_BODY = 24  # statements; more work hides the wait for memory
+
+
+def interchange_loops(body: Statements, context: Context) -> Statements:
+    """A nest that lies within another loop finds its arrays in the cache, so it is left alone."""
+    dependences, eager = Dependences(body), context.target.eager
+
+    def visit(statements: Statements) -> Statements:
+        done: list[Statement] = []
+        for each in statements:
+            if not isinstance(each, For):
+                done.append(with_nested(each, visit))
+            elif eager:
+                done += _interchanged(each, dependences, context) or [with_nested(each, visit)]
+            elif _walks_down_columns(each) and (new := _interchanged(each, dependences, context)):
+                done += _if_large(each, new)
+            else:
+                done.append(each)
+        return tuple(done)
+
+    return visit(body)
+
+
+def _walks_down_columns(outer: For) -> bool:
+    loops = [each for each in outer.inside if isinstance(each, For)]
+    if len(loops) != 1 or len(outer.inside) > _LARGEST_BODY:
+        return False
+    if any(isinstance(each, Let) and each.op.cost >= COSTLY for each in outer.inside):
+        return False
+    places = [each.index for each in loops[0].inside if isinstance(each, Load | Store)]
+
+    def strided(across: Reg, along: Reg) -> int:
+        return sum(
+            place.stride(across).constant is None and place.stride(along).constant in (1, -1)
+            for place in places
+        )
+
+    return strided(loops[0].index, outer.index) > strided(outer.index, loops[0].index)
+
+
+def _interchanged(outer: For, dependences: Dependences, context: Context) -> Statements:
+    *clear, outer = _summing_in_place(outer)
+    inner = inner_loop(outer, dependences, context.target)
+    if isinstance(inner, Obstacle) or outer.count is None:
+        return ()
+    if any(loop.directives or loop.is_boundary for loop in (outer, inner)):
+        return ()
+    context.remark(outer, "interchanged with its inner loop, if its arrays are large")
+    steps = [new for old in outer.body for new in (inner.body if old is inner else (old,))]
+    swapped = replace(inner, body=(replace(outer, body=tuple(steps)),))
+    return tuple(map(cloned, (*clear, swapped)))
+
+
+def _summing_in_place(loop: For) -> list[For]:
+    """for j: ...; b[j] = s      =>      for j: b[j] = 0;  for j: ...; b[j] += s"""
+    match loop.body:
+        case (*_, Let(total, ops.COPY), Store(buffer, _, value, False) as store) if value is total:
+            is_plain = loop.changing.isdisjoint(store.reads - {loop.index, value})
+            is_alone = sum(buffer in each.reads for each in loop.inside) == 1
+            is_own = store.index.stride(loop.index).constant in (1, -1)
+            if buffer.type is FLOAT and is_plain and is_alone and is_own:
+                clear = replace(loop, body=(replace(store, value=zero_of(FLOAT)),), span=None)
+                return [
+                    clear,
+                    replace(loop, body=(*loop.body[:-1], replace(store, accumulate=True))),
+                ]
+    return [loop]
+
+
+def _if_large(outer: For, swapped: Statements) -> list[Statement]:
+    row, rows = outer.count, next(each.count for each in outer.body if isinstance(each, For))
+    assert row and rows
+    code = Code()
+    size = code.integer(Prim.MUL, row, rows)
+    tests = [
+        code.test(Prim.GTE, n, Affine.of(least))
+        for n, least in ((row, _LEAST_ROW), (size, _LEAST_ARRAY))
+    ]
+    is_large = code.test(Prim.AND, *tests)
+    return [*code, If(is_large, swapped, (outer,))]

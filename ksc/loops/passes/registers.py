@@ -1,0 +1,113 @@
+"""Scalar replacement: keep in registers what a loop would load or add to again and again."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+
+from ksc.lang.prims import Prim
+from ksc.lang.types import FLOAT
+from ksc.loops.affine import ZERO, Affine, Reg
+from ksc.loops.context import Context
+from ksc.loops.dependence import Dependences, Mode, access_of
+from ksc.loops.edit import Code, each_block, with_nested
+from ksc.loops.ir import (
+    Assign,
+    Check,
+    Declare,
+    For,
+    If,
+    Let,
+    Load,
+    Statement,
+    Statements,
+    Store,
+    loaded_type,
+    walk,
+    zero_of,
+)
+
+
+def use_registers(body: Statements, context: Context) -> Statements:
+    dependences = Dependences(body)
+
+    def change(block: Statements) -> Statements:
+        done: list[Statement] = []
+        for statement in block:
+            done += _promoted(statement, dependences) if isinstance(statement, For) else [statement]
+        return _merge_sums(done)
+
+    return each_block(body, change)
+
+
+def _promoted(loop: For, dependences: Dependences) -> list[Statement]:
+    """for i: x = a[k]; b[k] += f x i    =>    if it runs: x = a[k]; s = sum (f x i); b[k] += s"""
+
+    def may_move(statement: Load | Store) -> bool:
+        access = access_of(statement)
+        return access is not None and not any(dependences.conflicts(access, loop))
+
+    changing = set(loop.changing)
+    before: list[Statement] = []
+    totals: dict[tuple[Reg, Affine], tuple[Reg, Store]] = {}
+    body: list[Statement] = []
+    is_checked = True  # no check is left in the loop that a load here might rely on
+    for statement in loop.body:
+        is_invariant = changing.isdisjoint(statement.reads)
+        match statement:
+            case Load(reg) if is_invariant and is_checked and may_move(statement):
+                before.append(statement)
+                changing.discard(reg)
+            case Let(Reg() as reg, op) if is_invariant and op.is_speculable:
+                before.append(statement)
+                changing.discard(reg)
+            case Store(buffer, index, value) if (
+                _is_sum(statement)
+                and changing.isdisjoint(statement.reads - {value})
+                and may_move(statement)
+            ):
+                new = Reg("total", FLOAT, is_sum=True)
+                total, _ = totals.setdefault((buffer, index), (new, replace(statement, value=new)))
+                body.append(Assign(total, value, Prim.ADD))
+            case _:
+                is_checked = is_checked and not isinstance(statement, Check)
+                body.append(statement)
+    before += [Declare(total, zero_of(FLOAT)) for total, _ in totals.values()]
+    after = [store for _, store in totals.values()]
+    whole = [*before, with_nested(loop, lambda _: body), *after]
+    touches_memory = after or any(isinstance(statement, Load) for statement in before)
+    return _if_it_runs(loop, whole) if touches_memory else whole
+
+
+def _is_sum(statement: Store) -> bool:
+    return statement.accumulate and loaded_type(statement.buffer.type) is FLOAT
+
+
+def _if_it_runs(loop: For, statements: list[Statement]) -> list[Statement]:
+    count = loop.count
+    if count is None or ((count - 1).is_natural and all(reg.is_index for reg in count.regs())):
+        return statements
+    code = Code()
+    runs = code.test(Prim.GT, count, ZERO)
+    return [*code, If(runs, tuple(statements))]
+
+
+def _merge_sums(statements: list[Statement]) -> Statements:
+    """b[k] += x; ...; b[k] += y   =>   ...; b[k] += x + y, if b is only added to in between"""
+    merged: list[Statement | None] = []
+    latest: dict[Reg, dict[Affine, tuple[int, Store]]] = defaultdict(dict)
+    for statement in statements:
+        if isinstance(statement, Store) and _is_sum(statement):
+            if found := latest[statement.buffer].get(statement.index):
+                position, earlier = found
+                code, merged[position] = Code(), None
+                total = code.compute(Prim.PLUS, earlier.value, statement.value)
+                merged += code
+                statement = replace(statement, value=total)
+            latest[statement.buffer][statement.index] = len(merged), statement
+        elif latest:
+            for access in filter(None, map(access_of, walk((statement,)))):
+                if access.mode is not Mode.ADD:
+                    latest.pop(access.buffer, None)
+        merged.append(statement)
+    return tuple(statement for statement in merged if statement)

@@ -1,0 +1,97 @@
+"""Let an elementwise loop write over the array that it reads, if nothing reads that again.
+
+    a = alloc n; ...; b = alloc n; for i: b[i] = f a[i]
+      =>   b = alloc n; ...; for i: b[i] = f b[i]
+
+So a tape becomes the gradient that is made from it, and less memory passes through the cache.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from ksc.loops.affine import Reg
+from ksc.loops.context import Context
+from ksc.loops.dependence import Access, Dependences, Mode, Overlap
+from ksc.loops.edit import bottom_up
+from ksc.loops.ir import Alloc, For, Lifetime, Load, Statement, Statements, Store, walk
+
+
+def reuse_buffers(body: Statements, context: Context) -> Statements:
+    """Only a procedure's outermost buffers are large enough for it to matter."""
+    allocs = {each.buffer: each for each in body if isinstance(each, Alloc)}
+    if len(allocs) < 2:
+        return body
+    ranges, dependences = _LiveRanges(body, allocs), Dependences(body)
+    heirs: dict[Reg, Reg] = {}
+    for loop in body:
+        if isinstance(loop, For):
+            heirs.update(_hand_overs(loop, ranges, dependences))
+    return _merged(body, heirs, allocs) if heirs else body
+
+
+class _LiveRanges:
+    """For each outermost statement, the buffers that it is the first and the last to touch."""
+
+    def __init__(self, body: Statements, allocs: Mapping[Reg, Alloc]) -> None:
+        users: dict[Reg, list[Statement]] = defaultdict(list)
+        escaping: set[Reg] = set()  # into a handle, whose uses are not followed
+        for statement in body:
+            for inner in walk((statement,)):
+                for buffer in inner.reads & allocs.keys():
+                    users[buffer].append(statement)
+                    escaping.update(() if isinstance(inner, Load | Store) else (buffer,))
+        self.starting: dict[Statement, list[Alloc]] = defaultdict(list)
+        self.ending: dict[Statement, list[Alloc]] = defaultdict(list)
+        for buffer, alloc in allocs.items():
+            if users[buffer]:
+                self.starting[users[buffer][0]].append(alloc)
+                if alloc.lifetime is Lifetime.BLOCK and buffer not in escaping:
+                    self.ending[users[buffer][-1]].append(alloc)
+
+
+def _hand_overs(
+    loop: For, ranges: _LiveRanges, dependences: Dependences
+) -> Iterator[tuple[Reg, Reg]]:
+    """Pairs of a buffer that dies in the loop, and one that can take its place there."""
+
+    def sole_access(alloc: Alloc, mode: Mode) -> Access | None:
+        match dependences.accesses(loop).get(alloc.buffer):
+            case [access] if access.mode is mode and not access.loops:
+                return access
+        return None
+
+    dying = {old: read for old in ranges.ending[loop] if (read := sole_access(old, Mode.READ))}
+    for new in ranges.starting[loop] if dying else ():
+        write = sole_access(new, Mode.WRITE)
+        for old, read in dying.items():
+            is_alike = (old.buffer.type, old.extents) == (new.buffer.type, new.extents)
+            if not (write and is_alike and read.position < write.position):
+                continue
+            if dependences.overlap(replace(read, buffer=new.buffer), write, loop) == Overlap(0):
+                yield old.buffer, new.buffer
+                del dying[old]
+                break
+
+
+def _merged(body: Statements, heirs: Mapping[Reg, Reg], allocs: Mapping[Reg, Alloc]) -> Statements:
+    """Each chain of buffers becomes its last, which is allocated where its first was."""
+
+    def last(buffer: Reg) -> Reg:
+        while buffer in heirs:
+            buffer = heirs[buffer]
+        return buffer
+
+    inherited = set(heirs.values())
+
+    def change(statement: Statement) -> Statements:
+        match statement:
+            case Alloc(buffer):
+                return () if buffer in inherited else (allocs.get(last(buffer), statement),)
+            case Load() | Store() if statement.buffer in heirs:
+                return (replace(statement, buffer=last(statement.buffer)),)
+        return (statement,)
+
+    return bottom_up(body, change)

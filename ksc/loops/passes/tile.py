@@ -1,0 +1,64 @@
+"""`($with "tile:N" e)`: visit a nest block by block, so that what a block reads stays in cache.
+
+for i in 0..n: for j in 0..m: s     =>     for each N of the i: for each N of the j: for i: for j: s
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ksc.lang.errors import CompileError
+from ksc.lang.prims import Prim
+from ksc.lang.types import INTEGER
+from ksc.loops import ops
+from ksc.loops.affine import ZERO, Affine, Reg
+from ksc.loops.context import Context
+from ksc.loops.dependence import Dependences, Obstacle
+from ksc.loops.edit import Code, each_loop
+from ksc.loops.explain import in_words
+from ksc.loops.ir import For, Statement, Statements
+from ksc.loops.passes.nests import inner_loop
+
+
+def tile_marked_loops(body: Statements, context: Context) -> Statements:
+    def tiled(loop: For) -> list[Statement]:
+        directive = loop.directive("tile")
+        if not (directive and directive.amount):
+            return [loop]
+        if loop.count is None:
+            cause = "cannot tile this loop: its number of steps is not known before it runs"
+            raise CompileError(f"{cause}; write it as a fold", directive.span)
+        return _tiled(loop, directive.amount, Dependences(body), context)
+
+    return each_loop(body, tiled)
+
+
+def _tiled(loop: For, size: int, dependences: Dependences, context: Context) -> list[Statement]:
+    inner = inner_loop(loop, dependences, context.target)
+    if isinstance(inner, Obstacle):
+        context.remark(loop, f"tiled by {size}, along its own index alone: {in_words(inner)}")
+        return _in_strips(loop, size, lambda strip: [strip])
+    context.remark(loop, f"tiled by {size} x {size}")
+
+    def row_of_tiles(rows: For) -> list[Statement]:
+        def one_tile(columns: For) -> list[Statement]:
+            return [replace(rows, body=tuple(columns if s is inner else s for s in rows.body))]
+
+        return _in_strips(inner, size, one_tile)
+
+    return _in_strips(loop, size, row_of_tiles)
+
+
+def _in_strips(loop: For, size: int, code: Callable[[For], list[Statement]]) -> list[Statement]:
+    """`code` is given the loop over one strip. Threads go to the loop over the strips."""
+    assert loop.count is not None and isinstance(loop.stop, Affine)
+    within = tuple(each for each in loop.directives if each.kind not in ("tile", "parallel"))
+    around = tuple(each for each in loop.directives if each.kind in ("parallel", "sequential"))
+    before, body, strip = Code(), Code(), Reg("strip", INTEGER, is_index=True)
+    strips = before.integer(ops.QUOTIENT, loop.count + (size - 1), Affine.of(size))
+    start = loop.start + Affine.of(strip) * size
+    stop = body.integer(Prim.MIN, start + size, loop.stop)
+    body += code(replace(loop, start=start, stop=stop, directives=within))
+    outer = For(strip, ZERO, strips, tuple(body), directives=around)
+    return [*before, replace(outer, keeps_heap=loop.keeps_heap, roots=loop.roots)]

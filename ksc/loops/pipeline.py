@@ -1,0 +1,74 @@
+"""The loop passes, in the order in which they run. A pipeline chooses among them by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ksc.loops.context import Context
+from ksc.loops.ir import Procedure, Procedures, Statements
+from ksc.loops.passes.blocked_sums import block_sums
+from ksc.loops.passes.bounds import remove_checks
+from ksc.loops.passes.clears import drop_clears
+from ksc.loops.passes.dead import drop_unread
+from ksc.loops.passes.fma import fuse_products
+from ksc.loops.passes.interchange import interchange_loops
+from ksc.loops.passes.interior import split_interiors
+from ksc.loops.passes.reciprocals import share_reciprocals
+from ksc.loops.passes.registers import use_registers
+from ksc.loops.passes.reuse import reuse_buffers
+from ksc.loops.passes.tile import tile_marked_loops
+from ksc.loops.schedule.lanes import choose_lanes
+from ksc.loops.schedule.threads import choose_threads
+from ksc.loops.vector.align import align_sums
+from ksc.loops.vector.jam import prefetch_rows, unroll_and_jam
+from ksc.loops.vector.pack import pack_rows
+from ksc.loops.vector.strips import strip_mine
+from ksc.loops.vector.subnormals import flush_subnormals
+from ksc.loops.vector.widen import widen_marked_loops
+
+
+@dataclass(frozen=True, slots=True)
+class LoopPass:
+    """Some run `always`. One that `has_directive` runs unnamed on the loops that ask for it."""
+
+    name: str
+    change: Callable[[Statements, Context], Statements]
+    summary: str
+    always: bool = False
+    has_directive: bool = False
+
+    def run(self, procedures: Procedures, context: Context) -> Procedures:
+        """The very same procedures, if there is nothing to do."""
+
+        def changed(old: Procedure) -> Procedure:
+            body = self.change(old.body, context)
+            return old if body == old.body else Procedure(old.signature, drop_unread(body))
+
+        found = tuple(map(changed, procedures))
+        return procedures if found == procedures else found
+
+
+LOOP_PASSES = (
+    LoopPass("interior", split_interiors, "peel the boundary off a stencil's loop"),
+    LoopPass("bounds", remove_checks, "prove checks away, or make each once for a whole loop"),
+    LoopPass("tile", tile_marked_loops, "tile the loops that ask for it", always=True),
+    LoopPass("interchange", interchange_loops, "make inner loops walk along the rows of arrays"),
+    LoopPass("clears", drop_clears, "store a sum's first terms in place of zeros"),
+    LoopPass("reuse", reuse_buffers, "write results over buffers that are dead"),
+    LoopPass("reciprocals", share_reciprocals, "divide once for several derivatives"),
+    LoopPass("registers", use_registers, "keep invariant loads and sums in registers"),
+    LoopPass("vectorize", choose_lanes, "give loops the lanes where that pays", has_directive=True),
+    LoopPass(
+        "parallel", choose_threads, "run loops on threads where that pays", has_directive=True
+    ),
+    LoopPass("pack", pack_rows, "transpose, once, the rows that lanes would gather"),
+    LoopPass("strip-mine", strip_mine, "split off a vector loop's last iterations", always=True),
+    LoopPass("unroll-and-jam", unroll_and_jam, "take the rows of a product two at a time"),
+    LoopPass("prefetch", prefetch_rows, "fetch those rows ahead"),
+    LoopPass("flush", flush_subnormals, "take subnormal derivatives for zero in inner loops"),
+    LoopPass("fma", fuse_products, "fuse products into the sums that accumulate them"),
+    LoopPass("widen", widen_marked_loops, "turn scalars into vectors", always=True),
+    LoopPass("align", align_sums, "line up vector sums into neighbouring elements"),
+    LoopPass("block-sums", block_sums, "add up long float32 sums in blocks", always=True),
+)

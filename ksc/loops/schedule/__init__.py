@@ -1,0 +1,1 @@
+"""Which loops get the lanes and the threads."""

@@ -1,0 +1,162 @@
+"""Mark, in each loop nest, the loop that gets the lanes. Any may; the outer one usually wins."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+from ksc.lang.errors import CompileError
+from ksc.lang.prims import Prim
+from ksc.loops import cost
+from ksc.loops.affine import Affine
+from ksc.loops.context import Context
+from ksc.loops.dependence import Dependences, Obstacle, Reason
+from ksc.loops.divergence import Divergence, divergence, divergence_of_marked
+from ksc.loops.edit import Code, with_nested
+from ksc.loops.explain import in_words
+from ksc.loops.ir import Assign, For, If, Let, Statement, Statements, Vectors
+from ksc.loops.schedule.share import Place, outermost_loops
+from ksc.loops.vector.pack import packed
+
+_JAMMED_SIZE = 1200  # the most statements that jamming may make of one loop
+_JAMMED_SUMS = 6  # four vectors for each of more would not fit in registers
+_WORTH_JAMMING = 0.25  # a share of a loop's cost. More vectors hide latency, but not gathers
+_SHORT = 4  # the longest inner loops for which a nest has a second version
+
+
+def choose_lanes(body: Statements, context: Context) -> Statements:
+    scheduler = _Scheduler(body, context)
+    return outermost_loops(body, Place(cost.scalar_cost(body)), scheduler.schedule)
+
+
+class _Scheduler:
+    def __init__(self, body: Statements, context: Context) -> None:
+        self.context, self.dependences = context, Dependences(body)
+        self.is_enabled, self.is_eager = "vectorize" in context.passes, context.target.eager
+        self.candidate = cache(self._candidate)
+        self.costs = _Costs(self, cost.data_dependent_counts(body))
+
+    def _candidate(self, loop: For) -> tuple[For, Divergence] | Obstacle:
+        """The loop as it would run on lanes, or why it cannot."""
+        if loop.is_boundary or loop.directive("sequential"):
+            return Obstacle(Reason.BOUNDARY if loop.is_boundary else Reason.MARKED_SEQUENTIAL)
+        found = self.dependences.of(loop).obstacle or divergence(loop)
+        if isinstance(found, Obstacle):
+            return found
+        inner = (each for each in loop.inside if isinstance(each, For))
+        if not loop.directive("vectorize") and any(each.directive("vectorize") for each in inner):
+            return Obstacle(Reason.INNER_MARKED)
+        final = packed(loop, self.dependences) if "pack" in self.context.passes else loop
+        return final, found if final is loop else divergence_of_marked(final)
+
+    def schedule(self, loop: For, place: Place) -> list[Statement]:
+        is_minor = not self.is_eager and place.is_minor(loop)
+        if self._gets_lanes(loop):
+            return [self._marked(loop, 0 if is_minor else self._jam(loop))]
+        within = place.within(loop)
+        scalar = with_nested(loop, lambda body: outermost_loops(body, within, self.schedule))
+        if is_minor or not (count := self._short_count(loop)):
+            return [scalar]
+        remark = f"vectorised after all if its inner loops have at most {_SHORT} steps"
+        self.context.remark(loop, remark)
+        code = Code()
+        is_short = code.test(Prim.LTE, count, Affine.of(_SHORT))
+        return [*code, If(is_short, (replace(loop, vectors=Vectors()),), (scalar,))]
+
+    def _marked(self, loop: For, jam: int) -> For:
+        """With a `jam` of 0 there is only the masked loop, which is half the code."""
+        jammed = f", {jam} vectors jammed" if jam > 1 else ""
+        self.context.remark(loop, f"vectorised: {self.context.target.width} lanes{jammed}")
+        for inner in loop.inside:
+            if isinstance(inner, For):
+                self.context.remark(inner, "it runs on the lanes of a loop around it")
+        return replace(loop, vectors=Vectors(jam, masked=False) if jam else Vectors())
+
+    def _gets_lanes(self, loop: For) -> bool:
+        demanded = loop.directive("vectorize")
+        if isinstance(obstacle := self.candidate(loop), Obstacle):
+            why = in_words(obstacle)
+            if demanded:
+                cause = f"cannot vectorise this loop: {why}; try the directive on an inner loop"
+                raise CompileError(cause, demanded.span)
+        elif not (demanded or self.is_enabled):
+            why = "the pipeline has no vectorize"
+        elif demanded or self.is_eager or self.costs.on_vectors(loop) < self.costs.on_scalars(loop):
+            return True
+        elif loop.is_innermost:
+            why = "it is short, or would mostly gather and scatter"
+        else:
+            why = "its inner loops make better use of the lanes"
+        self.context.remark(loop, f"not vectorised: {why}")
+        return False
+
+    def _short_count(self, loop: For) -> Affine | None:
+        """The count of the inner loops, if the loop should have the lanes when that is small."""
+        if not self.is_enabled or isinstance(self.candidate(loop), Obstacle):
+            return None
+        inner = [each for each in loop.inside if isinstance(each, For)]
+        counts = dict.fromkeys(n for each in inner if (n := each.count) and n.constant is None)
+        if len(counts) != 1 or not all(each.is_innermost for each in inner):
+            return None
+        (count,) = counts
+        if count.mentions(loop.changing) or count == loop.count:
+            return None
+        costs = _Costs(self, {**self.costs.guesses, count: cost.SHORT_TRIPS})
+        return count if costs.on_vectors(loop) < costs.on_scalars(loop) else None
+
+    def _jam(self, loop: For) -> int:
+        """How many vectors to run together."""
+        if (unroll := loop.directive("unroll")) and unroll.amount:
+            return unroll.amount
+        count = loop.count.constant if loop.count else None
+        model = self.costs.model(loop)
+        if model is None or (count is not None and count < 2 * self.context.target.width):
+            return 0
+        inside = model.loop.inside
+        if loop.is_innermost:
+            most = 1 if model.gathering(loop.body) > _WORTH_JAMMING else 4
+            size = len(inside)
+            return min(most, 4 if size <= 12 else 2 if size <= 40 else 1 if size <= 200 else 0)
+        if not self.is_eager and model.inner_arithmetic() < _WORTH_JAMMING:
+            return 0
+        innermost = (each for each in inside if isinstance(each, For) and each.is_innermost)
+        sums = max(len({s.reg for s in i.inside if isinstance(s, Assign)}) for i in innermost)
+        most = 4 if sums <= _JAMMED_SUMS and not self.is_eager else 2
+        return next((jam for jam in (most, 2) if jam * len(inside) <= _JAMMED_SIZE), 0)
+
+
+class _Costs:
+    """What loops would cost under some guesses at their counts."""
+
+    def __init__(self, scheduler: _Scheduler, guesses: cost.Guesses) -> None:
+        self.candidate, self.width = scheduler.candidate, scheduler.context.target.width
+        self.guesses = guesses
+        self.on_vectors, self.on_scalars = cache(self._on_vectors), cache(self._on_scalars)
+
+    def model(self, loop: For) -> cost.OnLanes | None:
+        if isinstance(found := self.candidate(loop), Obstacle):
+            return None
+        guesses = dict(self.guesses)
+        for statement in found[0].body:  # a packed row is as long as its loops, or else its buffer
+            match statement:
+                case Let(reg, op, (Affine() as count, _)) if reg and op.prim is Prim.MIN:
+                    guesses.setdefault(Affine.of(reg), cost.expected(count, guesses))
+        return cost.OnLanes(*found, self.width, guesses)
+
+    def _on_vectors(self, loop: For) -> float:
+        model = self.model(loop)
+        return model.whole() if model else float("inf")
+
+    def _on_scalars(self, loop: For) -> float:
+        """With the best schedule for what is in it."""
+        return cost.trips(loop, self.guesses) * (cost.ROUND + self._best(loop.body))
+
+    def _best(self, statements: Statements) -> float:
+        total = 0.0
+        for statement in statements:
+            total += cost.own_cost(statement)
+            if isinstance(statement, For):
+                total += min(self.on_scalars(statement), self.on_vectors(statement))
+            elif isinstance(statement, If):
+                total += max(self._best(statement.then), self._best(statement.otherwise))
+        return total

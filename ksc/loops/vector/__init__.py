@@ -1,0 +1,1 @@
+"""What becomes of a loop that has been given the lanes."""
