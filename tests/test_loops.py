@@ -75,7 +75,9 @@ def test_both_spellings_of_a_product_are_one_nest_with_no_temporary():
 
 
 @pytest.mark.parametrize("name", ["fused", "composed"])
-@pytest.mark.parametrize(("passes", "method"), [("default", "$contract_by_blas"), ("loops", "$contract")])
+@pytest.mark.parametrize(
+    ("passes", "method"), [("default", "$contract_by_blas"), ("loops", "$contract")]
+)
 def test_the_pipeline_picks_a_products_lowering(name, passes, method):
     found = statements(PRODUCT, name, passes=passes)
     assert sum(isinstance(s, Let) and s.op.name == method for s in found) == 1

@@ -9,7 +9,7 @@ import ksc
 from ksc.driver.pipelines import PASSES
 from ksc.lang.ir import Block, Body
 from ksc.opt import pipeline
-from ksc.opt.optimiser import Job, Optimiser
+from ksc.opt.optimiser import Optimiser, Run
 from ksc.opt.pipeline import Choice, Fix, Pass, Refusal, Sequence
 from loading import load
 
@@ -67,7 +67,7 @@ def trace(compose):
         return Pass(name, run)
 
     passes = compose(step)
-    job = Job(Optimiser(load(""), passes), passes, None, final=True)
+    job = Run(Optimiser(load(""), passes), passes, None, final=True)
     result = pipeline.run(passes, Body((), Block((), ())), job)
     return "".join(log), result.reason if isinstance(result, Refusal) else None
 

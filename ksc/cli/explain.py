@@ -28,8 +28,7 @@ from ksc.lang.printer import print_body
 from ksc.lang.types import FLOAT, Type, flattened, has_derivative, leaves
 from ksc.loops.ir import Procedures
 from ksc.loops.printer import print_procedures
-from ksc.opt.optimiser import Job
-from ksc.opt.pipeline import PASSES, Pass, Refusal, passes_of
+from ksc.opt.pipeline import PASSES, Job, Pass, Refusal, passes_of
 from ksc.transforms.recipes import Grad, Pullback, Recipe, Wrt
 
 T = TypeVar("T")

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from ksc.lang.ir import Body, Call, walk
 from ksc.loops.pipeline import LOOP_PASSES
-from ksc.opt.optimiser import Job
 from ksc.opt.passes.base_cases import inline_base_cases
 from ksc.opt.passes.carried_shapes import infer_carried_shapes
 from ksc.opt.passes.contract import find_contractions
 from ksc.opt.passes.fuse import fuse
 from ksc.opt.passes.hoist import hoist
-from ksc.opt.pipeline import PASSES, Named, Pass, parse
+from ksc.opt.pipeline import PASSES, Job, Named, Pass, parse
 from ksc.opt.simplify import simplify
 
 
@@ -28,7 +27,7 @@ def _census(body: Body) -> list[object]:
     ]
 
 
-def _peel(body: Body, job: Job, _: str) -> Body:
+def _base_cases(body: Body, job: Job, _: str) -> Body:
     """Before differentiation, it would only add to the tape."""
     return inline_base_cases(job.owner, body, job.facts) if job.final and job.owner else body
 
@@ -52,7 +51,7 @@ for _pass in (
         lambda body, job, _: find_contractions(body, job.facts),
         "recognise matrix products",
     ),
-    Pass("base-cases", _peel, "inline the base cases of a recursion"),
+    Pass("base-cases", _base_cases, "inline the base cases of a recursion"),
     Pass(
         "replace",
         lambda body, job, kind: job.replace(body, kind),

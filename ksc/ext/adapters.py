@@ -28,8 +28,8 @@ from ksc.lang.registry import Obstacle, blaming
 from ksc.lang.types import BOG, UNIT, Type, depth, is_flat, packed, scalar_of
 from ksc.lang.verifier import verify
 from ksc.opt import pipeline
-from ksc.opt.optimiser import Job
 from ksc.opt.passes.replace import with_calls
+from ksc.opt.pipeline import Job
 from ksc.transforms.recipes import Recipe
 
 T = TypeVar("T")

@@ -18,11 +18,11 @@ from ksc.opt.passes.inline import callees, choose_inlined
 from ksc.opt.passes.replace import Replacer
 from ksc.opt.passes.rewrite import apply_rewrites
 from ksc.opt.passes.tail_calls import loop_tail_calls
-from ksc.opt.pipeline import Pass, Pipeline, Refusal
+from ksc.opt.pipeline import Job, Pass, Pipeline, Refusal
 from ksc.opt.simplify import simplify
 
 # Runs a pass, which it is given along with the job, and may note what it sees.
-Watcher: TypeAlias = Callable[[Pass, "Job", Callable[[], Body | Refusal]], Body | Refusal]
+Watcher: TypeAlias = Callable[[Pass, Job, Callable[[], Body | Refusal]], Body | Refusal]
 
 
 def is_verifying() -> bool:
@@ -37,11 +37,8 @@ def checked(body: Body, stage: str) -> Body:
 
 
 @dataclass(slots=True)
-class Job:
-    """One body on its way through a pipeline.
-
-    Until the job is `final`, the body may yet be differentiated, and so calls of functions with
-    hand-written rules must stay calls.
+class Run:
+    """The optimiser's `Job`.
 
     Inlining hides calls and reveals others, and `replace` must see them all wherever it stands.
     So what is inlined after it is replaced too, and what it will replace is not inlined before it.
@@ -66,7 +63,6 @@ class Job:
         return result
 
     def attempt(self, passes: Pipeline, body: Body) -> Body | Refusal:
-        """Passes that refuse leave no trace."""
         before = self.replaced
         result = pipeline.run(passes, body, self)
         if isinstance(result, Refusal):
@@ -140,7 +136,7 @@ class Optimiser:
                     raise directives.refused(directive, obstacle, "write it as a loop")
         if (passes := directives.check(directive)) is None:
             return body
-        job = Job(self, passes, region, final=False)
+        job = Run(self, passes, region, final=False)
         body = job.run(body)
         if job.replaced:  # the region's callees serve other code too, so it needs copies of them
             body = job.inline(body)
@@ -157,13 +153,13 @@ class Optimiser:
 
     def optimised(self, function: Function, *, final: bool = False) -> Body:
         if (body := self._optimised.get((function, final))) is None:
-            body = Job(self, self.passes, function, final).run(self.prepared(function))
+            body = Run(self, self.passes, function, final).run(self.prepared(function))
             self._optimised[function, final] = body
         return body
 
     def optimise(self, body: Body) -> Body:
         """Optimise an anonymous body that is about to be differentiated."""
-        return Job(self, self.passes, None, final=False).run(body)
+        return Run(self, self.passes, None, final=False).run(body)
 
     def silenced(self, body: Body) -> Body:
         """The same computation with no output. Derivatives are silent."""

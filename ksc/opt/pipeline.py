@@ -10,14 +10,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Protocol, TypeAlias
 
 from ksc.lang.errors import CompileError, Span
-from ksc.lang.ir import Body
+from ksc.lang.ir import Body, Function
 from ksc.lang.registry import Point
-
-if TYPE_CHECKING:
-    from ksc.opt.optimiser import Job
+from ksc.opt.facts import Facts
 
 _ROUNDS = 12  # `fix` stops here if its passes keep undoing one another
 
@@ -30,14 +28,37 @@ class Refusal:
     span: Span | None = None
 
 
-Transformation: TypeAlias = Callable[[Body, "Job", str], "Body | Refusal"]
+class Job(Protocol):
+    """One body on its way through a pipeline, as the passes see it.
+
+    Until the job is `final`, the body may yet be differentiated, and so calls of functions with
+    hand-written rules must stay calls.
+    """
+
+    owner: Function | None
+    final: bool
+
+    @property
+    def facts(self) -> Facts: ...
+
+    def inline(self, body: Body) -> Body: ...
+
+    def replace(self, body: Body, kind: str) -> Body: ...
+
+    def run_pass(self, step: Pass, body: Body) -> Body | Refusal: ...
+
+    def attempt(self, passes: Pipeline, body: Body) -> Body | Refusal:
+        """Passes that refuse leave no trace."""
+
+
+Transformation: TypeAlias = Callable[[Body, Job, str], Body | Refusal]
 
 
 @dataclass(frozen=True, slots=True)
 class Pass:
     """`run` takes a body, its job and the pass's argument. It gives that very body if it is done.
 
-    A pass with no `run` works on the loop IR: the back end asks whether the pipeline names it.
+    A pass with no `run` works on the loop IR, and runs after all others: see `loops.pipeline`.
     A pass that has a `parameter`, such as "CLASS", needs an argument; any other takes none.
     """
 

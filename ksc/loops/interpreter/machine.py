@@ -193,7 +193,7 @@ class _Machine:
         owners.get(alloc.lifetime, []).append(block)
         self.frame[buffer] = Pointer(block)
 
-    def _places(self, access: Load | Store) -> dict[int, int]:
+    def _places(self, access: Load | Store) -> dict[int, Value]:
         """For each active lane of a vector access, its index."""
         if not access.lanes:
             return dict.fromkeys(range(self.width), self._index(access))

@@ -109,7 +109,7 @@ class _Lowering(Placement):
             if self.is_entry and isinstance(param.type, Tensor):
                 self.open(param)
         sums = [Reg("into", leaf) if leaf else None for leaf in variant]
-        values = self._block(self.body.block, [reg and memory.sum_in(reg) for reg in sums])
+        values = self._block(self.body.block, [memory.sum_in(r) if r else None for r in sums])
         actual = [result.type for result in self.body.block.results]
         results = []
         for leaf, value in zip(
