@@ -207,8 +207,9 @@ KS_INLINE Float tanh(Float x) {
 
 template <class T>
 KS_INLINE T tanh_slope(T x) {
-    T scaled_e, t = 1 + tanh_of_size(x, scaled_e);
-    return scaled_e * (t * t) * Float(0x1p-64);
+    constexpr Float unscale = 0x1p-32;
+    T scaled_e, factor = unscale + unscale * tanh_of_size(x, scaled_e);
+    return scaled_e * (factor * factor);
 }
 
 // Integer powers

@@ -142,18 +142,24 @@
 (def [rev cosh] Float ((x : Float) (d : Float)) ($scale d (sinh x)))
 
 (edef tanh Float Float (simd "ks::tanh({0})") (python "numpy:tanh") (cost 20) (fwd [rev tanh]))
-(def [rev tanh] Float ((x : Float) (d : Float)) ($scale d ($tanh_slope x)))
+(def [rev tanh] Float ((x : Float) (d : Float)) ($scale d ($tanh_slope x (tanh x))))
 
-; 1 - tanh^2 x would lose every digit in the tails. The slope takes only a few more operations if it
-; is computed beside the value, so the forward pass saves it.
-(def [suffwdpass tanh] (Tuple Float Float) (x : Float) (tuple (tanh x) ($tanh_slope x)))
+; 1 - tanh^2 x would lose every digit in the tails, so the slope is computed from x. Beside the
+; value that takes only a few more operations, so the forward pass saves it.
+(def [suffwdpass tanh] (Tuple Float Float) (x : Float)
+  (let (t (tanh x)) (tuple t ($tanh_slope x t))))
 (def [sufrevpass [tanh Float]] Float ((d : Float) (slope : Float)) ($scale d slope))
 
-(edef $tanh_slope Float Float
-  (simd "ks::tanh_slope({0})") (python "ksc.backends.interpreter.scalars:tanh_slope") (cost 20)
-  (fwd [rev $tanh_slope]))
-(def [rev $tanh_slope] Float ((x : Float) (d : Float))
-  ($scale d (mul ($tanh_slope x) (mul -2.0 (tanh x)))))
+; The second operand is tanh x. It is not read, but shows the passes whose work the slope shares.
+(edef $tanh_slope Float (Tuple Float Float)
+  (simd "ks::tanh_slope({0})") (python "ksc.backends.interpreter.scalars:tanh_slope") (cost 3))
+(def $tanh_curvature Float ((x : Float) (d : Float))
+  (let (t (tanh x)) ($scale d (mul ($tanh_slope x t) (mul -2.0 t))))
+  (expand 1))
+(def [fwd $tanh_slope] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
+  ($tanh_curvature (get$1$2 p) (get$1$2 dp)))
+(def [rev $tanh_slope] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
+  (tuple ($tanh_curvature (get$1$2 p) d) 0.0))
 
 (edef asinh Float Float
   (simd "ks::asinh({0})") (python "numpy:arcsinh") (cost 40) (fwd [rev asinh]))

@@ -68,14 +68,16 @@
   (simd "ks::gap({0}, {1})") (python "ksc.backends.interpreter.scalars:gap")
   (fwd [fwd [sub (Tuple Float Float)]]) (rev [rev [sub (Tuple Float Float)]]))
 
-; A greatest element's term is 1, beside which the rest may be lost, so the ones are counted apart.
-; They are taken from the terms by subtracting, which leaves each term its derivative.
+; The greatest element's term is 1, beside which the rest may be rounded away. So they are also
+; summed alone, and what was lost is put back: log (total + lost) = log total + lost / total.
 (def logsumexp Float (v : Vec Float)
   (let ((m ($shift v))
-        ((ones rest) (sumbuild (size v) (lam (i : Integer)
-                       (let ((x (index i v)) (one ($select (eq x m) 1.0 0.0)))
-                         (tuple one (sub (exp ($gap x m)) one)))))))
-    (add m (log1p (add (sub ones 1.0) rest)))))
+        ((total rest) (sumbuild (size v) (lam (i : Integer)
+                        (let ((x (index i v)) (term (exp ($gap x m))))
+                          (tuple term ($select (eq x m) 0.0 term))))))
+        (excess (sub total 1.0))
+        (correction ($select (lt (abs excess) 1.0) (div (sub rest excess) total) 0.0)))
+    (add m (add (log total) (stop_gradient correction)))))
 
 (def softmax (Vec Float) (v : Vec Float)
   (let ((m ($shift v)) (e (map (lam (x : Float) (exp ($gap x m))) v)) (total (sum e)))

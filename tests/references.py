@@ -269,12 +269,11 @@ REFERENCES = [
             others=_orders,
         )
     ),
-    unary(
-        "$tanh_slope",
-        lambda x: _cosh(x) ** -2,
-        lambda x: -2 * _tanh(x) / _cosh(x) ** 2,
-        *(365, -48),
-        in_c=False,
+    Reference(
+        "($tanh_slope x (tanh x))",
+        lambda x, *_: _cosh(x) ** -2,
+        lambda x, *_: -2 * _tanh(x) / _cosh(x) ** 2,
+        near=(365, -48),
     ),
     unary(
         "$sigmoid_slope",

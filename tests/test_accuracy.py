@@ -139,6 +139,11 @@ def test_values_and_slopes_are_within_their_bounds(dtype, engine):
     assert faults == []
 
 
+def test_a_programs_own_rule_for_tanh_replaces_the_saved_slope():
+    text = "(def [rev tanh] Float ((x : Float) (d : Float)) d) (def f Float (x : Float) (tanh x))"
+    assert ksc.grad(ksc.loads(text, backend="interpreter").f)(3.0) == 1
+
+
 # Special values
 
 

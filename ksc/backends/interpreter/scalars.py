@@ -66,7 +66,7 @@ def gaussian(x: Number) -> Number:
     return np.exp(-(np.longdouble(x) ** 2))
 
 
-def tanh_slope(x: Number) -> Number:
+def tanh_slope(x: Number, _: Number) -> Number:
     return np.cosh(np.longdouble(x)) ** -2
 
 
