@@ -160,7 +160,7 @@ KS_INLINE Floats exp_within_limit(Floats x) {
     // 2^k may be out of range, so it is applied as two factors.
     Mask half = (Mask(sum) & ~1) << (fraction_bits - 1);
     Mask rest = Mask(low_bits_as_exponent(sum)) - half;
-    return (Floats(half) * fraction + Floats(half)) * Floats(rest);
+    return rounded((Floats(half) * fraction + Floats(half)) * Floats(rest));
 #endif
 }
 
@@ -177,8 +177,8 @@ KS_INLINE T gap(T x, T m) {
 // exp(-x^2). Rounding the square costs up to x^2 units in the last place, so its error is put back.
 template <class T>
 KS_INLINE T gaussian(T x) {
-    T size = at_most(abs(x), Float(is_double ? 27.375 : 10.375) - T()), exponent = size * -size;
-    T e = exp_within_limit(exponent);
+    T size = at_most(abs(x), Float(is_double ? 27.375 : 10.375) - T());
+    T exponent = rounded(size * -size), e = exp_within_limit(exponent);
     return e + e * multiply_subtract(size, -size, exponent);
 }
 
@@ -209,7 +209,7 @@ template <class T>
 KS_INLINE T tanh_slope(T x) {
     constexpr Float unscale = 0x1p-32;
     T scaled_e, factor = unscale + unscale * tanh_of_size(x, scaled_e);
-    return scaled_e * (factor * factor);
+    return rounded(scaled_e * (factor * factor));
 }
 
 // Integer powers
@@ -226,7 +226,7 @@ inline T compensated_power(T x, Integer n) {
     }
     T result = base, error = base_error;
     auto multiply = [&](T factor, T factor_error) {
-        T product = result * factor;
+        T product = rounded(result * factor);
         error = multiply_subtract(result, factor, product) + result * factor_error + error * factor;
         result = product;
     };
@@ -245,7 +245,7 @@ KS_INLINE T small_power(T x, Integer n) {
     if (n == -1) return 1 / x;
     if (Address(n) > 4) return compensated_power(x, n);
     T square = x * x;  // two products are within 2 units in the last place
-    return n == 4 ? square * square : n == 3 ? square * x : n == 2 ? square : n ? x : 1 - T();
+    return rounded(n == 4 ? square * square : n == 3 ? square * x : n == 2 ? square : n ? x : 1 - T());
 }
 
 inline Float power(Float x, Integer n) {

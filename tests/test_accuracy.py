@@ -139,6 +139,14 @@ def test_values_and_slopes_are_within_their_bounds(dtype, engine):
     assert faults == []
 
 
+def test_equal_powers_cancel():
+    terms = " ".join(f"(sub (pow (index i a) {n}) (pow (index i b) {n}))" for n in (3, 4, 7, -2))
+    f = ksc.loads(f"""(def f (Vec (Tuple Float Float Float Float)) ((a : Vec Float) (b : Vec Float))
+                        (build (size a) (lam (i : Integer) (tuple {terms}))))""").f
+    a = np.random.default_rng(0).random(50)
+    assert_array_equal(f(a, a.copy()), 0)
+
+
 def test_a_programs_own_rule_for_tanh_replaces_the_saved_slope():
     text = "(def [rev tanh] Float ((x : Float) (d : Float)) d) (def f Float (x : Float) (tanh x))"
     assert ksc.grad(ksc.loads(text, backend="interpreter").f)(3.0) == 1
