@@ -31,9 +31,10 @@ from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor, Type, depth, is_flat, w
 from ksc.opt.builder import Atoms, Builder, rule
 from ksc.opt.dead import prune
 from ksc.opt.facts import Facts
-from ksc.opt.rules import scalars as scalar_rules  # noqa: F401  (it registers its rules)
+from ksc.opt.rules.accumulators import accumulators
 from ksc.opt.rules.arrays import SMALL
 from ksc.opt.rules.loops import finish_loop
+from ksc.opt.rules.scalars import NEGATIVE_ZERO
 from ksc.opt.rules.shapes import known_extents
 
 Env: TypeAlias = dict[Var, Atom]
@@ -219,7 +220,21 @@ class Simplifier(Builder):
             small = 0 < trips <= SMALL and trips * loop.body.size <= _UNROLLED_SIZE
             if small and not loop.directives and all(_can_unroll(*pair) for pair in pairs):
                 return self._unrolled(loop, trips)
+        if added_to := accumulators(loop):
+            return self._with_sums(loop, added_to, hints)
         return finish_loop(self, loop, hints)
+
+    def _with_sums(self, loop: Loop, positions: Sequence[int], hints: list[str]) -> Atoms:
+        """Each of these states starts from zero in every step, and so gives that step's term."""
+        slots = list(loop.slots)
+        env: Env = {}
+        for position in positions:
+            carry = slots[position]
+            assert isinstance(carry, Carry)
+            is_float = carry.init.type is FLOAT
+            env[carry.param] = NEGATIVE_ZERO if is_float else self.zero_like(carry.init)
+            slots[position] = Sum(carry.init)
+        return self.copy_loop(replace(loop, slots=tuple(slots)), env, hints)
 
     def _without_carries(self, loop: Loop, constant: dict[int, Carry], hints: list[str]) -> Atoms:
         """What a loop passes on unchanged is a free variable."""

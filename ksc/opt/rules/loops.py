@@ -33,7 +33,6 @@ def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
     slots: list[Slot] = []
     results: list[Atom] = []
     names: list[str] = []
-    uses = _use_counts(loop.body) if loop.sequential else Counter()
 
     def add(slot: Slot, result: Atom, hint: str) -> int:
         for position, pair in enumerate(zip(slots, results, strict=True)):
@@ -46,11 +45,7 @@ def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
 
     # Each output becomes a sum of atoms and of new outputs, which are given by position.
     sums: list[list[Atom | int]] = []
-    absorbed: set[Atom] = set()
     for slot, result, hint in zip(loop.slots, loop.body.results, hints, strict=True):
-        if isinstance(slot, Carry) and (term := _summand(b, slot, result, uses)):
-            absorbed.add(result)
-            slot, result = Sum(slot.init), term
         match slot:
             case Sum():
                 parts = _sum_parts(b, loop, slot, result)
@@ -61,8 +56,7 @@ def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
                 sums.append([add(Stack(known_extents(b, result) or ()), result, hint)])
             case _:
                 sums.append([add(slot, result, hint)])
-    bindings = tuple(binding for binding in loop.body.bindings if absorbed.isdisjoint(binding.outs))
-    loop = replace(loop, slots=tuple(slots), body=Block(bindings, tuple(results)))
+    loop = replace(loop, slots=tuple(slots), body=Block(loop.body.bindings, tuple(results)))
     outs = b.bind_loop(loop, names)
 
     def total(parts: list[Atom | int]) -> Atom:
@@ -109,15 +103,6 @@ def extrema(loop: Loop) -> dict[int, Binding] | None:
             case _:
                 return None
     return found
-
-
-def _summand(b: Builder, carry: Carry, result: Atom, uses: Counter[Atom]) -> Atom | None:
-    """fold (λa x. a + f x) z  =  z + sum f"""
-    match b.op_of(result):
-        case Call(Prim.ADD | Prim.PLUS, (left, right)) if uses[carry.param] == uses[result] == 1:
-            if carry.param in (left, right):
-                return right if left is carry.param else left
-    return None
 
 
 def _copied_array(b: Builder, loop: Loop, slot: Stack, row: Atom) -> Atom | None:

@@ -15,7 +15,7 @@ from ksc.lang.prims import Prim
 from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor
 from ksc.opt.builder import Atoms, Builder, rule
 
-ONE = Const(1.0, FLOAT)
+ONE, NEGATIVE_ZERO = Const(1.0, FLOAT), Const(-0.0, FLOAT)
 _resolved = cache(pkgutil.resolve_name)
 
 
@@ -111,12 +111,14 @@ def float_of_constant(b: Builder, call: Call) -> Atom | None:
     return None
 
 
-@rule(Prim.MUL, Prim.DIV, Prim.NEG)
+@rule(Prim.ADD, Prim.MUL, Prim.DIV, Prim.NEG)
 def float_identities(b: Builder, call: Call) -> Atom | None:
-    """x * 1  =  x / 1  =  -(-x)  =  x"""
+    """x + -0  =  x * 1  =  x / 1  =  -(-x)  =  x"""
     if call.function.result is not FLOAT:
         return None
     match call:
+        case Call(Prim.ADD, (x, y)) if NEGATIVE_ZERO in (x, y):
+            return x if y == NEGATIVE_ZERO else y
         case Call(Prim.MUL | Prim.DIV, (x, one)) if one == ONE:
             return x
         case Call(Prim.MUL, (one, x)) if one == ONE:
