@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -48,24 +49,24 @@ class Ksc:
         return measurement if was_empty else replace(measurement, first_call=None)
 
     def _measure_here(self, workload: Workload, seconds: float) -> Measurement:
+        import_module("ksc")  # which is no part of a first call
+        return _measure(partial(self.task, workload), workload, seconds)
+
+    def task(self, workload: Workload, inputs) -> Task:
         import ksc
         from harness import gradbench_ksc
 
         options = {"threads": self.threads, "passes": self.passes}
         path = PROGRAMS / f"{workload.program}.ks"
-
-        def prepare(inputs) -> Task:
-            match workload.suite:
-                case Suite.GRADBENCH:
-                    module = gradbench_ksc.load(workload.program, **options)
-                    return gradbench_ksc.task(module, workload.program, workload.function, inputs)
-                case Suite.GENERAL:
-                    function = ksc.grad(ksc.load(path, **options)[workload.function])
-                case Suite.PRODUCT:
-                    function = ksc.load(path, dtype="float32", **options)[workload.function]
-            return Task(partial(function, *inputs))
-
-        return _measure(prepare, workload, seconds)
+        match workload.suite:
+            case Suite.GRADBENCH:
+                module = gradbench_ksc.load(workload.program, **options)
+                return gradbench_ksc.task(module, workload.program, workload.function, inputs)
+            case Suite.GENERAL:
+                function = ksc.grad(ksc.load(path, **options)[workload.function])
+            case Suite.PRODUCT:
+                function = ksc.load(path, dtype="float32", **options)[workload.function]
+        return Task(partial(function, *inputs))
 
 
 @dataclass(frozen=True)
