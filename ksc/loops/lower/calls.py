@@ -111,7 +111,7 @@ def _zero_like(low: Placement, out: Var, like: Atom) -> Value:
 
 def _sum(low: Placement, binding: Binding, call: Call) -> None:
     (out,), first, memory = binding.outs, call.args[0], low.memory
-    if isinstance(out.type, Tensor):
+    if call.prim is Prim.PLUS and isinstance(out.type, Tensor):
         low.check_terms(binding)
     if not (destination := low.place(out)):
         op = ops.ONEHOT if call.prim is Prim.ONEHOT else ops.PLUS

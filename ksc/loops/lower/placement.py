@@ -156,19 +156,24 @@ class Placement(Values):
         with self.memory.blaming(self.consumer_of(var)):
             self.memory.same_extents(destination.target.extents, extents)
 
-    def check_terms(self, plus: Binding) -> None:
-        """Check a sum's terms against each other, if their sizes are known; inner sums first."""
-        if plus in self._checked or not (isinstance(plus.op, Call) and plus.op.prim is Prim.PLUS):
-            return
-        shapes = self.shapes()
-        left, right = map(shapes.extents, plus.op.args)
-        if left and right:
-            self._checked.add(plus)
-            for term in plus.op.args:
-                if isinstance(term, Var) and term not in self.values and self.uses.only_use(term):
-                    self.check_terms(self.uses.code.definition[term])
-            with self.memory.blaming(plus.span):
-                self.memory.same_extents(left, right)
+    def check_terms(self, plus: Binding) -> bool:
+        """Check a sum's terms against each other, inner sums first, if their sizes are known."""
+        if plus in self._checked:
+            return True
+        terms = operands(plus.op)
+        left, right = map(self.extents_ahead, terms)
+        if not (left and right and all(map(self._check_within, terms))):
+            return False
+        self._checked.add(plus)
+        with self.memory.blaming(plus.span):
+            self.memory.same_extents(left, right)
+        return True
+
+    def _check_within(self, term: Atom) -> bool:
+        match self.uses.code.op_of(term):
+            case Call(Prim.PLUS) if isinstance(term, Var) and term not in self.values:
+                return self.check_terms(self.uses.code.definition[term])
+        return True
 
     def consumer_of(self, var: Var) -> Span | None:
         """The place of the first operation that has yet to check a variable's size."""

@@ -80,14 +80,15 @@ class Values:
 
     # Sizes, of arrays that may not have been made yet
 
-    def shapes(self) -> Shapes[Affine]:
-        return _ShapesSoFar(self)
-
     def extents(self, array: Atom) -> tuple[Affine, ...] | None:
-        return self.shapes().extents(array)
+        return _ShapesSoFar(self).extents(array)
 
     def number(self, atom: Atom) -> Affine | None:
-        return self.shapes().value(atom)
+        return _ShapesSoFar(self).value(atom)
+
+    def extents_ahead(self, array: Atom) -> tuple[Affine, ...] | None:
+        """Those that an array will have, unless one turns out to be negative."""
+        return _ShapesAhead(self).extents(array)
 
 
 class _ShapesSoFar(Shapes[Affine]):
@@ -105,3 +106,17 @@ class _ShapesSoFar(Shapes[Affine]):
 
     def measure(self, array: Atom, axis: int) -> Affine | None:
         return self._lowered.array(array).extents[axis] if self._lowered.is_ready(array) else None
+
+
+class _ShapesAhead(_ShapesSoFar):
+    def value(self, number: Atom) -> Affine | None:
+        match super().value(number) or self.code.op_of(number):
+            case Affine() as known:
+                return known
+            case Call(Prim.EXTENT, (n,)):
+                return self.value(n)
+            case Call(Prim.ADD, (left, right)) if (a := self.value(left)) and (
+                b := self.value(right)
+            ):
+                return a + b
+        return None
