@@ -146,9 +146,11 @@
 
 ; 1 - tanh^2 x would lose every digit in the tails, so the slope is computed from x. Beside the
 ; value that takes only a few more operations, so the forward pass saves it.
-(def [suffwdpass tanh] (Tuple Float Float) (x : Float)
+(assoc $reversed_as tanh $tanh_saving_slope)
+(def $tanh_saving_slope Float (x : Float) (tanh x))
+(def [suffwdpass $tanh_saving_slope] (Tuple Float Float) (x : Float)
   (let (t (tanh x)) (tuple t ($tanh_slope x t))))
-(def [sufrevpass [tanh Float]] Float ((d : Float) (slope : Float)) ($scale d slope))
+(def [sufrevpass [$tanh_saving_slope Float]] Float ((d : Float) (slope : Float)) ($scale d slope))
 
 ; The second operand is tanh x. It is not read, but shows the passes whose work the slope shares.
 (edef $tanh_slope Float (Tuple Float Float)

@@ -65,7 +65,12 @@
 
 ; Arithmetic on structures. Whatever is not a Float passes through.
 
-(forall (T (is T (Tangent T)))
+; A sum may be dropped from a derivative, which must fail all the same if the sizes differ.
+(forall (n T (is T (Tangent T)))
+  (def ts_add (Tensor n T) ((x : Tensor n T) (dx : Tensor n T))
+    (let (_ ($same (size x) (size dx))) ($plus x dx))
+    (expand 1) (leafwise 1)))
+(forall (T (is T Float $Bog (Tuple)))
   (def ts_add T ((x : T) (dx : T)) ($plus x dx) (expand 1)))
 (forall (n T)
   (def ts_add (Tensor n T) ((x : Tensor n T) (dx : Tensor n (Tangent T)))

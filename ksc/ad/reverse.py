@@ -27,6 +27,7 @@ from ksc.lang.ir import (
     Body,
     Call,
     Carry,
+    Function,
     If,
     Loop,
     Op,
@@ -177,6 +178,9 @@ class _Sweep:
         or, given the passes,  y, bog = [suffwdpass f] x;  ...  dx = [sufrevpass f] dy bog
         """
         b, function, binding = self.b, call.function, self.primal[step]
+        # A primitive's own passes keep a `$Bog`. An equal function's may keep something cheaper.
+        twin = self.facts.symbols.associate("$reversed_as", function)
+        function = twin if function.is_primitive and isinstance(twin, Function) else function
         args = tuple(map(self.value, call.args))
         seeds = [materialised(b, dy, y) for dy, y in zip(incoming, step.outs, strict=True)]
         unbounded = not self.unbounded.isdisjoint(step.outs)

@@ -54,3 +54,8 @@
 ; smooth: solved([[2.0, 0.0], [1.0, 3.0]], [8.0, 22.0])
 (def solved (Vec Float) ((l : Vec (Vec Float)) (b : Vec Float))
   (solve_upper (transpose l) (solve_lower l b)))
+
+; A primitive's forward pass keeps a $Bog, whatever reverse mode saves in its stead.
+; run: tanh_by_passes(0.0) => 2.0
+(def saved_tanh (Tuple Float $Bog) (x : Float) ([suffwdpass tanh] x))
+(def tanh_by_passes Float (x : Float) ([sufrevpass [tanh Float]] 2.0 (get$2$2 (saved_tanh x))))

@@ -73,3 +73,26 @@
 ; smooth: checkpointed([0.3, 0.7, 0.2])
 (def checkpointed Float (v : Vec Float)
   ($with "checkpoint" (fold (lam (p : Tuple Float Float) (sin (add p))) 0.5 v)))
+
+; States that are only added to become sums, and those that only look so do not.
+; run: positives([1.0, -2.0, 4.0], 10.0) => 27.0
+; run: debts([1.0, -2.0, 4.0]) => -3.0
+; run: alternating([1.0, -2.0, 4.0]) => 7.0
+; run: until_large([1.0, 2.0, 4.0]) => 3.0
+; run: restarted([1.0, -2.0, 4.0, 8.0]) => 12.0
+; run: rows_onto([[1.0, 2.0], [], [4.0]], 0.5) => 7.5
+; grad: positives([1.0, -2.0, 4.0], 10.0) => ([2.0, 0.0, 8.0], 1.0)
+; grad: restarted([1.0, -2.0, 4.0, 8.0]) => [0.0, 0.0, 1.0, 1.0]
+(def positives Float ((v : Vec Float) (start : Float))
+  (fold (lam (p : Tuple Float Float) (let ((s x) p) (if (gt x 0.0) (add s (mul x x)) s))) start v))
+(def debts Float (v : Vec Float) (fold (lam (p : Tuple Float Float) (sub p)) 0.0 v))
+(def alternating Float (v : Vec Float)
+  (fold (lam (p : Tuple Float Float) (let ((s x) p) (sub x s))) 0.0 v))
+(def until_large Float (v : Vec Float)
+  (fold (lam (p : Tuple Float Float) (let ((s x) p) (if (lt s 2.0) (add s x) s))) 0.0 v))
+(def restarted Float (v : Vec Float)
+  (fold (lam (p : Tuple Float Float) (let ((s x) p) (if (gt x 0.0) (add s x) 0.0))) 0.0 v))
+(def rows_onto Float ((rows : Vec (Vec Float)) (start : Float))
+  (fold (lam (p : Tuple Float (Vec Float))
+          (fold (lam (q : Tuple Float Float) (add q)) (get$1$2 p) (get$2$2 p)))
+        start rows))

@@ -102,3 +102,14 @@
 ; run: lone_row([(1.5, 2)]) => [[(1.5, 2)]]
 ; smooth: lone_row([(1.5, 2)])
 (def lone_row (Vec (Vec (Tuple Float Integer))) (p : Vec (Tuple Float Integer)) (Vec_init p))
+
+; The gradient does not need the sum, but must fail as the sum does.
+; fails: slope_of_sum([1.0, 2.0], [1.0, 2.0, 3.0]) => sizes 2 and 3 differ
+; fails: slope_of_matrix_sum([[1.0, 2.0]], [[1.0]]) => sizes 2 and 1 differ
+(def of_sum Float ((u : Vec Float) (v : Vec Float)) (sum (ts_add u v)))
+(def slope_of_sum (Tuple (Vec Float) (Vec Float)) ((u : Vec Float) (v : Vec Float))
+  ([rev of_sum] (tuple u v) 1.0))
+(def of_matrix_sum Float ((a : Tensor 2 Float) (b : Tensor 2 Float)) (sum (ts_add a b)))
+(def slope_of_matrix_sum (Tuple (Tensor 2 Float) (Tensor 2 Float))
+  ((a : Tensor 2 Float) (b : Tensor 2 Float))
+  ([rev of_matrix_sum] (tuple a b) 1.0))
