@@ -18,9 +18,11 @@ from generator.terms import (
     pair,
     sizes_in,
     vec,
+    words,
 )
 
 NAMES = "cdeijxuv"  # so few that they often hide one another
+FLAT, PADDED, DOUBLED = "(mul n m)", "(add n m)", "(mul 2 n)"  # sizes that are made of others
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,12 @@ class Scope:
         return replace(self, variables=self.variables | variables)
 
     def is_positive(self, size):
-        return size.isdigit() or self.sizes[size]
+        return self.sizes.get(size, True)
+
+    def indices(self, size=None):
+        """The variables that are below a size, or below any, with the innermost last."""
+        below = {name: t for name, t in self.variables.items() if isinstance(t, Below)}
+        return [name for name, t in below.items() if size in (None, t.size)]
 
 
 @dataclass
@@ -56,12 +63,22 @@ class Author:
     definitions: list = field(default_factory=list)
     helpers: list = field(default_factory=list)
     count: int = 0
+    edges: float = 0  # the chance that an index is a neighbour of a loop's
+    gathers: float = 0  # the chance that it is read from an array
+    measures: float = 0  # the chance that a count is the size of an array, and not a name
+    directives: float = 0  # the chance that a loop has one
+    outermost: str | None = None  # the size that the first nest loops over
+    mistakes: int = 0  # how many are still to be made
 
     def pick(self, *options):
         return self.random.choice(options)
 
     def chance(self, probability):
         return self.random.random() < probability
+
+    def one_of(self, *makers):
+        """Only the chosen one runs, since making a term may define a function."""
+        return self.pick(*makers)()
 
     def fresh(self, stem):
         self.count += 1
@@ -91,8 +108,12 @@ class Author:
         while room >= 1 and parts is None:
             [(_, _, make)] = self.random.choices(options, [each[0] for each in options])
             parts = make(self, t, s, room - 1)
+        return self.typed(t, s, parts or self.leaf(t, s))
+
+    def typed(self, t, s, parts):
+        """A term that shrinking may replace."""
         variables = [name for name, actual in s.variables.items() if fits(actual, t)]
-        return Term(t, parts or self.leaf(t, s), (constant(t), *variables[:1], *variables[-2:]))
+        return Term(t, parts, (constant(t), *variables[:1], *variables[-2:]))
 
     def terms(self, s, room, *types):
         return [self.term(t, s, room / len(types)) for t in types]
@@ -133,17 +154,60 @@ class Author:
                 yield from self.paths(form("index", packed(indices), parts), element, t, s)
 
     def index(self, size, s):
-        found = [name for name, t in s.variables.items() if t == Below(size)]
-        if found:
-            return self.pick(*found)
-        return "0" if size and s.is_positive(size) and self.chance(0.1) else None
+        """The text of an index below a size, if the scope offers one."""
+        if size is None:
+            return None
+        if size in (FLAT, PADDED, DOUBLED):
+            return self.compound_index(size, s)
+        if self.chance(self.gathers) and (gathered := self.gathered(size, s)):
+            return gathered
+        if found := s.indices(size):
+            if self.chance(0.06):  # it is in range only because the loop runs
+                return self.pick("0", f"(sub {size} 1)")
+            i = self.pick(*found)
+            return self.neighbour(i, size) if self.chance(self.edges) else i
+        return "0" if s.is_positive(size) and self.chance(0.1) else None
+
+    def neighbour(self, i, size):
+        by, last = self.pick(1, 1, 1, 2, 3), f"(sub {size} 1)"
+        return self.pick(
+            f"(max 0 (sub {i} {by}))",
+            f"(min (add {i} {by}) {last})",
+            f"(min {last} (max (add {i} {self.pick(by, -by)}) 0))",
+            f"(mod (add {i} {by}) {size})",
+            f"(mod (add (sub {i} 1) {size}) {size})",
+            f"(if (eq {i} 0) {last} (sub {i} 1))",
+            f"(if (lt {i} {last}) (add {i} 1) 0)",
+            self.pick(f"(sub {last} {i})", f"(div {i} 2)"),
+        )
+
+    def gathered(self, size, s):
+        found = [
+            f"(index {i} {name})"
+            for name, t in s.variables.items()
+            if isinstance(t, Tensor) and t == vec(t.sizes[0], Below(size)) and t.sizes[0]
+            for i in s.indices(t.sizes[0])
+        ]
+        return found and self.pick(*found)
+
+    def compound_index(self, size, s):
+        """Flattened matrices, sliding windows and strides."""
+        i, j = (self.pick(*s.indices(each) or ["0"]) for each in "nm")
+        if i == j == "0":
+            return None
+        if size == FLAT:
+            return self.pick(f"(add (mul {i} m) {j})", f"(add (mul {j} n) {i})")
+        if size == PADDED:
+            both = f"(add {i} {j})"
+            return self.pick(both, both, f"(add {both} 1)", f"(add {i} (sub m {j}))")
+        return self.pick(f"(mul 2 {i})", f"(add (mul 2 {i}) 1)", f"(add {i} n)", f"(add {i} 1)", i)
 
     def extent(self, size, s):
         """A size, by its name or as that of a vector."""
         vectors = [
             v for v, t in s.variables.items() if isinstance(t, Tensor) and t.sizes == (size,)
         ]
-        return f"(size {self.pick(*vectors)})" if vectors and self.chance(0.7) else size
+        return f"(size {self.pick(*vectors)})" if vectors and self.chance(self.measures) else size
 
     def extents(self, sizes, s):
         return packed([self.extent(size, s) for size in sizes])
@@ -174,7 +238,8 @@ class Author:
         return form(self.pick("lt", "gt", "gte"), left, form("add", right, "0.0137"))
 
     def helper(self, s, result, params, *, recursive=False):
-        needed = [size for t in (result, *params) for size in sizes_in(t) if size in s.sizes]
+        named = [word for t in (result, *params) for size in sizes_in(t) for word in words(size)]
+        needed = [word for word in named if word in s.sizes]
         sizes = tuple(dict.fromkeys(["n", *needed]))
         fuel = "(sub fuel 1)" if recursive else None
         return Helper(self.fresh(f"{self.name}_"), sizes, tuple(params), result, fuel)
@@ -188,9 +253,14 @@ class Author:
         self.declare(helper.name, helper.result, declared, body(inside))
 
     def declare(self, name, result, params, body):
-        listed = " ".join(f"({param} : {t})" for param, t in params.items())
-        self.definitions.append(Term(name, form("def", name, str(result), f"({listed})\n ", body)))
+        self.definitions.append(definition(name, result, params, body))
 
     def operands(self, helper, s, room):
         fuel = [helper.fuel] if helper.fuel else []
         return [*helper.sizes, *fuel, *self.terms(s, room, *helper.params)]
+
+
+def definition(name, result, params, body):
+    """Its `type` is its name."""
+    listed = " ".join(f"({param} : {t})" for param, t in params.items())
+    return Term(name, form("def", name, str(result), f"({listed})\n ", body))

@@ -71,7 +71,7 @@ def branch(a, t, s, room):
 def new_size(a, t, s, room):
     """Names the size of a ragged row, or one that depends on an index."""
     size, [name] = a.fresh("s"), a.names(1)
-    indices = [each for each, actual in s.variables.items() if isinstance(actual, Below)]
+    indices = s.indices()
     if indices and a.chance(0.4):
         positive = a.chance(0.5)
         bindings = [form(size, f"(add {a.pick(*indices)} {int(positive)})")]
@@ -230,11 +230,11 @@ def twins(a, t, s, room):
 
 @production(1, is_summable)
 def linear(a, t, s, room):
-    return a.pick(
+    return a.one_of(
         lambda: form("ts_scale", *a.terms(s, room, FLOAT, t)),
         lambda: form("ts_neg", a.term(t, s, room)),
         lambda: form("delta", *a.terms(s, 0, INTEGER, INTEGER), a.term(t, s, room)),
-    )()
+    )
 
 
 # Tensors and tuples
@@ -295,14 +295,14 @@ def linear_algebra(a, t, s, room):
     rows, inner = t.sizes[0], a.size(s)
     left = Tensor((rows, inner), FLOAT)
     if is_vector(t):
-        return a.pick(
+        return a.one_of(
             lambda: form("mul", *a.terms(s, room, left, vec(inner))),
             lambda: form(a.pick("softmax", "cumsum"), a.term(t, s, room)),
-        )()
-    return a.pick(
+        )
+    return a.one_of(
         lambda: form("matmul", *a.terms(s, room, left, Tensor((inner, t.sizes[1]), FLOAT))),
         lambda: form("transpose", a.term(Tensor(t.sizes[::-1], FLOAT), s, room)),
-    )()
+    )
 
 
 @production(20, lambda t: isinstance(t, Tuple))

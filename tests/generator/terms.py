@@ -4,6 +4,7 @@ Its types say more than the language's: a tensor knows its sizes, and an index k
 So a program can index and add tensors without a guard, and still never fail.
 """
 
+import re
 from dataclasses import dataclass
 
 FLOAT, INTEGER, BOOL, UNIT = "Float", "Integer", "Bool", "(Tuple)"
@@ -29,7 +30,7 @@ class Tuple:
 
 @dataclass(frozen=True)
 class Tensor:
-    """A size is a variable or a literal; or None, which may be anything, and so may be ragged."""
+    """A size is the text of an Integer; or None, which may be anything, and so may be ragged."""
 
     sizes: tuple
     element: object
@@ -68,6 +69,10 @@ def sizes_in(t):
         case Tensor(sizes, element):
             return [*sizes, *sizes_in(element)]
     return []
+
+
+def words(text):
+    return re.findall(r"[\w$]+", str(text))
 
 
 def tangent(t):
