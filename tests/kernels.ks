@@ -117,3 +117,6 @@
 
 (def tree Float (a : Vec (Vec Float))
   (sumbuild (size a) (lam (r : Integer) (halves (index r a) 0 (size (index r a))))))
+
+(def normalised Float (a : Vec (Vec Float))
+  (logsumexp (map (lam (row : Vec Float) (sin (sum row))) a)))

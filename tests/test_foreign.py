@@ -126,3 +126,14 @@ def test_faulty_cpp_is_a_compile_error(tmp_path, code, message):
     (tmp_path / "half.h").write_text(code)
     with pytest.raises(ksc.CompileError, match=message):
         ksc.loads(HALF, cpp=[tmp_path / "half.h"]).f(1.0)
+
+
+def test_a_users_edef_is_not_taken_for_the_preludes_of_the_same_name():
+    text = """
+      (edef mul Float (Tuple Float Float Float) (simd "{0} * {1} - {2}"))
+      (edef add Float (Tuple Float Float Float) (cpp "{0} * {1} + 2 * {2}"))
+      (def f Float (v : Vec Float)
+        (sumbuild (size v) (lam (i : Integer)
+          (let (x (index i v)) (add (mul x x 1.0) (add x x (mul 2.0 x x)))))))"""
+    v = np.linspace(0, 1, 21)
+    assert ksc.loads(text).f(v) == pytest.approx(np.sum(2 * v**2 - 1 + 2 * v))

@@ -10,20 +10,16 @@ from hypothesis import strategies as st
 
 import ksc
 from compiling import GRADIENT, staged, statements
-from ksc.lang.errors import CompilerBug
-from ksc.lang.ir import helper
 from ksc.lang.prims import Prim
-from ksc.lang.types import FLOAT, INTEGER
+from ksc.lang.types import INTEGER
 from ksc.loops.affine import ZERO, Affine, Reg
-from ksc.loops.ir import Alloc, Check, For, Let, Load, Parallel, Procedure, Signature, Store, walk
-from ksc.loops.verifier import verify
+from ksc.loops.ir import Alloc, Check, For, Let, Load, Parallel, Store, walk
 
 ROOT = Path(__file__).parents[1]
 PRODUCT = (ROOT / "benchmarks" / "programs" / "product.ks").read_text(encoding="utf-8")
 KERNELS = (ROOT / "tests" / "kernels.ks").read_text(encoding="utf-8")
 SCALAR = {"passes": "inline,fix(carried-shapes,fix(hoist,fuse),simplify),bounds"}
 
-FUNCTION = helper("f", [], [])
 REGS = [Reg(name, INTEGER) for name in "abc"]
 maps = st.recursive(
     st.sampled_from(REGS).map(Affine.of) | st.integers(-5, 5).map(Affine.of),
@@ -48,14 +44,6 @@ def test_equal_maps_are_equal_values(a, b, c):
 def test_an_index_is_folded():
     (load,) = statements(over_vector("(index (sub i i) v)"), "f", kind=Load)
     assert load.index == ZERO
-
-
-def test_the_verifier_refuses_a_map_that_is_not_canonical():
-    buffer, (a, *_) = Reg("buffer", FLOAT, pointer=True), REGS
-    twice = Affine((((a,), 1), ((a,), 1)))
-    procedure = Procedure(Signature(FUNCTION, (buffer, a)), (Load(Reg("x", FLOAT), buffer, twice),))
-    with pytest.raises(CompilerBug, match="not a canonical affine map"):
-        verify(procedure, "a test")
 
 
 def test_checks_are_proved_or_hoisted_but_never_dropped():

@@ -424,6 +424,12 @@ def test_a_pass_gives_a_result_or_a_reason(install):
         ksc.loads(WAVES).asked([0.0])
 
 
+def test_a_plugins_pass_keeps_a_name_that_a_loop_pass_took_later(install):
+    install("waves", PASSES.replace('"cosine"', '"interchange"'))
+    assert interpreted(WAVES, passes="interchange").one(0.0) == 1.0
+    assert interpreted(WAVES, passes="inline,default").one(0.0) == 0.0
+
+
 @pytest.mark.parametrize(
     ("name", "fault"),
     [

@@ -1,0 +1,77 @@
+"""Each loop pass keeps a kernel's meaning: with the others, without them, and left out."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ksc
+from compiling import GRADIENT, staged, statements
+from ksc.backends.interpreter.machine import interpret
+from ksc.driver.pipelines import PASSES
+from ksc.loops.ir import For, If, Load
+from ksc.loops.pipeline import LOOP_PASSES
+from ksc.opt.pipeline import parse, passes_of
+
+KERNELS = (Path(__file__).parents[1] / "kernels.ks").read_text(encoding="utf-8")
+NAMES = ["by_columns", "clamped", "normalised", "pairs", "triangles", "padded"]
+CORE = "inline,fix(carried-shapes,fix(hoist,contract,fuse),simplify)"
+OPTIONAL = [step.name for step in LOOP_PASSES if not step.always]
+MATRIX = np.random.default_rng(0).uniform(-0.9, 0.9, (6, 9))
+
+
+@cache
+def acting_passes(name, passes="default", dtype="float64"):
+    """The passes that change a kernel's gradient, which is checked after each of them."""
+    options = {"vector_bytes": 32, "eager": True, "passes": passes, "dtype": dtype}
+    compiler, function = staged(KERNELS, name, GRADIENT, **options)
+    leaves, acted = [MATRIX.astype(dtype)], set()
+    (expected,) = interpret(compiler.table, function, leaves, dtype=dtype)
+    tolerance = (1e-4 if dtype == "float32" else 1e-11) * np.abs(expected).max(initial=1)
+
+    def check(step, before, run):
+        if (after := run()) is not before:
+            acted.add(step)
+            (found,) = compiler.run_loops(after, leaves)
+            np.testing.assert_allclose(found, expected, 0, tolerance, False, f"after {step}")
+        return after
+
+    compiler.loop_watcher = check
+    compiler.procedures(function)
+    return acted
+
+
+def test_each_pass_acts_on_some_kernel_and_can_be_left_out_or_run_alone():
+    assert "block-sums" in acting_passes("normalised", dtype="float32")
+    for step in OPTIONAL:
+        name = next(name for name in NAMES if step in acting_passes(name))
+        others = [other for other in OPTIONAL if other != step]
+        assert step not in acting_passes(name, ",".join([CORE, *others]))
+        assert acting_passes(name, f"{CORE},{step}").isdisjoint(others)
+
+
+@pytest.mark.parametrize(("old", "new"), [("steady", "carried-shapes"), ("peel", "base-cases")])
+def test_a_pass_keeps_the_name_that_it_was_released_with(old, new):
+    assert list(passes_of(parse(old))) == [PASSES[new]]
+
+
+COLUMNS = """(def means (Vec Float) (a : Tensor 2 Float)
+  (let ((n m) (size a))
+    (build m (lam (j : Integer) (sumbuild n (lam (i : Integer) (index (tuple i j) a)))))))"""
+
+
+def test_a_walk_down_columns_is_interchanged_if_the_array_is_large():
+    def inner_strides(block):
+        nests = [s for s in block if isinstance(s, For) and not s.is_innermost]
+        inner = [s for nest in nests for s in nest.inside if isinstance(s, For)]
+        loads = [(s, loop) for loop in inner for s in loop.inside if isinstance(s, Load)]
+        return {load.index.stride(loop.index).constant for load, loop in loads}
+
+    (choice,) = statements(COLUMNS, "means", kind=If, passes=f"{CORE},bounds,interchange")
+    assert (inner_strides(choice.then), inner_strides(choice.otherwise)) == ({1}, {None})
+
+    means = ksc.loads(COLUMNS, threads=2).means
+    for shape in (3, 5), (0, 70), (700, 131):
+        a = np.random.default_rng(0).uniform(size=shape)
+        assert means(a) == pytest.approx(a.sum(0), rel=1e-13)
