@@ -162,7 +162,7 @@ class Author:
         if self.chance(self.gathers) and (gathered := self.gathered(size, s)):
             return gathered
         if found := s.indices(size):
-            if self.chance(0.06):  # it is in range only because the loop runs
+            if self.chance(0.04 if s.is_positive(size) else 0.3):  # in range only if the loop runs
                 return self.pick("0", f"(sub {size} 1)")
             i = self.pick(*found)
             return self.neighbour(i, size) if self.chance(self.edges) else i

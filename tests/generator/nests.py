@@ -178,7 +178,7 @@ def axis(a, s):
     """A size to loop over, most likely one that no loop around has."""
     taken = [s.variables[i].size for i in s.indices()]
     free = [size for size in s.sizes if size not in taken and s.is_positive(size)]
-    return a.pick(*s.sizes, *free * 3, a.pick("n", "n", "3"))
+    return a.pick(*s.sizes, *free * 3, a.pick("n", "3"), *s.sizes)
 
 
 def loop(a, name, size, s, body, count=None):

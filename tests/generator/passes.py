@@ -14,6 +14,7 @@ from ksc.backends.interpreter.machine import OutOfSteps, interpret
 from ksc.backends.leaves import dtype_of, rectangular
 from ksc.driver.compiler import Compiler
 from ksc.lang.errors import CompileError, ExecutionError
+from ksc.lang.ir import Body
 from ksc.lang.names import Derivation
 from ksc.lang.types import Tensor, depth, flattened, scalar_of
 from ksc.transforms.recipes import Recipe
@@ -196,6 +197,7 @@ class Subject:
                 self._check_loops(changes[-1:], trial)
             except Fault:
                 self._check_loops(changes, trial)
+                raise
         return changed | {name for name, _ in changes}
 
     def _check_loops(self, changes, trial):
@@ -207,7 +209,7 @@ class Subject:
         """A callee, or a body about to be differentiated, is tried on operands that were seen."""
         if code is self.entry:
             return self.trials[0]
-        types = code.arg_leaves if hasattr(code, "name") else tuple(p.type for p in code.params)
+        types = tuple(p.type for p in code.params) if isinstance(code, Body) else code.arg_leaves
         args = self.calls.get(code, self.calls.get(types))
         if args is None:
             return None

@@ -109,7 +109,7 @@ def generate(random, name, order=0):
     # With a few arrays in scope, a program often reads one twice.
     kept = a.pick(0.15, 0.3, 0.6)
     s = Scope(
-        {k: t for k, t in PARAMETERS.items() if k in "uvag" or a.chance(kept)}, SIZES, order=order
+        {k: t for k, t in PARAMETERS.items() if k in "uvwag" or a.chance(kept)}, SIZES, order=order
     )
     if a.chance(0.8):
         t = a.pick(*_RESULTS)
