@@ -206,10 +206,44 @@ def test_a_rule_for_dup_is_how_cotangents_are_added(rules, backend):
     assert_allclose(found, 2 * (np.sin(1) + np.cos(1)))
 
 
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "(def [sufrevpass [dup$2 Float]] Float ((d : Tuple Float Float) (bog : Tuple)) 9.0)",
+        "(def [shape dup$2] (Tuple) (x : Float) (tuple))",
+        "(def [rev dup$2] Float ((x : Float) (d : Tuple Float Float)) ([sufrev dup$2] x d))",
+        "(def [rev dup$2] Float ((x : Float) (d : Tuple Float Float))"
+        "  ([sufrevpass [dup$2 Float]] d (get$2$2 ([suffwdpass dup$2] x))))",
+    ],
+    ids=["one pass", "shape", "on sufrev", "on the passes"],
+)
+def test_the_body_of_dup_is_reversed_as_a_sum(rules):
+    assert_allclose(slopes(loads(SHARING + rules).f, 1.0), np.sin(1) + np.cos(1))
+
+
+def test_a_rule_for_dup_that_is_not_linear_leaves_the_other_mode_alone():
+    f = loads(SHARING + "(def [rev dup$2] Float ((x : Float) (d : Tuple Float Float)) (max d))").f
+    assert_allclose(ksc.grad(f)(1.0), np.sin(1))
+    with pytest.warns(UserWarning, match="cannot be transposed"):
+        assert_allclose(ksc.jvp(f, (1.0,), (1.0,))[1], np.sin(1) + np.cos(1))
+
+
 @pytest.mark.parametrize("backend", ["interpreter", "cpp"])
 def test_a_rule_for_elim_gives_the_cotangent_of_what_is_unused(backend):
     rule = "(def [rev elim] Float ((x : Float) (d : Tuple)) (neg x))"
     assert ksc.grad(ksc.loads(SHARING + rule, backend=backend).g, wrt=(0, 1))(0.0, 7.0) == (1, -7)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "(def [sufrevpass [elim Float]] Float ((d : Tuple) (bog : Tuple)) 9.0)",
+        "(def [rev elim] Float ((x : Float) (d : Tuple)) ([sufrev elim] x d))",
+    ],
+    ids=["one pass", "on sufrev"],
+)
+def test_the_body_of_elim_is_reversed_as_a_zero(rule):
+    assert ksc.grad(loads(SHARING + rule).g, wrt=(0, 1))(0.0, 7.0) == (1, 0)
 
 
 def test_a_function_that_is_only_named_elim_is_not_used():

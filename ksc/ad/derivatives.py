@@ -41,7 +41,7 @@ class Derivatives:
         self._passes = cache(self._make_passes)
         self._whole_passes = cache(self._make_whole_passes)
         self._warned: set[Obstacle] = set()
-        self._deriving: list[Function] = []
+        self._deriving: list[tuple[Derivation, Function]] = []
         self._orders: dict[Function, int] = {}
 
     def trace(self, types: Sequence[Type], code: Trace, names: Sequence[str] = ()) -> Body:
@@ -66,7 +66,9 @@ class Derivatives:
         self, body: Body, wrt: Mask, declared: Sequence[Type] = (), *, unbounded: bool = False
     ) -> Sweeps:
         declared = declared or [result.type for result in body.block.results]
-        suf = single_use_form(self._ready(body), self.facts.symbols)
+        # A program's rule for `dup` may rest on a derivative that is generated from `dup` itself.
+        own_rules = not (self._deriving and _prelude_sharing(self._deriving[-1][1]))
+        suf = single_use_form(self._ready(body), self.facts.symbols, own_rules=own_rules)
         return reverse_mode(suf, wrt, declared, self, unbounded=unbounded)
 
     def _transpose(self, linear: Body, wrt: Mask, declared: Sequence[Type]) -> Sweeps:
@@ -114,7 +116,9 @@ class Derivatives:
         if found and found not in self._warned:
             self._warned.add(found)
             _warn(function, mode, found)
-        return None
+        # In single use form, the body of `dup` or `elim` would call this function again.
+        theirs = _prelude_sharing(function)
+        return theirs and self.facts.rule(mode, theirs)
 
     def forward_pass(self, function: Function) -> Function:
         return self.forward_passes.of(function)
@@ -177,9 +181,9 @@ class Derivatives:
     def derive(self, derivation: Derivation, function: Function) -> Body:
         derived = self.facts.symbols.derived(derivation, function)
         order = max(len(derived.name.derivations), len(self._deriving) + 1)
-        if derived in self._deriving or order > MAX_ORDER:
+        if (derivation, function) in self._deriving or order > MAX_ORDER:
             raise _too_deep(derived)
-        self._deriving.append(derived)
+        self._deriving.append((derivation, function))
         try:
             return checked(self._derive(derivation, function, derived), str(derived.name))
         finally:
@@ -274,6 +278,12 @@ class Derivatives:
 
         body = self._ready(self.trace([param.type for param in primal.params], shape))
         return Body(body.params, prune(body.block, self.facts, keep_effects=False))
+
+
+def _prelude_sharing(function: Function) -> Function | None:
+    """The `dup$n` or `elim` that a function stands in for. See Note [Two scopes]."""
+    theirs = function.made_from
+    return theirs if theirs and theirs.prim in (Prim.DUP, Prim.ELIM) else None
 
 
 def _tangents(types: Sequence[Type], wrt: Mask | None = None) -> list[Type]:
