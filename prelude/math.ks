@@ -227,9 +227,6 @@
 (def [rev polygamma] (Tuple (Tuple) Float) ((p : Tuple Integer Float) (d : Float))
   (let ((n x) p) (tuple (tuple) ($scale d (polygamma (add n 1) x)))))
 
-; Stored programs may call it by this name.
-(def $polygamma_series Float ((n : Integer) (x : Float)) (polygamma n x) (expand 1))
-
 ; A hash of an Integer, spread evenly over [0, 1].
 (edef $ranhashdoub Float Integer
   (cpp "ks::special::ranhash({0})") (python "ksc.backends.interpreter.scalars:ranhash") (cost 12))

@@ -368,6 +368,24 @@ def test_a_backend_runs_calls_branches_loops_and_derivatives(install):
         ksc.loads(SQUARE, backend="huge")
 
 
+def test_a_backend_needs_only_elementary_primitives(install, tmp_path, capfd):
+    lister = """
+def write(functions):
+    return " ".join(step.primitive for function in functions for step in function.walk())
+plugin.add_output("primitives", write)
+"""
+    install("tiny", EVALUATOR + lister)
+    scalar = "(def f Float (x : Float) (add (tanh x) (erf x)))"
+    slope = 1 / math.cosh(0.5) ** 2 + 2 / math.sqrt(math.pi) * math.exp(-0.25)
+    assert ksc.grad(ksc.loads(scalar, backend="tiny").f)(0.5) == pytest.approx(slope)
+    text = """(def g (Tuple Float Float) (v : Vec Float)
+      (tuple ([rev f] (index 0 v) 1.0) (digamma (logsumexp v))))"""
+    words = "build", "g", "--emit", "primitives"
+    used = set(output(capfd, tmp_path / "m.ks", scalar + text, *words).split())
+    assert {"tanh", "exp"} <= used
+    assert not used & {"$gap", "$tanh_slope", "$gaussian", "polygamma"}
+
+
 def test_a_backend_that_lacks_something_names_the_pass_to_run_first(install, tmp_path, capfd):
     install("tiny", EVALUATOR)
     text = """(edef said Float Float (words "hello")) (edef unsaid Float Float)

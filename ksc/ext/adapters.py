@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,7 +21,7 @@ from ksc.front.scope import GENERATORS, Instance
 from ksc.front.syntax import Definition, View
 from ksc.front.table import SymbolTable
 from ksc.lang.errors import CompileError, ExecutionError, Source, Span
-from ksc.lang.ir import NOTHING, Body, Call, Function, Origin, Param
+from ksc.lang.ir import NOTHING, Body, Call, Function, Origin, Param, walk
 from ksc.lang.names import BaseFunId, DerivedFun
 from ksc.lang.registry import Obstacle, blaming
 from ksc.lang.types import BOG, UNIT, Type, depth, is_flat, packed, scalar_of
@@ -30,6 +29,7 @@ from ksc.lang.verifier import verify
 from ksc.opt import pipeline
 from ksc.opt.passes.replace import with_calls
 from ksc.opt.pipeline import Job
+from ksc.opt.simplify import simplify
 from ksc.transforms.recipes import Recipe
 
 T = TypeVar("T")
@@ -136,7 +136,20 @@ class _Runner:
 
 
 def _final_viewer(compiler: Compiler) -> Viewer:
-    return Viewer(compiler.table, partial(compiler.optimiser.optimised, final=True))
+    """A backend need not know the primitives that `prelude/plain.ks` has code for."""
+    optimiser = compiler.optimiser
+
+    def expand(callee: Function) -> Body | Function:
+        plain = compiler.table.associate("$plain", callee)
+        return optimiser.optimised(plain, final=True) if isinstance(plain, Function) else callee
+
+    def body_of(function: Function) -> Body:
+        body = optimiser.optimised(function, final=True)
+        calls = (each.op for each in walk(body.block) if isinstance(each.op, Call))
+        is_plain = all(expand(call.function) is call.function for call in calls)
+        return body if is_plain else simplify(body, optimiser.facts, expand)
+
+    return Viewer(compiler.table, body_of)
 
 
 def _unless_refused(backend: str, answer: T | Refusal) -> T:
