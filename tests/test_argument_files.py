@@ -41,10 +41,11 @@ def read(command):
         "Größe;b\n1,5;-2\n0;4000\n".encode("cp1252"),
         "a\tb\n1.5\t-2\n0\t4000\n",
         ",a,b\n0,1.5,-2\n1,0,4000\n",
+        ",a,b\n7,1.5,-2\n2,0,4000\n",
         ",0,1\n0,1.5,-2\n1,0,4000\n",
         '"","a","b"\n"1",1.5,-2\n"2",0,4000\n',
     ],
-    ids=["plain", "BOM", "CR", "title", "German", "tabs", "pandas", "pandas unnamed", "R"],
+    ids=["plain", "BOM", "CR", "title", "German", "tabs", "pandas", "sorted", "unnamed", "R"],
 )
 def test_a_table_is_read_however_it_was_saved(read, saved):
     assert read("matrix", "x.CSV", saved) == MATRIX

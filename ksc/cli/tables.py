@@ -71,7 +71,9 @@ def _data_rows(path: Path, rows: list[_Row]) -> list[_Row]:
                 f"{path}:{row.line}: this row has {len(row.cells)} cells, but that on line"
                 f" {model.line} has {len(model.cells)}"
             )
-    if header and not model.cells[columns[0]] and _counts([row.cells[columns[0]] for row in data]):
+    # Rows keep their numbers when a data frame is filtered, sorted or joined to another.
+    is_unnamed = header and not model.cells[columns[0]]
+    if is_unnamed and all(row.cells[columns[0]].isdecimal() for row in data):
         del columns[0]
     return [_Row(row.line, [row.cells[k] for k in columns]) for row in data]
 
@@ -80,10 +82,6 @@ def _is_heading(row: _Row) -> bool:
     """A data frame's columns may be named 0, 1, 2..., after a blank for its row numbers."""
     is_numbered = row.cells == ["", *map(str, range(len(row.cells) - 1))] and len(row.cells) > 1
     return is_numbered or (any(row.cells) and not any(map(_VALUE.fullmatch, row.cells)))
-
-
-def _counts(cells: list[str]) -> bool:
-    return any(cells == [str(start + k) for k in range(len(cells))] for start in (0, 1))
 
 
 def _number(path: Path, row: _Row, column: int, point: str) -> Number:
