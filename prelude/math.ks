@@ -177,18 +177,24 @@
 (def [rev atanh] Float ((x : Float) (d : Float)) ($over d ($one_minus_square x)))
 
 ; The logistic function and its relatives. Each is computed from exp(-|x|), which cannot overflow.
-; They have rules because the kink of `abs` at 0 is not theirs.
+; The rules keep out the kink of `abs` at 0, which is not theirs.
 
-(def sigmoid Float (x : Float)
-  (let (e (exp (neg (abs x)))) (div ($select (lt x 0.0) e 1.0) (add 1.0 e)))
-  (fwd [rev sigmoid]))
-(def [rev sigmoid] Float ((x : Float) (d : Float)) ($scale d ($sigmoid_slope x)))
+; σ(x) less a unit step at 0. The value and the slope both follow from that with no cancellation,
+; so it is all that a gradient stores.
+(def $sigmoid_tail Float (x : Float)
+  (let (e (exp (neg (abs x)))) (div ($select (lt x 0.0) e (neg e)) (add 1.0 e)))
+  (fwd [rev $sigmoid_tail]))
+(def [rev $sigmoid_tail] Float ((x : Float) (d : Float)) ($scale d ($sigmoid_slope x)))
 
-(def $sigmoid_slope Float (x : Float)
-  (let (e (exp (neg (abs x)))) (div e (mul (add 1.0 e) (add 1.0 e))))
-  (fwd [rev $sigmoid_slope]))
-(def [rev $sigmoid_slope] Float ((x : Float) (d : Float))
-  ($scale d (mul ($sigmoid_slope x) (tanh (mul -0.5 x)))))
+(def sigmoid Float (x : Float) (add ($sigmoid_tail x) ($select (lt x 0.0) 0.0 1.0)))
+(def $sigmoid_slope Float (x : Float) ($slope_by_tail x ($sigmoid_tail x)))
+
+; The derivative goes through x alone, since 1 - 2 |tail| would cancel near 0.
+(def $slope_by_tail Float ((x : Float) (tail : Float)) (mul (abs tail) (sub 1.0 (abs tail))))
+(def [fwd $slope_by_tail] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
+  ($scale (get$1$2 dp) (mul ($slope_by_tail p) (tanh (mul -0.5 (get$1$2 p))))))
+(def [rev $slope_by_tail] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
+  (tuple ($scale d (mul ($slope_by_tail p) (tanh (mul -0.5 (get$1$2 p))))) 0.0))
 
 (def softplus Float (x : Float)
   (add (max x 0.0) (log1p (exp (neg (abs x)))))

@@ -276,11 +276,17 @@ REFERENCES = [
         near=(365, -48),
     ),
     unary(
-        "$sigmoid_slope",
+        "$sigmoid_tail",
+        lambda x: _sigmoid(x) if x < 0 else -_sigmoid(-x),
         lambda x: _sigmoid(x) * _sigmoid(-x),
-        lambda x: -_sigmoid(x) * _sigmoid(-x) * _tanh(x / 2),
         *OVERFLOW,
         in_c=False,
+    ),
+    Reference(
+        "($slope_by_tail x ($sigmoid_tail x))",
+        lambda x, *_: _sigmoid(x) * _sigmoid(-x),
+        lambda x, *_: -_sigmoid(x) * _sigmoid(-x) * _tanh(x / 2),
+        near=OVERFLOW,
     ),
     replace(
         unary(

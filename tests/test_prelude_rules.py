@@ -28,12 +28,14 @@ INSTANCES = {
     "$solve": [f"(Tuple {m} {VEC} Bool Bool)" for m in ("(Tensor 2 Float)", f"(Vec {VEC})")],
 }
 
-# Rules that show only within a larger function, since a Float is not on both their sides.
+# Rules that show only within a larger function, as when a Float is not on both their sides.
 IN_CONTEXT = {
     "$box": "(mul (get$1$2 ($unbox ($box x (sin x)) 0.0 0.0)) x)",
     "$unbox": "(let ((a b) ($unbox ($box (exp x) x) 1.0 x)) (mul a b))",
     "$zeros": "(index 1 ($plus ($zeros 0.0 2) ($vec x (sin x))))",
     "$stack": "(index (tuple 1 0) ($stack ($vec x x) ($vec (sin x) x)))",
+    "$slope_by_tail": "($slope_by_tail x ($sigmoid_tail x))",
+    "$sigmoid_tail": "(sigmoid x)",  # it has a jump, which the step makes up for
     "dup$n": "(let ((a b c) (dup$3 x)) (mul a (mul (sin b) c)))",
     "elim": "(let (_ (elim x)) (sin x))",
     "to_float": "(mul x (to_float (to_integer x)))",

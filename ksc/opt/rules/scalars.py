@@ -15,7 +15,7 @@ from ksc.lang.prims import Prim
 from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor
 from ksc.opt.builder import Atoms, Builder, rule
 
-ONE, NEGATIVE_ZERO = Const(1.0, FLOAT), Const(-0.0, FLOAT)
+ONE, _MINUS_ONE, NEGATIVE_ZERO = (Const(value, FLOAT) for value in (1.0, -1.0, -0.0))
 _resolved = cache(pkgutil.resolve_name)
 
 
@@ -113,7 +113,7 @@ def float_of_constant(b: Builder, call: Call) -> Atom | None:
 
 @rule(Prim.ADD, Prim.MUL, Prim.DIV, Prim.NEG)
 def float_identities(b: Builder, call: Call) -> Atom | None:
-    """x + -0  =  x * 1  =  x / 1  =  -(-x)  =  x"""
+    """x + -0  =  x * 1  =  x / 1  =  -(-x)  =  x;  x * -1  =  -x"""
     if call.function.result is not FLOAT:
         return None
     match call:
@@ -123,6 +123,8 @@ def float_identities(b: Builder, call: Call) -> Atom | None:
             return x
         case Call(Prim.MUL, (one, x)) if one == ONE:
             return x
+        case Call(Prim.MUL, (x, y)) if _MINUS_ONE in (x, y):
+            return b.prim("neg", x if y == _MINUS_ONE else y)
         case Call(Prim.NEG, (Const(float(value)),)):
             return Const(-value, FLOAT)
         case Call(Prim.NEG, (x,)):
