@@ -41,9 +41,11 @@ inline bool all_finite(const Float* x, Integer count) {
     for (Integer i = 0; i < a.rows; ++i)
         for (Integer j = 0; j < b.rows; ++j) {
             ctx.spend(a.depth);
+            double total = c[i * stride + j];
             for (Integer k = 0; k < a.depth; ++k)
                 if (!(a.strong && a(i, k) == 0) && !(b.strong && b(j, k) == 0))
-                    c[i * stride + j] += a(i, k) * b(j, k);
+                    total += a(i, k) * b(j, k);
+            c[i * stride + j] = Float(total);
         }
 }
 
@@ -121,7 +123,28 @@ struct by_blas {
 using by_blas = by_loops;
 #endif
 
-// In blocks, between which the host is polled.
+// In slices of the depth, between which the host is polled. In float32 they are added up as a tree
+// of 32 to a node: see Note [Long sums].
+template <class Method>
+void add_slices(Context& ctx, Float* c, Integer stride, Factor a, Factor b, Site site) {
+    Integer slice = Method::depth;
+    while (!is_double && slice * 32 < a.depth) slice *= 32;
+    for (Integer k = 0; k < a.depth; k += slice) {
+        const Factor left = a.part(0, a.rows, k, slice), right = b.part(0, b.rows, k, slice);
+        if (slice == Method::depth) {
+            ctx.spend(a.rows * b.rows * left.depth);
+            Method::add(ctx, c, stride, left, right, site);
+            continue;
+        }
+        char* const mark = ctx.stack.mark();
+        Float* sum = cleared(ctx.stack.alloc<Float>(a.rows * b.rows, site), a.rows * b.rows);
+        add_slices<Method>(ctx, sum, b.rows, left, right, site);
+        for (Integer i = 0; i < a.rows; ++i)
+            for (Integer j = 0; j < b.rows; ++j) c[i * stride + j] += sum[i * b.rows + j];
+        ctx.stack.release(mark);
+    }
+}
+
 template <class Method>
 [[gnu::noinline]] void contract(Context& ctx, Float* c, Integer n, Integer m, Factor a, Factor b,
                                 Site site) {
@@ -136,12 +159,8 @@ template <class Method>
     team.run(ctx, [&](Context& ctx, int part) {
         for (Integer i = team.edge(part), end = team.edge(part + 1); i < end; i += Method::rows)
             for (Integer j = 0; j < b.rows; j += block_columns)
-                for (Integer k = 0; k < depth; k += Method::depth) {
-                    const Factor left = a.part(i, min(Method::rows, end - i), k, Method::depth);
-                    const Factor right = b.part(j, block_columns, k, Method::depth);
-                    ctx.spend(left.rows * right.rows * left.depth);
-                    Method::add(ctx, c + i * m + j, m, left, right, site);
-                }
+                add_slices<Method>(ctx, c + i * m + j, m, a.part(i, min(Method::rows, end - i), 0, depth),
+                                   b.part(j, block_columns, 0, depth), site);
     });
 }
 

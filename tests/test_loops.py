@@ -203,3 +203,42 @@ def test_a_packed_row_is_no_longer_than_its_buffer():
     assert f(x, np.zeros((0, 2**40))) == pytest.approx(np.zeros(37))
     assert f(x, x[:3, :4]) == pytest.approx(np.sin(x[:, :4] @ x[:3, :4].T).sum(1))
     assert f(x[:1], x[:3]) == pytest.approx(np.sin(x[:1] @ x[:3].T).sum(1))
+
+
+def test_lanes_do_not_share_a_tape_that_grows():
+    text = """(def g Float ((k : Integer) (x : Float)) (if (eq k 0) x (g (div k 2) (sin x))))
+    (def f Float ((v : Vec Float) (k : Integer)) (sum (map (lam (x : Float) (g k x)) v)))"""
+    assert ksc.grad(ksc.loads(text).f)(X, 3) == pytest.approx(np.cos(np.sin(X)) * np.cos(X))
+
+
+def test_rows_that_are_known_to_be_empty():
+    text = """(def f (Tensor 2 Float) (v : Vec Float)
+      (build (tuple (size v) 0) (lam (ij : Tuple Integer Integer) (index (get$1$2 ij) v))))"""
+    assert ksc.loads(text).f(X).shape == (19, 0)
+
+
+def test_extents_that_are_the_indices_of_two_loops():
+    text = """(def f Float (v : Vec Float)
+      (sumbuild (tuple 6 6) (lam (ij : Tuple Integer Integer) (let ((i j) ij)
+        (sum (map (lam (x : Float) (sin x)) ($with "parallel"
+          (buildFromSparse (constVec ij (tuple)) (mul (min (min i j) 1) (size v))
+            (lam (k : Integer) (tuple (tuple (mod k i) (mod k j)) (index k v)))))))))))"""
+    expected = ksc.loads(text, backend="interpreter").f(X)
+    assert ksc.loads(text, threads=2).f(X) == pytest.approx(expected)
+
+
+def test_a_tiled_nest_with_no_columns_still_checks_its_rows():
+    text = """(def f (Vec Float) ((v : Vec Float) (places : Vec Integer))
+      ($with "tile:4" (buildFromSparse (constVec 3 (tuple)) (size places) (lam (i : Integer)
+        (tuple (index i places)
+               (sumbuild (size v) (lam (j : Integer) (mul (to_float i) (index j v)))))))))"""
+    with pytest.raises(ksc.ExecutionError, match="index 7 is out of range"):
+        ksc.loads(text).f([], [1, 7])
+
+
+def test_a_loop_prints_until_it_fails(capfd):
+    text = """(def f Float ((v : Vec Float) (n : Integer))
+      (sumbuild n (lam (i : Integer) (let ((x (index i v)) (_ (print x))) x))))"""
+    with pytest.raises(ksc.ExecutionError, match="index 2 is out of range"):
+        ksc.loads(text).f([1.5, 2.5], 3)
+    assert capfd.readouterr().out == "1.52.5"

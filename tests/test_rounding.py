@@ -28,6 +28,14 @@ SUMS = """
 (def tiled Float (v : Vec Float)
   ($with "tile:4" (sumbuild (tuple 2 (div (size v) 2)) (lam (ij : Tuple Integer Integer)
     (let ((i j) ij) (index (add i (mul 2 j)) v))))))
+(def in_large_tiles Float (v : Vec Float)
+  ($with "tile:100" (sumbuild (tuple 250 (div (size v) 250)) (lam (ij : Tuple Integer Integer)
+    (let ((i j) ij) (index (add i (mul 250 j)) v))))))
+(def mapped Float (v : Vec Float)
+  (max (fold (lam (p : Tuple (Vec Float) Float)
+               (map (lam (y : Float) (add y (get$2$2 p))) (get$1$2 p)))
+             (constVec (min (size v) 5) 0.0)
+             v)))
 (def of_vectors Float (v : Vec Float)
   (max (sumbuild (size v) (lam (i : Integer)
     (build (min (size v) 9) (lam (j : Integer) (max (index i v) (index j v))))))))
@@ -43,7 +51,7 @@ SUMS = """
       (index (get$1$2 ij) v)))))))
 """
 SHAPES = "on_lanes on_scalars folded filtered uncounted inner tiled of_vectors of_aliases"
-SHAPES += " scattered product"
+SHAPES += " scattered product in_large_tiles mapped"
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -72,6 +80,18 @@ def test_a_gradient_that_many_terms_share():
     dense, ragged = ksc.grad(f, wrt=(0, 1))(np.ones(3), [[1.0], [1.0, 2.0]], N)
     np.testing.assert_allclose(dense / (N * TENTH), [0.5, 1, 0.5], 1e-5)
     np.testing.assert_allclose(np.concatenate(ragged) / (N * TENTH), [0.5, 0.5, 0], 1e-5)
+
+
+@pytest.mark.parametrize("passes", ["default", "loops"])
+def test_a_product_of_long_rows_and_one_that_a_nan_slows_down(passes):
+    text = """(def f Float ((w : Tensor 2 Float) (x : Tensor 2 Float))
+      (let (y (matmul x w))
+        (sumbuild (size y) (lam (ij : Tuple Integer Integer)
+          (if (eq (get$1$2 ij) 0) 0.0 (sin (index ij y)))))))"""
+    gradient = ksc.grad(ksc.loads(text, dtype="float32", passes=passes).f)
+    x = np.full((N, 2), TENTH, "f4")
+    for x[0] in TENTH, np.nan:
+        np.testing.assert_allclose(gradient(np.zeros((2, 2)), x), (N - 1) * TENTH, 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -114,6 +134,13 @@ def test_equal_products_cancel(dtype):
     for a, c in np.random.default_rng(0).uniform(1, 2, (5, 2, 37)):
         for zeros in f(a, a.copy(), c, c.copy()):
             np.testing.assert_array_equal(zeros, 0)
+
+
+def test_equal_products_cancel_in_a_gradient():
+    text = """(def f Float ((x : Vec Float) (a : Vec Float) (b : Vec Float))
+      (mul 0.3 (sub (dot x a) (dot x b))))"""
+    a = np.random.default_rng(0).uniform(1, 2, 37)
+    np.testing.assert_array_equal(ksc.grad(ksc.loads(text).f)(a, a, a.copy()), 0)
 
 
 @pytest.mark.parametrize(

@@ -23,9 +23,14 @@ PROGRAM = """\
       (ts_add (sines a)
               (sumbuild 5 (lam (i : Integer)
                 (sines (if (lt i 3) b c)))))
+  (if (eq which 3)
+      (ts_add (sines a)
+              (if (gt a 0)
+                  (ts_add (sines b) (sines c))
+                  (sines b)))
       (sum (ts_add (rows 3 a)
                    (ts_add (rows 3 b)
-                           (rows c c))))))))
+                           (rows c c)))))))))
 """
 
 
@@ -35,7 +40,7 @@ def backends():
 
 
 @pytest.mark.parametrize("sizes", [(4, 3, 3), (3, 4, 3), (3, 3, 4), (3, 2, 3)], ids=str)
-@pytest.mark.parametrize("which", range(4))
+@pytest.mark.parametrize("which", range(5))
 def test_both_backends_blame_one_place(backends, which, sizes):
     def place(f):
         with pytest.raises(ksc.ExecutionError, match="sizes . and . differ") as caught:

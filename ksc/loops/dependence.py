@@ -33,6 +33,7 @@ from ksc.loops.ir import (
     Statements,
     Store,
     nested,
+    prints,
     walk,
 )
 from ksc.loops.ops import Effect
@@ -313,9 +314,7 @@ def _reductions(loop: For) -> dict[Reg, Prim] | Obstacle:
     obstacle = None
     for statement in loop.inside:
         match statement:
-            case Invoke(prints=True):
-                return Obstacle(Reason.PRINTS)
-            case Let(_, op) if op.effects & Effect.PRINTS:
+            case Let() | Invoke() if prints(statement):
                 return Obstacle(Reason.PRINTS)
             case Assign(reg, _, reduction) if reg not in loop.local:
                 if not reduction or found.setdefault(reg, reduction) is not reduction:

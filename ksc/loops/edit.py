@@ -110,3 +110,10 @@ class Code(list[Statement]):
     def integer(self, op: Prim | ops.Op, *args: Affine) -> Affine:
         op = ops.arithmetic(op) if isinstance(op, Prim) else op
         return Affine.of(self.let(op, type_of(args[0]), *args))
+
+    def canonical(self, value: Affine) -> Affine:
+        """A product of loop indices is no affine map, but a product of their copies is."""
+        if value.is_canonical():
+            return value
+        indices = dict.fromkeys(reg for reg in value.regs() if reg.is_index)
+        return value.substitute({i: self.integer(ops.COPY, Affine.of(i)) for i in indices})

@@ -24,7 +24,7 @@ from ksc.lang.ir import Const, Directive, Function
 from ksc.lang.prims import Prim
 from ksc.lang.types import FLOAT, INTEGER, Tuple, Type
 from ksc.loops.affine import Affine, Reg
-from ksc.loops.ops import Op
+from ksc.loops.ops import Effect, Op
 
 Operand: TypeAlias = Reg | Const | Affine  # an Integer is always an Affine
 
@@ -304,6 +304,12 @@ def regs_of(operands: Iterable[Operand]) -> set[Reg]:
             for product, _ in operand.terms:
                 found.update(product)
     return found
+
+
+def prints(statement: Statement) -> bool:
+    if isinstance(statement, Let):
+        return Effect.PRINTS in statement.op.effects
+    return isinstance(statement, Invoke) and statement.prints
 
 
 def nested(statement: Statement) -> tuple[Statements, ...]:

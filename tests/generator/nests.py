@@ -418,7 +418,7 @@ def recursive(a, t, s, room):
     sizes = dict.fromkeys(s.sizes, INTEGER)
     inside = replace(s, variables={"u": data, state: t}, recursive=())
     step = formula(a, inside, max(room, 1)) if t == FLOAT else row(a, t, inside, max(room, 1))
-    again = f"{name} {' '.join(sizes)} (sub fuel 1) u"
+    again = f"{name} {' '.join(sizes)} {a.pick('(sub fuel 1)', '(div fuel 2)')} u"
     deeper = a.pick(form(again, step), form("let", f"({state} ({again} {state}))", step))
     params = sizes | {"fuel": INTEGER, "u": data, state: t}
     a.definitions.append(definition(name, t, params, form("if", "(lte fuel 0)", state, deeper)))

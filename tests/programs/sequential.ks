@@ -83,6 +83,24 @@
 ; run: rows_onto([[1.0, 2.0], [], [4.0]], 0.5) => 7.5
 ; grad: positives([1.0, -2.0, 4.0], 10.0) => ([2.0, 0.0, 8.0], 1.0)
 ; grad: restarted([1.0, -2.0, 4.0, 8.0]) => [0.0, 0.0, 1.0, 1.0]
+; run: row_sums([[1.0, 2.0], [4.0, 8.0]], [0.5, 0.25]) => [5.5, 10.25]
+; run: shrinking([[1.0, 2.0], [4.0]], [0.5, 0.25, 9.0]) => [5.5]
+; run: rotating([[1.0, 2.0], [4.0, 8.0]], [0.5, 0.25]) => [6.5, 9.25]
+; smooth: row_sums([[1.0, 2.0], [4.0, 8.0]], [0.5, 0.25])
+; fails: row_sums([[1.0, 2.0], [4.0]], [0.5, 0.25]) => sizes 2 and 1 differ
+(def row_sums (Vec Float) ((rows : Vec (Vec Float)) (start : Vec Float))
+  (fold (lam (p : Tuple (Vec Float) (Vec Float))
+          (map2 (lam (q : Tuple Float Float) (add q)) (get$1$2 p) (get$2$2 p)))
+        start rows))
+(def shrinking (Vec Float) ((rows : Vec (Vec Float)) (start : Vec Float))
+  (fold (lam (p : Tuple (Vec Float) (Vec Float))
+          (let ((s row) p) (build (size row) (lam (i : Integer) (add (index i s) (index i row))))))
+        start rows))
+(def rotating (Vec Float) ((rows : Vec (Vec Float)) (start : Vec Float))
+  (fold (lam (p : Tuple (Vec Float) (Vec Float))
+          (let ((s row) p)
+            (build (size s) (lam (i : Integer) (add (index (sub 1 i) s) (index i row))))))
+        start rows))
 (def positives Float ((v : Vec Float) (start : Float))
   (fold (lam (p : Tuple Float Float) (let ((s x) p) (if (gt x 0.0) (add s (mul x x)) s))) start v))
 (def debts Float (v : Vec Float) (fold (lam (p : Tuple Float Float) (sub p)) 0.0 v))

@@ -112,6 +112,7 @@ class Memory:
 
     def fixed(self, value: Operand, name: str = "n", *, is_size: bool = False) -> Affine:
         """An integer in a register of its own, which affine maps treat as a symbol."""
+        value = self.code.canonical(value) if isinstance(value, Affine) else value
         return Affine.of(self.let(Reg(name, INTEGER, is_size=is_size), ops.COPY, value))
 
     def check(self, test: Test, *args: Operand, unless_zero: Sequence[Affine] = ()) -> None:

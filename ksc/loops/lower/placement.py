@@ -170,10 +170,22 @@ class Placement(Values):
         return True
 
     def _check_within(self, term: Atom) -> bool:
+        """A sum in a branch can be checked only once the branch is taken."""
+        if not isinstance(term, Var) or term in self.values:
+            return True
         match self.uses.code.op_of(term):
-            case Call(Prim.PLUS) if isinstance(term, Var) and term not in self.values:
+            case Call(Prim.PLUS):
                 return self.check_terms(self.uses.code.definition[term])
-        return True
+        return not self._ends_in_sum(term)
+
+    def _ends_in_sum(self, atom: Atom) -> bool:
+        match self.uses.code.op_of(atom):
+            case If(_, then, otherwise) if isinstance(atom, Var):
+                position = self.uses.code.position_of(atom)
+                return any(self._ends_in_sum(arm.results[position]) for arm in (then, otherwise))
+            case Call(Prim.PLUS):
+                return True
+        return False
 
     def consumer_of(self, var: Var) -> Span | None:
         """The place of the first operation that has yet to check a variable's size."""

@@ -40,6 +40,9 @@ def block_sums(body: Statements, context: Context) -> Statements:
 def _blocked(loop: For, block: int) -> list[Statement]:
     assigned = dict.fromkeys(each.reg for each in loop.inside if isinstance(each, Assign))
     sums = [reg for reg in assigned if reg.is_sum and reg.type is FLOAT and reg not in loop.local]
+    inner = (s for each in loop.inside if isinstance(each, For) for s in each.inside)
+    if any(isinstance(each, Assign) and each.reg in sums for each in inner):
+        block = 1  # as in a tiled nest, where each step may add a whole block
     stride, count = block * loop.step, loop.count.constant if loop.count else None
     if not sums or (count is not None and count <= stride):
         return [loop]

@@ -13,7 +13,19 @@ from ksc.lang.prims import Prim
 from ksc.loops.affine import Affine, Reg, cannot_wrap
 from ksc.loops.context import Context
 from ksc.loops.edit import with_nested
-from ksc.loops.ir import Check, For, If, Invoke, Let, Statement, Statements, Test, regs_of, walk
+from ksc.loops.ir import (
+    Check,
+    For,
+    If,
+    Invoke,
+    Let,
+    Statement,
+    Statements,
+    Test,
+    prints,
+    regs_of,
+    walk,
+)
 from ksc.loops.ops import Effect
 
 _SMALL = 2**16
@@ -144,7 +156,7 @@ class _Prover(Knowledge):
         variable = loop.changing
         hoisted: list[Statement] = []
         kept: list[Statement] = []
-        blocked = False
+        blocked = any(map(prints, loop.inside))  # earlier steps must print before one fails
         for statement in body:
             moved = None
             if count and isinstance(statement, Check) and not blocked:
@@ -201,10 +213,10 @@ class _Prover(Knowledge):
 
 
 def _must_come_first(statement: Statement) -> bool:
-    """An assertion may be what guards a later index, and output must precede a later failure."""
+    """An assertion may be what guards a later index."""
     return any(
         isinstance(each, Invoke)
         or (isinstance(each, Check) and each.test is Test.REQUIRE)
-        or (isinstance(each, Let) and bool(each.op.effects & (Effect.PRINTS | Effect.ASSERTS)))
+        or (isinstance(each, Let) and bool(each.op.effects & Effect.ASSERTS))
         for each in walk((statement,))
     )

@@ -1,10 +1,10 @@
-"""Dead code elimination: drop the pure operations and the loads whose results nothing reads."""
+"""Dead code elimination: drop unread operations and loads, and the loops that never run."""
 
 from __future__ import annotations
 
-from ksc.loops.affine import Reg
+from ksc.loops.affine import ZERO, Reg
 from ksc.loops.edit import with_nested
-from ksc.loops.ir import Let, Load, Statement, Statements
+from ksc.loops.ir import For, Let, Load, Statement, Statements
 
 
 def drop_unread(body: Statements) -> Statements:
@@ -17,6 +17,8 @@ def drop_unread(body: Statements) -> Statements:
                 case Let(reg, op) if op.is_pure and reg not in read:
                     continue
                 case Load(reg) if reg not in read:
+                    continue
+                case For(count=count) if count == ZERO:
                     continue
             kept.append(with_nested(statement, visit))
             read.update(statement.reads)

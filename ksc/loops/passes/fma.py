@@ -71,10 +71,8 @@ class _Terms:
             # Two additions in turn to a register would delay the next iteration.
             case Assign(_, value, Prim.ADD) if self._kind(value) is not Prim.PLUS:
                 yield value
-            case Store(_, _, value, True):
-                is_total = any(_revisits(loop, statement) for loop in loops)
-                if is_total or self._kind(self._unsigned(value)) in _OF_DERIVATIVES:
-                    yield value
+            case Store(_, _, value, True) if any(_revisits(loop, statement) for loop in loops):
+                yield value
             case Let(reg, ops.Op(Prim.NEG | Prim.PLUS), args) if self.found.get(reg):
                 yield from args
             case Let(_, ops.Op(Prim.PLUS), (x, y)):

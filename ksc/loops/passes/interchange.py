@@ -35,12 +35,12 @@ def interchange_loops(body: Statements, context: Context) -> Statements:
         for each in statements:
             if not isinstance(each, For):
                 done.append(with_nested(each, visit))
-            elif eager:
-                done += _interchanged(each, dependences, context) or [with_nested(each, visit)]
-            elif _walks_down_columns(each) and (new := _interchanged(each, dependences, context)):
-                done += _if_large(each, new)
+            elif (eager or _walks_down_columns(each)) and (
+                new := _interchanged(each, dependences, context)
+            ):
+                done += _if_large(each, new, *((1, 1) if eager else (_LEAST_ROW, _LEAST_ARRAY)))
             else:
-                done.append(each)
+                done.append(with_nested(each, visit) if eager else each)
         return tuple(done)
 
     return visit(body)
@@ -92,14 +92,15 @@ def _summing_in_place(loop: For) -> list[For]:
     return [loop]
 
 
-def _if_large(outer: For, swapped: Statements) -> list[Statement]:
+def _if_large(outer: For, swapped: Statements, least_row: int, least_size: int) -> list[Statement]:
+    """With an empty inner loop, the swapped nest would skip the checks around that loop."""
     row, rows = outer.count, next(each.count for each in outer.body if isinstance(each, For))
     assert row and rows
     code = Code()
     size = code.integer(Prim.MUL, row, rows)
     tests = [
         code.test(Prim.GTE, n, Affine.of(least))
-        for n, least in ((row, _LEAST_ROW), (size, _LEAST_ARRAY))
+        for n, least in ((row, least_row), (size, least_size))
     ]
     is_large = code.test(Prim.AND, *tests)
     return [*code, If(is_large, swapped, (outer,))]

@@ -56,7 +56,9 @@ def _in_strips(loop: For, size: int, code: Callable[[For], list[Statement]]) -> 
     within = tuple(each for each in loop.directives if each.kind not in ("tile", "parallel"))
     around = tuple(each for each in loop.directives if each.kind in ("parallel", "sequential"))
     before, body, strip = Code(), Code(), Reg("strip", INTEGER, is_index=True)
-    strips = before.integer(ops.QUOTIENT, loop.count + (size - 1), Affine.of(size))
+    # An empty loop has one empty strip, since the checks around an inner loop must still run.
+    last = before.integer(Prim.MAX, loop.count - 1, ZERO)
+    strips = before.integer(ops.QUOTIENT, last, Affine.of(size)) + 1
     start = loop.start + Affine.of(strip) * size
     stop = body.integer(Prim.MIN, start + size, loop.stop)
     body += code(replace(loop, start=start, stop=stop, directives=within))

@@ -15,7 +15,7 @@ from ksc.loops import cost
 from ksc.loops.affine import Affine, Reg
 from ksc.loops.context import Context
 from ksc.loops.dependence import Dependences, Mode, Obstacle, Reason
-from ksc.loops.edit import bottom_up, with_nested
+from ksc.loops.edit import Code, bottom_up, with_nested
 from ksc.loops.explain import in_words
 from ksc.loops.ir import For, If, Invoke, Let, Parallel, Private, Statement, Statements, Store
 from ksc.loops.schedule.share import Place, outermost_loops
@@ -38,7 +38,7 @@ def choose_threads(body: Statements, context: Context) -> Statements:
             done = with_nested(
                 loop, lambda block: outermost_loops(block, place.within(loop), inner)
             )
-        return [done if why_not else _split(done, dependences, context)]
+        return [done] if why_not else _split(done, dependences, context)
 
     return outermost_loops(body, Place(cost.scalar_cost(body)), schedule)
 
@@ -84,7 +84,7 @@ def _obstacle(loop: For, dependences: Dependences) -> Obstacle | None:
     return None
 
 
-def _split(loop: For, dependences: Dependences, context: Context) -> Parallel:
+def _split(loop: For, dependences: Dependences, context: Context) -> list[Statement]:
     assert loop.count and isinstance(loop.stop, Affine)
     summary, target = dependences.of(loop), context.target
     copies = {buffer: replace(buffer) for buffer in summary.sums}
@@ -101,7 +101,9 @@ def _split(loop: For, dependences: Dependences, context: Context) -> Parallel:
     start, stop = map(Affine.of, part)
     own = replace(loop, start=start, stop=stop, body=bottom_up(loop.body, to_copy))
     is_forced = target.eager or loop.directive("parallel")
-    return Parallel(
+    before = Code()
+    sizes = {buffer: before.canonical(dependences.sizes[buffer]) for buffer in copies}
+    parallel = Parallel(
         loop.start,
         loop.stop,
         part,
@@ -110,8 +112,9 @@ def _split(loop: For, dependences: Dependences, context: Context) -> Parallel:
         work=_ENDLESS_WORK if is_forced else (loop.count, *_work(loop.body, loop.changing)),
         grain=target.width * loop.vectors.count if loop.vectors and not target.eager else 1,
         reductions=tuple(summary.reductions.items()),
-        buffers=tuple(Private(new, old, dependences.sizes[old]) for old, new in copies.items()),
+        buffers=tuple(Private(new, old, sizes[old]) for old, new in copies.items()),
     )
+    return [*before, parallel]
 
 
 def _work(statements: Statements, changing: frozenset[Reg]) -> tuple[Affine, ...]:

@@ -25,7 +25,7 @@ from ksc.opt.builder import Atoms, Builder
 from ksc.opt.freshness import is_fresh
 from ksc.opt.rules.shapes import known_extents, known_zero
 
-EMPTY_SUM = Const("a sum of no tensors has no size: the loop is empty", STRING)
+EMPTY_SUM = Const("an empty sum of tensors has no size", STRING)
 
 
 def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
