@@ -73,6 +73,8 @@ def test_the_type_lays_a_table_out(read, name, saved, value):
         ("matrix", "a,b\n1,\n", "x.csv:2: a cell is empty"),
         ("vector", 'a\n1\n""\n3\n', "x.csv:3: a cell is empty"),
         ("vector", "N/A\n1\n", "x.csv:1: 'N/A' is not a plain number"),
+        ("vector", "<NA>\n1\n", "x.csv:1: '<NA>' is not a plain number"),
+        ("vector", "?\n1\n", "x.csv:1: '?' is not a plain number"),
         ("vector", "#DIV/0!\n1\n", "x.csv:1: '#DIV/0!' is not a plain number"),
         ("matrix", '1.5,"1,234.5"', "x.csv:1: '1,234.5' is not a plain number"),
         ("vector", "10²\n", "x.csv:1: '10²' is not a plain number"),

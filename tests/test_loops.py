@@ -175,11 +175,17 @@ def test_sums_into_one_place_stay_apart_if_it_is_read_between_them():
     assert ksc.loads(text).f(np.ones(20)) == pytest.approx([19] + [4] * 9)
 
 
-def test_a_product_of_clamped_indices_is_not_taken_for_affine():
-    text = """(def f (Vec Float) ((u : Vec Float) (v : Vec Float))
-      (build (size u) (lam (i : Integer)
-        (index (mul (max (sub i 1) 0) (min (add i 1) (sub (size u) 1))) v))))"""
-    expected = [max(i - 1, 0) * min(i + 1, 18) for i in range(19)]
+@pytest.mark.parametrize(
+    ("other", "factor"),
+    [
+        ("(min (add i 1) (sub (size u) 1))", lambda i: min(i + 1, 18)),
+        ("(max (sub i 1) 0)", lambda i: max(i - 1, 0)),
+    ],
+)
+def test_a_product_of_clamped_indices_is_not_taken_for_affine(other, factor):
+    text = f"""(def f (Vec Float) ((u : Vec Float) (v : Vec Float))
+      (build (size u) (lam (i : Integer) (index (mul (max (sub i 1) 0) {other}) v))))"""
+    expected = [max(i - 1, 0) * factor(i) for i in range(19)]
     assert ksc.loads(text).f(X, np.arange(400.0)) == pytest.approx(expected)
 
 

@@ -18,7 +18,7 @@ Number = bool | int | float
 _BOOLS = {"true": True, "false": False}
 # A cell that is meant as a value, whether or not it can be read. A heading has none.
 _VALUE = re.compile(
-    r"\W*(\d.*|nan|inf(inity)?|true|false|n/?a|null|none|(?<=#).*[!?])", re.IGNORECASE
+    r"[-?]|\W*(\d.*|nan|inf(inity)?|true|false|n/?a>?|null|none|(?<=#).*[!?])", re.IGNORECASE
 )
 # Not 1,234, whose comma could separate thousands.
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][+-]?\d+)?")

@@ -17,7 +17,7 @@ from ksc.loops.affine import Affine, Reg
 from ksc.loops.context import Context
 from ksc.loops.dependence import Dependences, Obstacle
 from ksc.loops.edit import Code, cloned, with_nested
-from ksc.loops.ir import For, If, Let, Load, Statement, Statements, Store, zero_of
+from ksc.loops.ir import Check, For, If, Let, Load, Statement, Statements, Store, zero_of
 from ksc.loops.passes.nests import inner_loop
 from ksc.opt.facts import COSTLY
 
@@ -35,12 +35,14 @@ def interchange_loops(body: Statements, context: Context) -> Statements:
         for each in statements:
             if not isinstance(each, For):
                 done.append(with_nested(each, visit))
-            elif (eager or _walks_down_columns(each)) and (
-                new := _interchanged(each, dependences, context)
-            ):
-                done += _if_large(each, new, *((1, 1) if eager else (_LEAST_ROW, _LEAST_ARRAY)))
+            elif eager:  # with no test of the sizes, an empty inner loop would skip these checks
+                has_checks = any(isinstance(inner, Check) for inner in each.body)
+                new = () if has_checks else _interchanged(each, dependences, context)
+                done += new or [with_nested(each, visit)]
+            elif _walks_down_columns(each) and (new := _interchanged(each, dependences, context)):
+                done += _if_large(each, new)
             else:
-                done.append(with_nested(each, visit) if eager else each)
+                done.append(each)
         return tuple(done)
 
     return visit(body)
@@ -92,15 +94,14 @@ def _summing_in_place(loop: For) -> list[For]:
     return [loop]
 
 
-def _if_large(outer: For, swapped: Statements, least_row: int, least_size: int) -> list[Statement]:
-    """With an empty inner loop, the swapped nest would skip the checks around that loop."""
+def _if_large(outer: For, swapped: Statements) -> list[Statement]:
     row, rows = outer.count, next(each.count for each in outer.body if isinstance(each, For))
     assert row and rows
     code = Code()
     size = code.integer(Prim.MUL, row, rows)
     tests = [
         code.test(Prim.GTE, n, Affine.of(least))
-        for n, least in ((row, least_row), (size, least_size))
+        for n, least in ((row, _LEAST_ROW), (size, _LEAST_ARRAY))
     ]
     is_large = code.test(Prim.AND, *tests)
     return [*code, If(is_large, swapped, (outer,))]

@@ -158,5 +158,5 @@ def _folded(let: Let, known: dict[Operand, Operand]) -> Operand | None:
 def _stays_affine(reg: Reg, statements: Statements, indices: dict[Reg, Affine]) -> bool:
     """Whether a register is never multiplied by an index, so that an index may take its place."""
     maps = (part for each in walk(statements) for part in inputs(each) if isinstance(part, Affine))
-    factors = (part.substitute(indices).stride(reg) for part in maps)
-    return not any(factor.has_index or factor.mentions((reg,)) for factor in factors)
+    as_index = indices | {reg: Affine.of(replace(reg, is_index=True))}
+    return all(part.substitute(as_index).is_canonical() for part in maps if part.mentions((reg,)))
