@@ -26,7 +26,7 @@ with contextlib.ExitStack() as stack:
     from ksc.lang.verifier import verify
 
 TOKEN = re.compile(r'"[^"\n]*"|[()\[\]]|[^\s()\[\]]+')
-PATHS = sorted([*Path(__file__).parent.glob("*/*.ks"), *PRELUDE.glob("*.ks")])
+PATHS = sorted([*Path(__file__).parent.glob("*/**/*.ks"), *PRELUDE.glob("*.ks")])
 PARAGRAPHS = [
     tokens
     for path in PATHS

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-TESTS = Path(__file__).parent
+FOLDER = Path(__file__).parent / "loops"
 SCRIPT = """
 import sys, cffi.recompiler, hypothesis.strategies, numpy as np, pytest, rich.progress, typeguard
 
@@ -31,5 +31,5 @@ check_gradient(m.square, order=2, examples=10)
 
 def test_the_annotations_of_every_layer_hold(tmp_path):
     command = [sys.executable, "-c", SCRIPT, tmp_path]
-    done = subprocess.run(command, cwd=TESTS, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=FOLDER, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

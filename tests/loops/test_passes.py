@@ -14,7 +14,7 @@ from ksc.loops.ir import For, If, Load
 from ksc.loops.pipeline import LOOP_PASSES
 from ksc.opt.pipeline import parse, passes_of
 
-KERNELS = (Path(__file__).parents[1] / "kernels.ks").read_text(encoding="utf-8")
+KERNELS = (Path(__file__).parent / "kernels.ks").read_text(encoding="utf-8")
 NAMES = ["by_columns", "clamped", "normalised", "pairs", "triangles", "padded"]
 CORE = "inline,fix(carried-shapes,fix(hoist,contract,fuse),simplify)"
 OPTIONAL = [step.name for step in LOOP_PASSES if not step.always]

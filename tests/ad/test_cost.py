@@ -20,7 +20,7 @@ from ksc.driver.program import Program, Settings
 from ksc.lang.errors import Source
 from ksc.opt.builder import Builder
 
-KINDS_FILE = Path(__file__).parents[1] / "benchmarks" / "programs" / "kinds.ks"
+KINDS_FILE = Path(__file__).parents[2] / "benchmarks" / "programs" / "kinds.ks"
 SMALL, LARGE = 256, 4096
 
 # Bounds on a derivative's operations over its function's. A step of the two recursions is a few

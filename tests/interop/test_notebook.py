@@ -11,7 +11,7 @@ from pygments.token import Token
 import ksc
 from ksc.cli import main
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 CUBE = "(def cube Float (x : Float) (mul x (mul x x)))"
 
 

@@ -19,7 +19,7 @@ COUNT = 40  # points of each of four kinds
 inf, nan = np.inf, np.nan
 SPECIAL = [0.0, -0.0, inf, -inf, nan, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0]
 
-PAGE = (Path(__file__).parents[1] / "docs/prelude.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/prelude.md").read_text(encoding="utf-8")
 BOUNDS = {
     name: (float(value), float(slope))
     for names, value, slope in re.findall(r"^\| `([^|]+)` \| ([\d.]+) \| ([\d.]+) \|", PAGE, re.M)
@@ -119,7 +119,7 @@ def test_every_function_has_a_reference_and_a_bound():
     listed = {
         n for row in re.findall(r"^\| `(.+?)` \|", signatures, re.M) for n in row.split("` `")
     }
-    source = (Path(__file__).parents[1] / "prelude/math.ks").read_text(encoding="utf-8")
+    source = (Path(__file__).parents[2] / "prelude/math.ks").read_text(encoding="utf-8")
     ruled = set(re.findall(r"\(def \[rev (\S+)\]", source))
     wanted = {name for name in listed if name[0] != "$"} | ruled
     tested = {reference.name for reference in REFERENCES} | set(ON_ARRAYS)

@@ -161,7 +161,7 @@ def test_no_directive_changes_a_value_or_a_gradient():
 
 
 def test_checkpoint_keeps_a_long_folds_gradient_under_20_megabytes():
-    text = (Path(__file__).parents[1] / "benchmarks/programs/oscillators.ks").read_text()
+    text = (Path(__file__).parents[2] / "benchmarks/programs/oscillators.ks").read_text()
     settings = Settings(threads=1, memory_budget=10 << 20)  # for each of the two arenas
     module = Module(Program((Source("m.ks", text),), settings))
     stored, checkpointed = ksc.grad(module.stored), ksc.grad(module.checkpointed)

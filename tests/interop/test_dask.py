@@ -16,7 +16,7 @@ distributed = pytest.importorskip("distributed")
 
 from ksc.interop.dask import value_and_grad  # noqa: E402
 
-EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "dask_fit.py"))
+EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "dask_fit.py"))
 RNG = np.random.default_rng(0)
 W, X, LABEL = RNG.normal(size=5), RNG.normal(size=(400, 5)), RNG.choice([-1.0, 1.0], size=400)
 

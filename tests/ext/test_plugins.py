@@ -19,7 +19,7 @@ from ksc.cli import main
 from ksc.driver import plugins
 from ksc.lang import registry
 
-EXAMPLE = Path(__file__).parents[1] / "examples/lambert"
+EXAMPLE = Path(__file__).parents[2] / "examples/lambert"
 HEADING = """\
 from pathlib import Path
 from ksc.ext import *

@@ -16,7 +16,7 @@ from ksc.lang.errors import Source
 from ksc.lang.types import packed
 from loading import load
 
-PAGE = (Path(__file__).parents[1] / "docs/prelude.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/prelude.md").read_text(encoding="utf-8")
 ROWS = [
     (name, operands, result)
     for names, operands, result in re.findall(r"^\| `(.+?)` \| (?:`(.+?)` )?\| `(.+?)`", PAGE, re.M)

@@ -1,0 +1,132 @@
+"""The shape of the loops that programs become."""
+
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compiling import GRADIENT, staged, statements
+from ksc.lang.prims import Prim
+from ksc.lang.types import INTEGER
+from ksc.loops.affine import ZERO, Affine, Reg
+from ksc.loops.ir import Alloc, Check, For, Let, Load, Parallel, Store, walk
+
+ROOT = Path(__file__).parents[2]
+PRODUCT = (ROOT / "benchmarks" / "programs" / "product.ks").read_text(encoding="utf-8")
+KERNELS = (Path(__file__).parent / "kernels.ks").read_text(encoding="utf-8")
+SCALAR = {"passes": "inline,fix(carried-shapes,fix(hoist,fuse),simplify),bounds"}
+
+REGS = [Reg(name, INTEGER) for name in "abc"]
+maps = st.recursive(
+    st.sampled_from(REGS).map(Affine.of) | st.integers(-5, 5).map(Affine.of),
+    lambda inner: st.builds(Affine.__add__, inner, inner) | st.builds(Affine.__mul__, inner, inner),
+    max_leaves=6,
+)
+
+
+def over_vector(term):
+    return f"(def f Float (v : Vec Float) (sumbuild (size v) (lam (i : Integer) {term})))"
+
+
+@given(maps, maps, maps)
+def test_equal_maps_are_equal_values(a, b, c):
+    assert a * (b + c) == c * a + b * a
+    assert a - a == ZERO
+    assert (a * b + c).is_canonical()
+    mapping = {REGS[0]: c}
+    assert (a * b).substitute(mapping) == a.substitute(mapping) * b.substitute(mapping)
+
+
+def test_an_index_is_folded():
+    (load,) = statements(over_vector("(index (sub i i) v)"), "f", kind=Load)
+    assert load.index == ZERO
+
+
+def test_checks_are_proved_or_hoisted_but_never_dropped():
+    assert not statements(over_vector("(index i v)"), "f", kind=Check)
+    shifted = statements(over_vector("(index (add i 1) v)"), "f")
+    in_loops = [s for loop in shifted if isinstance(loop, For) for s in walk(loop.body)]
+    assert any(isinstance(s, Check) for s in shifted)
+    assert not any(isinstance(s, Check) for s in in_loops)
+
+
+def test_both_spellings_of_a_product_are_one_nest_with_no_temporary():
+    def nest(name):
+        found = statements(PRODUCT, name, kind=Alloc | For | Load | Store, **SCALAR)
+        return [type(statement) for statement in found]
+
+    assert nest("fused") == nest("composed") == [Alloc, For, For, For, Load, Load, Store]
+
+
+@pytest.mark.parametrize("name", ["fused", "composed"])
+@pytest.mark.parametrize(
+    ("passes", "method"), [("default", "$contract_by_blas"), ("loops", "$contract")]
+)
+def test_the_pipeline_picks_a_products_lowering(name, passes, method):
+    found = statements(PRODUCT, name, passes=passes)
+    assert sum(isinstance(s, Let) and s.op.name == method for s in found) == 1
+    assert sum(isinstance(s, Alloc) for s in found) == 1
+
+
+def test_a_products_gradient_is_made_of_products():
+    lets = statements(KERNELS, "products", GRADIENT, kind=Let)
+    assert sum(let.op.prim is Prim.CONTRACT for let in lets) >= 4
+
+
+def test_a_mixtures_points_get_the_lanes_and_the_threads_and_no_tape_outlives_them():
+    gmm = (ROOT / "examples" / "gradbench" / "gmm.ks").read_text(encoding="utf-8")
+    wrt_all = type(GRADIENT)(type(GRADIENT.wrt)((0, 1, 2, 3), True), False)
+    found = statements(gmm, "log_likelihood", wrt_all, threaded=True, vector_bytes=64)
+    (points,) = [s for s in found if isinstance(s, Parallel) and s.buffers]
+    assert {loop.step for loop in points.body if isinstance(loop, For)} == {32, 8}
+    assert not any(points.stop in s.extents for s in found if isinstance(s, Alloc))
+
+
+@pytest.mark.parametrize("name", ["periodic", "clamped", "padded"])
+def test_a_stencils_interior_neither_gathers_nor_checks(name):
+    loops = statements(KERNELS, name, GRADIENT, kind=For, vector_bytes=64)
+    interiors = [loop for loop in loops if loop.step > 8 and loop.start != ZERO]
+    assert interiors
+    for statement in (s for loop in interiors for s in walk(loop.body)):
+        assert not isinstance(statement, Check)
+        if isinstance(statement, Load | Store) and statement.lanes:
+            assert statement.lanes.stride.constant == 1
+
+
+def test_tail_recursion_that_counts_is_a_counted_loop():
+    assert all(loop.count for loop in statements(KERNELS, "counting", GRADIENT, kind=For))
+
+
+def test_a_tape_becomes_the_gradient():
+    text = "(def f Float (v : Vec Float) (logsumexp v))"
+    assert len(statements(text, "f", GRADIENT, kind=Alloc)) == 1
+
+
+def test_branches_on_one_condition_share_their_work():
+    text = "(def f Float (x : Float) (mul (if (gt x 0.0) (sin x) 1.0) (if (gt x 0.0) (sin x) x)))"
+    assert [let.op.name for let in statements(text, "f", kind=Let)].count("sin") == 1
+
+
+def test_a_nest_is_tiled_in_both_dimensions():
+    compiler, function = staged(KERNELS, "tiled", GRADIENT)
+    compiler.procedures(function)
+    assert any(re.search("tiled by 5 x 5", text) for _, text in compiler.optimiser.facts.remarks)
+
+
+@pytest.mark.parametrize("name", ["rectangles", "triangles"])
+def test_a_product_within_the_lanes_takes_two_rows_at_a_time(name):
+    assert any(loop.step == 2 for loop in statements(KERNELS, name, kind=For, vector_bytes=64))
+
+
+@pytest.mark.parametrize(("name", "adds"), [("by_columns", False), ("but_last_column", True)])
+def test_a_gradient_is_cleared_only_if_a_nest_leaves_some_of_it_out(name, adds):
+    assert any(s.accumulate for s in statements(KERNELS, name, GRADIENT, kind=Store)) == adds
+
+
+def test_the_leaves_of_a_recursion_are_not_calls():
+    def loads(passes):
+        return len(statements(KERNELS, "halves", kind=Load, passes=passes))
+
+    assert (loads("inline,simplify"), loads("inline,simplify,peel")) == (1, 3)
