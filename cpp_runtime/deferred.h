@@ -2,8 +2,8 @@
 //
 // Where a program only aliases an array, its cotangent must cost O(1) too. So a one-hot array or a
 // sum is a node, and `add_to` walks the nodes. A tree is worked out as soon as it has more nodes than
-// the array has rows, or holds two whole arrays: by then the work has been paid for, and no walk is
-// ever longer than the array.
+// the array has rows, or holds two whole arrays: by then it has taken as long to build as it
+// takes to work out, and no walk is ever longer than the array.
 #pragma once
 
 #include "array.h"

@@ -156,7 +156,7 @@ def product_of(factors: Iterable[Affine]) -> Affine:
 
 
 def cannot_wrap(value: Affine) -> bool:
-    """Whether this is `a - b + c` or less, for sizes or indices a and b, and a small c.
+    """Whether this has only some terms of `a - b + c`, for sizes or indices a and b and a small c.
 
     Such a form never overflows to a wrong value that is not negative. The compiler draws
     conclusions by ordinary algebra from no other.

@@ -144,7 +144,7 @@ class Dependences:
     def __init__(self, statements: Statements) -> None:
         self.sizes: dict[Reg, Affine] = {}  # of the buffers, where known
         self.may_alias: set[Reg] = set()  # see Note [Aliasing]
-        self._at_most: dict[Affine, Affine] = {}
+        self._at_most: dict[Affine, Affine] = {}  # an upper bound on each result of `min`
         for statement in walk(statements):
             match statement:
                 case Alloc(buffer, extents):
@@ -345,7 +345,10 @@ def _precedes(first: tuple[Affine, Affine], second: tuple[Affine, Affine], index
 
 
 def fills(index: Affine, nest: Sequence[For], size: Affine) -> bool:
-    """Whether a nest reaches each element below the size once: its indices are the digits."""
+    """Whether a nest reaches each element below the size once.
+
+    It does if the index is a number in mixed radix, whose digits are the loops' indices.
+    """
     left, number, weight = list(nest), ZERO, ONE
     while loop := next((each for each in left if index.stride(each.index) == weight), None):
         if loop.start != ZERO or loop.count is None or loop.count.mentions(nest[0].changing):

@@ -170,7 +170,9 @@ class Author:
 
     def neighbour(self, i, size):
         by, last = self.pick(1, 1, 1, 2, 3), f"(sub {size} 1)"
+        clamped = self.pick(f"(max 0 (sub {i} {by}))", f"(min (add {i} {by}) {last})")
         return self.pick(
+            f"(mod (mul {clamped} {self.pick(clamped, i)}) {size})",  # which is not affine
             f"(max 0 (sub {i} {by}))",
             f"(min (add {i} {by}) {last})",
             f"(min {last} (max (add {i} {self.pick(by, -by)}) 0))",

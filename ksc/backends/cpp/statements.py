@@ -241,15 +241,15 @@ class Emitter:
             self.line(f"ks::Collector {heap}_collector{{{heap}}};")
         # A loop that walks through memory ends soon, so it can report its work beforehand.
         is_costly = any(isinstance(each, Let) and each.op.cost >= COSTLY for each in loop.inside)
-        is_short = _is_short(loop) and not (self._runs_once and is_costly)
-        if is_short and count is not None and count.constant is None:
+        is_bounded = _is_bounded(loop) and not (self._runs_once and is_costly)
+        if is_bounded and count is not None and count.constant is None:
             self.line(f"ctx.spend({self.text(count + 1)});")
         test = f"{index} < {self.text(loop.stop)}" if count is not None else self.text(loop.stop)
         if (unroll := loop.directive("unroll")) and loop.step == 1:
             self.line(f"#pragma GCC unroll {unroll.amount}")
         start = f"ks::Integer {index} = {self.text(loop.start)}"
         with self.braces(f"for ({start}; {test}; {index} += {loop.step})"):
-            if not is_short and not any(map(_always_spends, loop.body)):
+            if not is_bounded and not any(map(_counts_work, loop.body)):
                 self.line(f"ctx.spend({loop.step});")
             runs_once, self._runs_once = self._runs_once, False
             self.block(loop.body)
@@ -348,14 +348,16 @@ def _uses_heap(statements: Statements) -> bool:
     )
 
 
-def _always_spends(statement: Statement) -> bool:
+def _counts_work(statement: Statement) -> bool:
+    """Whether it adds to the work counter, even if it has no iterations."""
     if not isinstance(statement, For) or statement.count is None:
         return False
     never_negative = all(c > 0 for _, c in statement.count.terms)
-    return never_negative and statement.count.constant is None and _is_short(statement)
+    return never_negative and statement.count.constant is None and _is_bounded(statement)
 
 
-def _is_short(loop: For) -> bool:
+def _is_bounded(loop: For) -> bool:
+    """By a small constant or by an array that it walks, so that it need not poll for Ctrl-C."""
     if (count := loop.count) is None or not loop.is_innermost:
         return False
     if count.constant is not None:

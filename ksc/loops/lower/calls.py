@@ -126,7 +126,7 @@ def _sum(low: Placement, binding: Binding, call: Call) -> None:
         _, index, row = call.args
         low.check_fit(out, destination, low.array(first).extents)
         if not low.is_sunk(row):
-            low.deliver(row, low.hot_row(destination, index))
+            low.deliver(row, low.onehot_row(destination, index))
     low.arrived(out, destination)
 
 

@@ -68,7 +68,7 @@ class Placement(Values):
             case Call(Prim.ONEHOT, (_, index, _)) if use.position == 2:
                 if self.is_ready(index) and (whole := self.place(outs[0])):
                     with self.memory.blaming(use.binding.span):
-                        return self.hot_row(whole, index)
+                        return self.onehot_row(whole, index)
             case Loop(_, _, slots):
                 init = operands(op)[use.position]
                 for slot, out in zip(slots, outs, strict=True):
@@ -76,7 +76,7 @@ class Placement(Values):
                         return self.place(out)
         return None
 
-    def hot_row(self, whole: Destination, index: Atom) -> Destination:
+    def onehot_row(self, whole: Destination, index: Atom) -> Destination:
         self.memory.clear(whole)
         self.memory.check(Test.INDEX, self.integer(index), whole.target.extents[0])
         return self.memory.destination_row(whole, self.integer(index))
@@ -105,16 +105,16 @@ class Placement(Values):
         is_cheap = is_flat(var.type) and (self._is_tiny(var) or self.uses.is_fresh(var))
         if isinstance(self.uses.code.op_of(var), If):  # a buffer would copy arms that are aliases
             return is_cheap
-        return is_cheap or var in self.uses.dense or self._sums_as_many_as_it_holds(var)
+        return is_cheap or var in self.uses.dense or self._has_a_term_for_each_element(var)
 
     def _is_tiny(self, var: Var) -> bool:
         extents = self.extents(var)
         return extents is not None and all(0 < (n.constant or 0) <= _TINY for n in extents)
 
-    def _sums_as_many_as_it_holds(self, var: Atom, reach: int = 4) -> bool:
+    def _has_a_term_for_each_element(self, var: Atom, reach: int = 4) -> bool:
         match self.uses.code.op_of(var), self.uses.code.slot_of(var):
             case Call(Prim.PLUS, terms), _ if reach:
-                return any(self._sums_as_many_as_it_holds(term, reach - 1) for term in terms)
+                return any(self._has_a_term_for_each_element(term, reach - 1) for term in terms)
             case _, (loop, Sum(), _) if is_flat(var.type) and (extents := self.extents(var)):
                 return self._ranges_over(loop, extents)
         return False

@@ -148,7 +148,7 @@ class Summed(Slot):
         return Destination(self.total.inner.target, empty=False)
 
     def close(self, loop: For) -> For:
-        loop = self.total.unless_needless(loop)
+        loop = self.total.narrowed_if_short(loop)
         self.total.start()
         return loop
 

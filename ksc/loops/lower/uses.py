@@ -118,7 +118,9 @@ class Uses:
         pending = list(results)
         for atom, uses in self.of.items():
             shared = len([use for use in uses if use.block is self.home.get(atom)]) > 1
-            if is_flat(atom.type) and (shared or self._surely(self.indexed.get(atom, []), atom)):
+            if is_flat(atom.type) and (
+                shared or self._is_unconditional(self.indexed.get(atom, []), atom)
+            ):
                 pending.append(atom)
         dense: set[Atom] = set()
         carried = {
@@ -143,18 +145,18 @@ class Uses:
                     pending.append(row)
                 case Call(Prim.VEC | Prim.STACK | Prim.PLUS, parts), _:
                     pending += parts
-                case Call(Prim.AT, (index, whole)), _ if self._covers(index, whole, atom):
+                case Call(Prim.AT, (index, whole)), _ if self._reads_every_row(index, whole, atom):
                     pending.append(whole)
         return dense
 
-    def _surely(self, uses: list[Use], atom: Atom) -> bool:
+    def _is_unconditional(self, uses: list[Use], atom: Atom) -> bool:
         """Whether one of the uses is under no branch that the array itself is not under."""
         return any(
             not any(isinstance(each.op, If) for each in self.between(use.block, self.home[atom]))
             for use in uses
         )
 
-    def _covers(self, index: Atom, whole: Atom, row: Atom) -> bool:
+    def _reads_every_row(self, index: Atom, whole: Atom, row: Atom) -> bool:
         """Whether rows are taken in a loop, and not just here and there."""
         path = list(self.between(self.home[row], self.home[whole]))
         in_loop = bool(path) and all(isinstance(each.op, Loop) for each in path)

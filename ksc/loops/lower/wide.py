@@ -31,7 +31,7 @@ class Total:
             wide = Flat(Reg("total", WIDE, pointer=True), ZERO, array.extents)
             self.inner = Destination(wide, empty=False)
 
-    def unless_needless(self, loop: For) -> For:
+    def narrowed_if_short(self, loop: For) -> For:
         """The loop, adding to the destination after all if no element gets many terms."""
         wide, array = self.inner.target, self.destination.target
         if self.inner is self.destination or isinstance(wide, Handle) or isinstance(array, Handle):

@@ -95,12 +95,12 @@ class _Prover(Knowledge):
     def __init__(self) -> None:
         super().__init__()
         self.comparisons: dict[object, Let] = {}
-        self.made: set[tuple[object, ...]] = set()
+        self.available: set[tuple[object, ...]] = set()
 
     def block(self, statements: Statements, *assumed: Affine) -> Statements:
-        depth, made = len(self.facts), self.made
+        depth, available = len(self.facts), self.available
         self.facts += assumed
-        self.made = set(made)
+        self.available = set(available)
         kept: list[Statement] = []
         for statement in statements:
             match statement:
@@ -122,7 +122,7 @@ class _Prover(Knowledge):
                         self.comparisons[statement.reg] = statement
                     kept.append(statement)
         del self.facts[depth:]
-        self.made = made
+        self.available = available
         return tuple(kept)
 
     def _implied(self, condition: object, *, holds: bool) -> list[Affine]:
@@ -133,9 +133,9 @@ class _Prover(Knowledge):
 
     def _needed(self, check: Check) -> list[Check]:
         key = check.test, check.args, check.sweeps
-        if key in self.made or (check.test, check.args, ()) in self.made:
+        if key in self.available or (check.test, check.args, ()) in self.available:
             return []
-        self.made.add(key)
+        self.available.add(key)
         match check.test, check.args:
             case Test.INDEX, (Affine() as index, Affine() as size) if not check.sweeps:
                 if self.proves(index) and self.proves(size - index - 1):

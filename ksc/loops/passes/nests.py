@@ -27,15 +27,15 @@ def inner_loop(outer: For, dependences: Dependences, target: Target) -> For | Ob
         return obstacle
     if not outer.changing.isdisjoint(inner.reads):
         return Obstacle(Reason.VARYING_COUNT)
-    if not _can_repeat_the_rest(outer, dependences, target):
+    if not _can_sink_the_rest(outer, dependences, target):
         return Obstacle(Reason.NEEDS_WHOLE_INNER_LOOP)
     return inner
 
 
-def _can_repeat_the_rest(outer: For, dependences: Dependences, target: Target) -> bool:
+def _can_sink_the_rest(outer: For, dependences: Dependences, target: Target) -> bool:
     partial: set[Reg] = set()  # sums over one piece
     for statement in outer.body:
-        is_whole = partial.isdisjoint(statement.reads)
+        reads_no_partial = partial.isdisjoint(statement.reads)
         if (access := access_of(statement)) and any(dependences.conflicts(access, outer)):
             return False
         match statement:
@@ -48,7 +48,9 @@ def _can_repeat_the_rest(outer: For, dependences: Dependences, target: Target) -
             case Store(buffer, _, value, True) if value in partial:
                 if target.float32 and buffer.type != WIDE:  # see Note [Long sums]
                     return False
-            case Let(_, op) if op.is_pure and is_whole and not op.effects & ops.Effect.ALLOCATES:
+            case Let(_, op) if (
+                op.is_pure and reads_no_partial and not op.effects & ops.Effect.ALLOCATES
+            ):
                 pass
             case Check(test) if test is not Test.REQUIRE:
                 pass

@@ -51,11 +51,11 @@ def _promoted(loop: For, dependences: Dependences) -> list[Statement]:
     before: list[Statement] = []
     totals: dict[tuple[Reg, Affine], tuple[Reg, Store]] = {}
     body: list[Statement] = []
-    is_checked = True  # no check is left in the loop that a load here might rely on
+    follows_check = False  # a load may rely on a check that is still in the loop
     for statement in loop.body:
         is_invariant = changing.isdisjoint(statement.reads)
         match statement:
-            case Load(reg) if is_invariant and is_checked and may_move(statement):
+            case Load(reg) if is_invariant and not follows_check and may_move(statement):
                 before.append(statement)
                 changing.discard(reg)
             case Let(Reg() as reg, op) if is_invariant and op.is_speculable:
@@ -70,7 +70,7 @@ def _promoted(loop: For, dependences: Dependences) -> list[Statement]:
                 total, _ = totals.setdefault((buffer, index), (new, replace(statement, value=new)))
                 body.append(Assign(total, value, Prim.ADD))
             case _:
-                is_checked = is_checked and not isinstance(statement, Check)
+                follows_check |= isinstance(statement, Check)
                 body.append(statement)
     before += [Declare(total, zero_of(FLOAT)) for total, _ in totals.values()]
     after = [store for _, store in totals.values()]

@@ -25,11 +25,11 @@ def reuse_buffers(body: Statements, context: Context) -> Statements:
     if len(allocs) < 2:
         return body
     ranges, dependences = _LiveRanges(body, allocs), Dependences(body)
-    heirs: dict[Reg, Reg] = {}
+    reused_as: dict[Reg, Reg] = {}
     for loop in body:
         if isinstance(loop, For):
-            heirs.update(_hand_overs(loop, ranges, dependences))
-    return _merged(body, heirs, allocs) if heirs else body
+            reused_as.update(_coalescible(loop, ranges, dependences))
+    return _coalesced(body, reused_as, allocs) if reused_as else body
 
 
 class _LiveRanges:
@@ -52,7 +52,7 @@ class _LiveRanges:
                     self.ending[users[buffer][-1]].append(alloc)
 
 
-def _hand_overs(
+def _coalescible(
     loop: For, ranges: _LiveRanges, dependences: Dependences
 ) -> Iterator[tuple[Reg, Reg]]:
     """Pairs of a buffer that dies in the loop, and one that can take its place there."""
@@ -76,21 +76,23 @@ def _hand_overs(
                 break
 
 
-def _merged(body: Statements, heirs: Mapping[Reg, Reg], allocs: Mapping[Reg, Alloc]) -> Statements:
+def _coalesced(
+    body: Statements, reused_as: Mapping[Reg, Reg], allocs: Mapping[Reg, Alloc]
+) -> Statements:
     """Each chain of buffers becomes its last, which is allocated where its first was."""
 
     def last(buffer: Reg) -> Reg:
-        while buffer in heirs:
-            buffer = heirs[buffer]
+        while buffer in reused_as:
+            buffer = reused_as[buffer]
         return buffer
 
-    inherited = set(heirs.values())
+    reusing = set(reused_as.values())
 
     def change(statement: Statement) -> Statements:
         match statement:
             case Alloc(buffer):
-                return () if buffer in inherited else (allocs.get(last(buffer), statement),)
-            case Load() | Store() if statement.buffer in heirs:
+                return () if buffer in reusing else (allocs.get(last(buffer), statement),)
+            case Load() | Store() if statement.buffer in reused_as:
                 return (replace(statement, buffer=last(statement.buffer)),)
         return (statement,)
 

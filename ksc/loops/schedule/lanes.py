@@ -15,7 +15,7 @@ from ksc.loops.divergence import Divergence, divergence, divergence_of_marked
 from ksc.loops.edit import Code, with_nested
 from ksc.loops.explain import in_words
 from ksc.loops.ir import Assign, For, If, Let, Statement, Statements, Vectors
-from ksc.loops.schedule.share import Place, outermost_loops
+from ksc.loops.schedule.share import Share, outermost_loops
 from ksc.loops.vector.pack import packed
 
 _JAMMED_SIZE = 1200  # the most statements that jamming may make of one loop
@@ -26,7 +26,7 @@ _SHORT = 4  # the longest inner loops for which a nest has a second version
 
 def choose_lanes(body: Statements, context: Context) -> Statements:
     scheduler = _Scheduler(body, context)
-    return outermost_loops(body, Place(cost.scalar_cost(body)), scheduler.schedule)
+    return outermost_loops(body, Share(cost.scalar_cost(body)), scheduler.schedule)
 
 
 class _Scheduler:
@@ -49,11 +49,11 @@ class _Scheduler:
         final = packed(loop, self.dependences) if "pack" in self.context.passes else loop
         return final, found if final is loop else divergence_of_marked(final)
 
-    def schedule(self, loop: For, place: Place) -> list[Statement]:
-        is_minor = not self.is_eager and place.is_minor(loop)
+    def schedule(self, loop: For, share: Share) -> list[Statement]:
+        is_minor = not self.is_eager and share.is_minor(loop)
         if self._gets_lanes(loop):
             return [self._marked(loop, 0 if is_minor else self._jam(loop))]
-        within = place.within(loop)
+        within = share.within(loop)
         scalar = with_nested(loop, lambda body: outermost_loops(body, within, self.schedule))
         if is_minor or not (count := self._short_count(loop)):
             return [scalar]

@@ -13,32 +13,32 @@ _MINOR = 0.03
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Share:
     total: float  # the cost of the procedure, were it to come this way
     runs: float = 1  # how often it is expected to be reached
     is_nested: bool = False
 
-    def within(self, loop: For) -> Place:
-        return Place(self.total, self.runs * cost.trips(loop), is_nested=True)
+    def within(self, loop: For) -> Share:
+        return Share(self.total, self.runs * cost.trips(loop), is_nested=True)
 
     def is_minor(self, loop: For) -> bool:
         return not loop.directives and self.runs * cost.scalar_cost((loop,)) < _MINOR * self.total
 
 
 def outermost_loops(
-    statements: Statements, place: Place, change: Callable[[For, Place], Sequence[Statement]]
+    statements: Statements, share: Share, change: Callable[[For, Share], Sequence[Statement]]
 ) -> Statements:
-    """Change the loops that lie in no other, each knowing its place."""
+    """Change the loops that lie in no other, each knowing its share."""
 
     def branch(statement: Statement) -> Statement:
         def arm(body: Statements) -> Statements:
             """Its loops are not minor merely because the other arm's are costly."""
-            saved = place.runs * (cost.scalar_cost((statement,)) - cost.scalar_cost(body))
-            return outermost_loops(body, replace(place, total=place.total - saved), change)
+            saved = share.runs * (cost.scalar_cost((statement,)) - cost.scalar_cost(body))
+            return outermost_loops(body, replace(share, total=share.total - saved), change)
 
         return with_nested(statement, arm)
 
     done: list[Statement] = []
     for statement in statements:
-        done += change(statement, place) if isinstance(statement, For) else [branch(statement)]
+        done += change(statement, share) if isinstance(statement, For) else [branch(statement)]
     return tuple(done)

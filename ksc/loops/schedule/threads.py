@@ -18,7 +18,7 @@ from ksc.loops.dependence import Dependences, Mode, Obstacle, Reason
 from ksc.loops.edit import Code, bottom_up, with_nested
 from ksc.loops.explain import in_words
 from ksc.loops.ir import For, If, Invoke, Let, Parallel, Private, Statement, Statements, Store
-from ksc.loops.schedule.share import Place, outermost_loops
+from ksc.loops.schedule.share import Share, outermost_loops
 
 _UNKNOWN_TRIPS = 8
 _ENDLESS_WORK = (Affine.of(2**60),)
@@ -27,24 +27,24 @@ _ENDLESS_WORK = (Affine.of(2**60),)
 def choose_threads(body: Statements, context: Context) -> Statements:
     dependences = Dependences(body)
 
-    def schedule(loop: For, place: Place, *, is_split: bool = False) -> list[Statement]:
+    def schedule(loop: For, share: Share, *, is_split: bool = False) -> list[Statement]:
         """`is_split` says that a loop around this one has the threads."""
-        why_not = _why_not(loop, place, dependences, context, is_split=is_split)
+        why_not = _why_not(loop, share, dependences, context, is_split=is_split)
         if why_not:
             context.remark(loop, f"not threaded: {why_not}")
         inner = partial(schedule, is_split=is_split or not why_not)
         done = loop
         if not loop.vectors:
             done = with_nested(
-                loop, lambda block: outermost_loops(block, place.within(loop), inner)
+                loop, lambda block: outermost_loops(block, share.within(loop), inner)
             )
         return [done] if why_not else _split(done, dependences, context)
 
-    return outermost_loops(body, Place(cost.scalar_cost(body)), schedule)
+    return outermost_loops(body, Share(cost.scalar_cost(body)), schedule)
 
 
 def _why_not(
-    loop: For, place: Place, dependences: Dependences, context: Context, *, is_split: bool
+    loop: For, share: Share, dependences: Dependences, context: Context, *, is_split: bool
 ) -> str | None:
     demanded = loop.directive("parallel")
     if demanded and (obstacle := _obstacle(loop, dependences)):
@@ -57,7 +57,7 @@ def _why_not(
         return "a loop around it has the threads"
     if obstacle := _obstacle(loop, dependences):
         return in_words(obstacle)
-    is_small = (place.is_nested and loop.is_innermost) or place.is_minor(loop)
+    is_small = (share.is_nested and loop.is_innermost) or share.is_minor(loop)
     if is_small and not (demanded or context.target.eager):
         return "it is too little of the work"
     return None

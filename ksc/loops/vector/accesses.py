@@ -36,11 +36,11 @@ def widen_store(v: Values, store: Store, masks: Masks, *, in_branch: bool) -> No
         v.code.append(replace(store, value=value, subscripts=subscripts))
         return
     for copy, mask in enumerate(masks):
-        wide = _widened(v, store, copy, mask)
-        if wide.lanes is None:
-            v.code.append(_to_whole_vector(v, wide, copy, mask if in_branch else None))
+        widened = _widened(v, store, copy, mask)
+        if widened.lanes is None:
+            v.code.append(_to_whole_vector(v, widened, copy, mask if in_branch else None))
         else:
-            v.code.append(replace(wide, value=v.vector(store.value, copy)))
+            v.code.append(replace(widened, value=v.vector(store.value, copy)))
 
 
 def _to_whole_vector(v: Values, store: Store, copy: int, mask: Reg | None) -> Store:

@@ -26,7 +26,8 @@ def _strips(loop: For, context: Context) -> list[Statement]:
     # A nest waits on its inner loops, so several vectors take little longer than one. Masks cost it
     # little, too, if the machine has them. So its last step need only be more than half full.
     masked = not loop.is_innermost and jam > 1 and (width >= 4 or context.target.eager)
-    slack, step = ((jam - jam // 2) * width - 1) * masked, jam * width
+    step, least = jam * width, jam // 2 * width + 1
+    slack = step - least if masked else 0
     code = Code()
     count = code.integer(Prim.MAX, loop.count, ZERO)
     steps = code.integer(ops.QUOTIENT, count + slack, Affine.of(step))
