@@ -107,7 +107,8 @@ class _Machine:
 
     def admitted(self, x: Leaf, t: Type) -> Leaf:
         if not isinstance(t, Tensor):
-            return self.scalars[t](x) if t in self.scalars else x
+            kind = self.scalars.get(t)
+            return x if kind is None or type(x) is kind else kind(x)
         if is_flat(t) and t.element in self.scalars:
             return np.asarray(x, dtype_of(t.element, self.floats))
         if isinstance(x, np.ndarray):

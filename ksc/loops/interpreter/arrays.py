@@ -78,6 +78,7 @@ def reachable(value: Value) -> Iterator[Block]:
 class Runtime:
     def __init__(self, memory: Memory, real: type[np.floating]) -> None:
         self.memory, self.real = memory, real
+        self.kinds: dict[Type, type] = {FLOAT: real, INTEGER: int, BOOL: bool}
         self._zeros = {FLOAT: real(0), WIDE: np.float64(0), INTEGER: 0, BOOL: False, STRING: ""}
 
     def zero(self, scalar: Type) -> Value:
@@ -241,8 +242,7 @@ class Runtime:
 
     def from_leaf(self, leaf: Value, t: Type) -> Value:
         if not isinstance(t, Tensor):
-            kinds: dict[Type, type] = {FLOAT: self.real, INTEGER: int, BOOL: bool}
-            return kinds[t](leaf) if t in kinds else leaf
+            return self.kinds[t](leaf) if t in self.kinds else leaf
         scalar, is_flat = scalar_of(t), leaf.ndim == depth(t)
         if is_flat:
             cells = [self.from_leaf(x, scalar) for x in (leaf.flat if scalar != UNIT else ())]

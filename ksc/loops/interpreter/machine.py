@@ -101,8 +101,10 @@ class _Machine:
             return self.frame[operand]
         if isinstance(operand, Const):
             return self.runtime.from_leaf(operand.value, operand.type)
-        if any(reg.lanes for product, _ in operand.terms for reg in product):
-            return [self._integer(operand, lane) for lane in range(self.width)]
+        for product, _ in operand.terms:
+            for reg in product:
+                if reg.lanes:
+                    return [self._integer(operand, lane) for lane in range(self.width)]
         return self._integer(operand, 0)
 
     def _integer(self, value: Affine, lane: int) -> Value:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cache, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -28,6 +28,7 @@ class Operations:
         self, runtime: Runtime, width: int, symbols: Symbols, implement: Implement
     ) -> None:
         self.runtime, self.width, self.symbols, self.implement = runtime, width, symbols, implement
+        self._of_scalars = cache(self._scalar_meaning)
 
     def meaning(self, let: Let) -> Meaning:
         op, types = let.op, tuple(map(type_of, let.args))
@@ -53,7 +54,7 @@ class Operations:
     def _admitted(x: Value) -> Value:
         return np.int64(x) if type(x) is int else x
 
-    def _of_scalars(self, op: ops.Op, types: tuple[Type, ...], result: Type) -> Meaning:
+    def _scalar_meaning(self, op: ops.Op, types: tuple[Type, ...], result: Type) -> Meaning:
         if meaning := self._of_arrays(op, types, result):
             return meaning
         if op in (ops.COPY, ops.RARELY):
