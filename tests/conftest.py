@@ -6,6 +6,7 @@ every caller, and the checks make the compiler several times slower: see test_an
 
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -21,6 +22,7 @@ os.environ["KSC_VERIFY"] = "1"
 
 def pytest_configure(config):
     """One fresh cache for the run, which its workers and subprocesses inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     if not hasattr(config, "workerinput"):
         folder = os.environ["KSC_CACHE_DIR"] = tempfile.mkdtemp(prefix="ksc-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))

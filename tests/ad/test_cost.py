@@ -24,9 +24,10 @@ KINDS_FILE = Path(__file__).parents[2] / "benchmarks" / "programs" / "kinds.ks"
 SMALL, LARGE = 256, 4096
 
 # Bounds on a derivative's operations over its function's. A step of the two recursions is a few
-# products and nothing else, and the derivative of a product is two products and a sum.
+# products and nothing else, and the derivative of a product is two products and a sum. The fold's
+# step is one `tanh`, whose accurate slope is computed twice at second order.
 FIRST_ORDER = 4.5
-SECOND_ORDER = {"tail_recursion": 18, "tree_recursion": 12}  # and 8 for the others
+SECOND_ORDER = {"tail_recursion": 18, "tree_recursion": 12, "fold_capturing": 9}  # else 8
 
 # Two neighbours in other rows get equal cotangents, which must not be made once and shared.
 GRID = """

@@ -36,6 +36,7 @@ IN_CONTEXT = {
     "$stack": "(index (tuple 1 0) ($stack ($vec x x) ($vec (sin x) x)))",
     "$slope_by_tail": "($slope_by_tail x ($sigmoid_tail x))",
     "$sigmoid_tail": "(sigmoid x)",  # it has a jump, which the step makes up for
+    "$tanh_saving_slope": "(tanh x)",
     "dup$n": "(let ((a b c) (dup$3 x)) (mul a (mul (sin b) c)))",
     "elim": "(let (_ (elim x)) (sin x))",
     "to_float": "(mul x (to_float (to_integer x)))",
