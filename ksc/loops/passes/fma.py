@@ -5,7 +5,7 @@ A fused multiply-add does not round its product. So a * a - b * b could be negat
 product that is computed twice could differ from itself. The emitter therefore rounds every product
 that is not marked `fusable`, and only the terms of an accumulation are marked:
 
-    total += a * b          in a loop, to a register or to an element that it comes back to
+    total += a * b          in a loop, to a register or to an element that it may come back to
     s = s + a * b           or s = s * a + b, where s is the state of a loop
     $plus x (a * b)         unless x may be an equal product
 """
@@ -19,6 +19,7 @@ from ksc.lang.prims import Prim
 from ksc.loops import ops
 from ksc.loops.affine import Reg
 from ksc.loops.context import Context
+from ksc.loops.dependence import Dependences, Overlap, access_of
 from ksc.loops.edit import bottom_up
 from ksc.loops.ir import Assign, For, Let, Operand, Statement, Statements, Store, nested, walk
 
@@ -49,6 +50,7 @@ class _Terms:
         self._lets: dict[Operand | None, Let] = {s.reg: s for s in walk(body) if isinstance(s, Let)}
         self._updates: dict[Operand, Reg] = {}  # the state that each value becomes
         self._states: set[Operand] = set()  # copies of the states of the loops around them
+        self._dependences = Dependences(body)
         self._visit(body, ())
 
     def _visit(self, statements: Statements, loops: tuple[For, ...]) -> None:
@@ -71,7 +73,9 @@ class _Terms:
             # Two additions in turn to a register would delay the next iteration.
             case Assign(_, value, Prim.ADD) if self._kind(value) is not Prim.PLUS:
                 yield value
-            case Store(_, _, value, True) if any(_revisits(loop, statement) for loop in loops):
+            case Store(_, _, value, True) if self._kind(value) in _TERMS and self._revisits(
+                statement, loops
+            ):
                 yield value
             case Let(reg, ops.Op(Prim.NEG | Prim.PLUS), args) if self.found.get(reg):
                 yield from args
@@ -81,6 +85,14 @@ class _Terms:
                 yield from (
                     a for a, b in ((x, y), (y, x)) if self._is_step(a, b, self._updates[reg])
                 )
+
+    def _revisits(self, store: Store, loops: tuple[For, ...]) -> bool:
+        """Whether several iterations of some loop may add to one element."""
+        for depth, loop in enumerate(loops):
+            access = access_of(store, loops[depth + 1 :])
+            if access and self._dependences.overlap(access, access, loop) != Overlap(0):
+                return True
+        return False
 
     def _cannot_cancel(self, term: Operand, other: Operand) -> bool:
         """A derivative is compared only with other terms; a source's product, with any value."""
@@ -107,9 +119,3 @@ class _Terms:
 
     def _is_square(self, value: Operand) -> bool:
         return self._kind(value) is Prim.MUL and len(set(self._lets[value].args)) == 1
-
-
-def _revisits(loop: For, store: Store) -> bool:
-    """Whether every iteration adds to the same elements."""
-    inner = {each.index for each in loop.inside if isinstance(each, For)}
-    return loop.changing.isdisjoint({store.buffer, *store.index.regs()} - inner)
