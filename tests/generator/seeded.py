@@ -55,7 +55,7 @@ SLIPS = {
         "False",
     ),
     "a buffer is reused while it is still read": Slip(
-        "passes.reuse:_hand_overs", "== Overlap(0)", "is not None"
+        "passes.reuse:_coalescible", "== Overlap(0)", "is not None"
     ),
     "a sum that reaches part of a buffer is taken to fill it": Slip(
         "dependence:fills", "(number, weight) == (index, size)", "number == index"
