@@ -119,3 +119,12 @@ def test_a_loop_prints_until_it_fails(capfd):
     with pytest.raises(ksc.ExecutionError, match="index 2 is out of range"):
         ksc.loads(text).f([1.5, 2.5], 3)
     assert capfd.readouterr().out == "1.52.5"
+
+
+def test_a_check_of_the_first_element_does_not_stand_for_a_loops():
+    text = """(def f Float ((v : Vec Float) (n : Integer))
+      (let (first (index 0 v)) (sumbuild n (lam (i : Integer) (mul first (index i v))))))
+    (def g Float ((v : Vec Float) (n : Integer))
+      (if (gt (index 0 v) 0.0) (f v n) 0.0))"""
+    with pytest.raises(ksc.ExecutionError, match="index 19 is out of range for size 19"):
+        ksc.loads(text).g(X, 20)

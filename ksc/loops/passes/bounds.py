@@ -133,7 +133,8 @@ class _Prover(Knowledge):
 
     def _needed(self, check: Check) -> list[Check]:
         key = check.test, check.args, check.sweeps
-        if key in self.available or (check.test, check.args, ()) in self.available:
+        is_one_value = all(step.constant == 0 for step, _ in check.sweeps)
+        if key in self.available or (is_one_value and (*key[:2], ()) in self.available):
             return []
         self.available.add(key)
         match check.test, check.args:
