@@ -109,19 +109,18 @@ def conversion(program: Program, *, copy: bool) -> Conversion:
 
 
 def invocation(
-    function: Function, args: Sequence[object], named: Mapping[str, object], *, borrow: bool = False
+    function: Function, args: Sequence[object], named: Mapping[str, object]
 ) -> Invocation:
     """Chooses the overload that needs the fewest coercions.
 
-    A tape may refer to the arguments, so a function that returns one gets copies of them, unless
-    the caller says `borrow` and so promises not to change them.
+    A tape may refer to the arguments, so a function that returns one gets copies of them.
     """
     program = function._program
     fitting: list[tuple[int, Invocation]] = []
     refusals: list[str] = []
     for overload in function._overloads:
         tapes = any(scalar_of(leaf) is BOG for leaf in leaves(overload.signature.result))
-        converting = conversion(program, copy=tapes and not borrow)
+        converting = conversion(program, copy=tapes)
         try:
             bound = overload.bind(args, named)
             found = overload.convert(bound, converting)

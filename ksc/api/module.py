@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ksc.api import pickling, sources
+from ksc.api import imports, pickling, sources
 from ksc.api.function import Function, named
 from ksc.api.guard import guarded
 from ksc.driver.program import Program, Settings, no_such_function
@@ -80,7 +80,7 @@ def load(
     backend: str = "cpp",
     cpp: Paths = (),
 ) -> Module:
-    """Reads and type checks the program in one or more .ks files.
+    """Reads and type checks the program in one or more .ks files, and in those that they import.
 
     Args:
         dtype: what a `Float` is: "float64" or "float32".
@@ -93,7 +93,7 @@ def load(
     if not paths:
         raise ArgumentError("load: give at least one path")
     settings = Settings(_dtype_name(dtype), threads, passes, backend, sources.cpp_files(cpp))
-    return Module(Program(tuple(map(sources.from_file, paths)), settings))
+    return Module(Program(imports.of_files(paths), settings))
 
 
 @guarded
@@ -108,7 +108,7 @@ def loads(
 ) -> Module:
     """Type checks the program in a string. The options are those of `load`."""
     settings = Settings(_dtype_name(dtype), threads, passes, backend, sources.cpp_files(cpp))
-    return Module(Program((sources.from_text("<string>", text),), settings))
+    return Module(Program(imports.of_text("<string>", text), settings))
 
 
 def program_of(module: Module) -> Program:

@@ -10,14 +10,15 @@ from typing import Any
 from ksc.driver.program import Program, Settings
 from ksc.lang.errors import CompileError, Source
 from ksc.lang.limits import FORMAT_VERSION
-from ksc.transforms.recipes import Grad, Hvp, Jacobian, Jvp, Recipe, Transform, Vmap, Wrt
+from ksc.transforms.recipes import Grad, Hvp, Jacobian, Jvp, Recipe, Transform, Vmap, WithAux, Wrt
 
-_TRANSFORMS: dict[str, Callable[..., Transform]] = {
+_TRANSFORMS: dict[str, Callable[..., Any]] = {
     "Grad": lambda wrt, with_value: Grad(Wrt(*wrt), with_value),
-    "Jacobian": lambda wrt: Jacobian(Wrt(*wrt)),
+    "Jacobian": lambda wrt, blocks=False: Jacobian(Wrt(*wrt), blocks),
     "Hvp": lambda wrt: Hvp(Wrt(*wrt)),
     "Jvp": Jvp,
     "Vmap": Vmap,
+    "WithAux": lambda kind, fields: WithAux(_TRANSFORMS[kind](*fields)),
 }
 
 
@@ -37,7 +38,13 @@ def program_from(plain: Mapping[str, Any]) -> Program:
 
 
 def plain_recipe(recipe: Recipe) -> tuple[str, list[tuple[str, tuple[Any, ...]]]]:
-    return recipe.function, [(type(t).__name__, astuple(t)) for t in recipe.transforms]
+    return recipe.function, list(map(_plain_transform, recipe.transforms))
+
+
+def _plain_transform(t: Transform) -> tuple[str, tuple[Any, ...]]:
+    return type(t).__name__, _plain_transform(t.derivative) if isinstance(t, WithAux) else astuple(
+        t
+    )
 
 
 def recipe_from(plain: Sequence[Any]) -> Recipe:

@@ -10,11 +10,15 @@ from ksc.lang.errors import CompileError, Source, Span
 from ksc.lang.limits import MAX_SOURCE_CHARACTERS
 
 
+def name_of(path: str | os.PathLike[str]) -> str:
+    """A file's name may be any bytes, and it appears in messages and in generated code."""
+    return os.fspath(path).encode(errors="replace").decode()
+
+
 def from_text(name: str, text: str) -> Source:
     if len(text) > MAX_SOURCE_CHARACTERS:
         raise CompileError(f"{name} is longer than the limit, {MAX_SOURCE_CHARACTERS:,} characters")
-    # A file's name may be any bytes, and it appears in messages and in generated code.
-    name = name.encode(errors="replace").decode()
+    name = name_of(name)
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     try:
         text.encode()
@@ -25,13 +29,13 @@ def from_text(name: str, text: str) -> Source:
     return Source(name, text)
 
 
-def from_file(path: str | os.PathLike[str]) -> Source:
+def from_file(path: str | os.PathLike[str], asked_at: Span | None = None) -> Source:
     name = os.fspath(path)
     try:
         with Path(path).open(encoding="utf-8", errors="surrogateescape", newline="") as file:
             text = file.read(MAX_SOURCE_CHARACTERS + 1)
     except OSError as error:
-        raise CompileError(f"cannot read {name}: {error.strerror}") from None
+        raise CompileError(f"cannot read {name}: {error.strerror}", asked_at) from None
     return from_text(name, text)
 
 

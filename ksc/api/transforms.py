@@ -9,36 +9,60 @@ from ksc.api.function import Function, Invocation, conversion, invocation, trans
 from ksc.api.guard import guarded
 from ksc.calling.overloads import Overload, shaped_like
 from ksc.lang.errors import ArgumentError
-from ksc.lang.types import FLOAT
-from ksc.transforms.recipes import ForwardPass, Grad, Hvp, Jacobian, Jvp, ReversePass, Vmap, Wrt
+from ksc.lang.types import FLOAT, Tuple, leaves
+from ksc.transforms.recipes import (
+    First,
+    ForwardPass,
+    Grad,
+    Hvp,
+    Jacobian,
+    Jvp,
+    ReversePass,
+    Vmap,
+    WithAux,
+    Wrt,
+)
 
 # A position or a name, or a tuple of them, which gives a tuple of derivatives.
 Which: TypeAlias = int | str | tuple[int | str, ...] | list[int | str]
+Derivative: TypeAlias = Grad | Jacobian | Jvp | ForwardPass
 
 
 @guarded
-def grad(function: Function, wrt: Which = 0) -> Function:
-    """The gradient of a function that returns a Float. It has the structure of its argument."""
-    return transformed(function, "grad", repr(wrt), lambda f: Grad(_scalar_wrt(f, wrt), False))
+def grad(function: Function, wrt: Which = 0, *, has_aux: bool = False) -> Function:
+    """The gradient of a function that returns a Float. It has the structure of its argument.
+
+    With `has_aux`, the function returns (value, aux), and this one (gradient, aux).
+    """
+    return _derived(function, "grad", wrt, lambda f: Grad(_scalar_wrt(f, wrt), False), has_aux)
 
 
 @guarded
-def value_and_grad(function: Function, wrt: Which = 0) -> Function:
-    """Like `grad`, but the result is the pair of the function's value and its gradient."""
+def value_and_grad(function: Function, wrt: Which = 0, *, has_aux: bool = False) -> Function:
+    """Like `grad`, but the result is (value, gradient), or ((value, aux), gradient)."""
     name = "value_and_grad"
-    return transformed(function, name, repr(wrt), lambda f: Grad(_scalar_wrt(f, wrt), True))
+    return _derived(function, name, wrt, lambda f: Grad(_scalar_wrt(f, wrt), True), has_aux)
 
 
 @guarded
-def jacobian(function: Function, wrt: Which = 0) -> Function:
-    """The derivative of each Float of the result. The result's axes, then the argument's."""
-    return transformed(function, "jacobian", repr(wrt), lambda f: Jacobian(_wrt(f, wrt)))
+def jacobian(
+    function: Function, wrt: Which = 0, *, has_aux: bool = False, blocks: bool = False
+) -> Function:
+    """The derivative of each Float of the result. The result's axes, then the argument's.
+
+    With `blocks`, there is an array for each tensor of the result and each of the arguments, in
+    tuples that nest as the result's do, and then as the gradient's do.
+    """
+    key = wrt, blocks
+    return _derived(function, "jacobian", key, lambda f: Jacobian(_wrt(f, wrt), blocks), has_aux)
 
 
 @guarded
-def hessian(function: Function, wrt: Which = 0) -> Function:
+def hessian(
+    function: Function, wrt: Which = 0, *, has_aux: bool = False, blocks: bool = False
+) -> Function:
     """The Jacobian of the gradient."""
-    return jacobian(grad(function, wrt), wrt)
+    return jacobian(grad(function, wrt, has_aux=has_aux), wrt, has_aux=has_aux, blocks=blocks)
 
 
 @guarded
@@ -72,52 +96,79 @@ def jvp(
     function: Function,
     primals: tuple[object, ...] | list[object],
     tangents: tuple[object, ...] | list[object],
-) -> tuple[Any, Any]:
-    """The function's value, and its derivative along the tangents: one for each parameter."""
-    if len(primals) != len(tangents):
+    wrt: Which | None = None,
+    *,
+    has_aux: bool = False,
+) -> tuple[Any, ...]:
+    """The function's value, its derivative along the tangents, and any aux.
+
+    There is a tangent for each parameter in `wrt`, which is by default all. None is zero.
+    """
+    if wrt is None and len(primals) != len(tangents):
         raise ArgumentError(f"jvp: there are {len(primals)} primals but {len(tangents)} tangents")
+    moving = [k for k, tangent in enumerate(tangents) if tangent is not None]
 
-    def transform(overload: Overload) -> Jvp:
+    def derivative(overload: Overload) -> Jvp:
         overload.bind(primals, {})
-        return Jvp(tuple(range(len(primals))))
+        positions = range(len(primals)) if wrt is None else _wrt(overload, wrt).positions
+        if len(positions) != len(tangents):
+            raise ArgumentError(
+                f"tangents must have one entry for each parameter in wrt, so {len(positions)}"
+            )
+        return Jvp(tuple(positions[k] for k in moving))
 
-    value, tangent = transformed(function, "jvp", len(primals), transform)(*primals, *tangents)
-    return value, tangent
+    derived = _derived(
+        function, "jvp", (len(primals), len(tangents), wrt, moving), derivative, has_aux
+    )
+    found = derived(*primals, *(tangents[k] for k in moving))
+    return (*found[0], found[1]) if has_aux else tuple(found)
 
 
 @guarded
-def vjp(function: Function, *primals: object) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
-    """The function's value, and its pullback.
+def vjp(function: Function, *primals: object, has_aux: bool = False) -> tuple[Any, ...]:
+    """The function's value, its pullback, and any aux.
 
-    The pullback takes a cotangent shaped like the value, and gives a tuple with an entry for each
-    parameter. It may be called again, and does not change if the arguments or the value do.
+    The pullback takes a cotangent shaped like the value, in which None is zero, and gives a tuple
+    with an entry for each parameter. It may be called again, and does not change if the arguments
+    or the value do.
     """
-    return forward_pass(function, primals, borrow=False)
-
-
-def forward_pass(
-    function: Function, primals: tuple[object, ...], *, borrow: bool
-) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
-    """`vjp`. With `borrow`, the arguments are not copied, so they must not change."""
-    program, wrt = function._program, tuple(range(len(primals)))
-    passes = transformed(function, "vjp", wrt, lambda _: ForwardPass(wrt))
-    forward = invocation(passes, primals, {}, borrow=borrow)
-    overload = function._overloads[passes._overloads.index(forward.overload)]
+    wrt = tuple(range(len(primals)))
+    passes = _derived(function, "vjp", wrt, lambda _: ForwardPass(wrt), has_aux)
+    forward = invocation(passes, primals, {})
+    recipe = forward.overload.recipe
+    overload = next(f for f in function._overloads if f.recipe.function == recipe.function)
+    overload = overload.applied(First()) if has_aux else overload
     outcome = forward.run()
-    value, _ = forward.value(outcome)
-    *results, tape = outcome.leaves
+    found = forward.value(outcome)
+    *results, tape = outcome.leaves[: len(leaves(overload.signature.result)) + 1]
     outlines = [forward.outline(position) for position in wrt]
     reverse = overload.applied(ReversePass(wrt, forward.types))
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        param = reverse.signature.params[0]
+        program, param = function._program, reverse.signature.params[0]
         converting = conversion(program, copy=False)
         given = converting.argument(cotangent, param.name, param.type, tangent=True)
-        leaves = [*shaped_like(given, param, results, "the function's value"), tape]
-        call = Invocation(program, reverse, (), leaves)
+        whole = shaped_like(given, param, results, "the function's value")
+        call = Invocation(program, reverse, (), [*whole, tape])
         return tuple(call.value(call.run(), outlines.__getitem__))
 
-    return value, pullback
+    return (found[0][0], pullback, found[1]) if has_aux else (found[0], pullback)
+
+
+def _derived(
+    function: Function,
+    name: str,
+    key: object,
+    derivative: Callable[[Overload], Derivative],
+    has_aux: bool,
+) -> Function:
+    def with_aux(overload: Overload) -> WithAux:
+        result = overload.signature.result
+        if not (isinstance(result, Tuple) and len(result.members) == 2):
+            raise ArgumentError(f"has_aux needs a result (Tuple VALUE AUX), not {result}")
+        return WithAux(derivative(overload.applied(First())))
+
+    return transformed(function, name, (repr(key), has_aux), with_aux if has_aux else derivative)
 
 
 def _wrt(overload: Overload, wrt: Which) -> Wrt:
@@ -138,5 +189,7 @@ def _wrt(overload: Overload, wrt: Which) -> Wrt:
 def _scalar_wrt(overload: Overload, wrt: Which) -> Wrt:
     result = overload.signature.result
     if result is not FLOAT:
-        raise ArgumentError(f"a gradient needs a Float result, not {result}: try jacobian or vjp")
+        is_pair = isinstance(result, Tuple) and result.members[:-1] == (FLOAT,)
+        mend = "has_aux, jacobian or vjp" if is_pair else "jacobian or vjp"
+        raise ArgumentError(f"a gradient needs a Float result, not {result}: try {mend}")
     return _wrt(overload, wrt)

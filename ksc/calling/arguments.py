@@ -59,7 +59,7 @@ class Conversion:
         self.tangent = False
 
     def argument(self, value: object, name: str, t: Type, *, tangent: bool = False) -> list[Leaf]:
-        """In a tangent, None may stand for a tensor without Floats. Its leaves are then None."""
+        """In a tangent, None is zero. It stays None for a tensor, whose shape is the primal's."""
         self.tangent = tangent
         try:
             return self._leaves(value, t)
@@ -71,6 +71,8 @@ class Conversion:
             ) from None
 
     def _leaves(self, value: Any, t: Type) -> list[Leaf]:
+        if value is None and self.tangent:
+            return [0.0 if leaf is FLOAT else None for leaf in leaves(t)]
         match t:
             case Tensor() if _is_plain_array(value, t):
                 return [self._flat(value, t.element)]
@@ -125,8 +127,6 @@ class Conversion:
 
     def _tensor(self, value: Any, t: Tensor) -> list[Leaf]:
         scalars = [scalar_of(leaf) for leaf in leaves(t)]
-        if value is None and self.tangent and all(scalar == UNIT for scalar in scalars):
-            return [None] * len(scalars)
         if all(scalar in _KINDS for scalar in scalars):
             if is_array(value) and (array := as_array(value)).dtype.kind != "O":
                 if not array.dtype.names:
@@ -180,8 +180,10 @@ class Conversion:
             shape.append(len(rows[0]) if rows else 0)
             level = [item for row in rows for item in row]
         self.coercions += not is_flat(leaves(t)[0]) or isinstance(value, tuple)
-        indices = np.ndindex(*shape)
+        indices, tangent = np.ndindex(*shape), self.tangent
+        self.tangent &= t.element is not FLOAT  # among numbers, None is more likely a missing one
         found = [self._part(item, t.element, at) for item, at in zip(level, indices, strict=True)]
+        self.tangent = tangent
         return [
             self._column([element[k] for element in found], leaf, shape)
             for k, leaf in enumerate(leaves(t.element))

@@ -7,15 +7,18 @@ from dataclasses import dataclass, replace
 from inspect import Parameter
 from keyword import iskeyword
 
-from ksc.backends.leaves import Leaf, same_shape, units_like
+import numpy as np
+
+from ksc.backends.leaves import Leaf, objects, same_shape, units_like
 from ksc.calling.arguments import Conversion
-from ksc.calling.results import Form, Nesting, Part, as_tangent, with_parts
+from ksc.calling.results import Form, Nesting, Part, as_tangent, pair_of, with_parts
 from ksc.lang.errors import ArgumentError, CompileError
 from ksc.lang.forks import cached_property
 from ksc.lang.ir import Param
 from ksc.lang.limits import MAX_ORDER
 from ksc.lang.types import UNIT, Tensor, Type, depth, leaves, scalar_of
 from ksc.transforms.recipes import (
+    First,
     ForwardPass,
     Grad,
     Hvp,
@@ -26,6 +29,7 @@ from ksc.transforms.recipes import (
     Signature,
     Transform,
     Vmap,
+    WithAux,
     Wrt,
 )
 
@@ -81,6 +85,14 @@ class Overload:
                 form = _mirror(Wrt(tuple(moved[p] for p in wrt.positions), wrt.as_tuple))
                 batched = tuple(moved[i] for i in self.batched)
                 return replace(new, form=form, directions=(*kept, *added), batched=batched)
+            case First():
+                return replace(new, form=pair_of(self.form)[0])
+            case WithAux(derivative):
+                derived = self.applied(First()).applied(derivative)
+                form = derived.form, pair_of(self.form)[1]
+                if transform.follows_value:
+                    form = self.form, pair_of(derived.form)[1]
+                return replace(new, form=form, directions=derived.directions)
             case Vmap(mapped):
                 directions = tuple(
                     replace(d, element=d.element or params[d.primal].type)
@@ -157,16 +169,31 @@ def python_name(name: str, taken: Container[str]) -> str:
 
 
 def shaped_like(tangent: list[Leaf], param: Param, primal: list[Leaf], what: str) -> list[Leaf]:
-    """Checks a tangent's leaves. Those without numbers are only shapes, and take the primal's."""
+    """Checks a tangent's leaves. Zeros and those without numbers take the primal's shape."""
     checked = []
     for leaf, like, t in zip(tangent, primal, leaves(param.type), strict=True):
         if isinstance(t, Tensor) and scalar_of(t) == UNIT:
             leaf = units_like(like, depth(t))
-        elif isinstance(t, Tensor) and not same_shape(leaf, like, depth(t)):
-            shapes = f": {leaf.shape}, not {like.shape}" if leaf.shape != like.shape else ""
-            raise ArgumentError(f"parameter '{param.name}' is not shaped like {what}{shapes}")
+        elif isinstance(t, Tensor):
+            whole = _with_zeros(leaf, like, depth(t))
+            if whole is None or not same_shape(whole, like, depth(t)):
+                shapes = f": {leaf.shape}, not {like.shape}" if leaf.shape != like.shape else ""
+                raise ArgumentError(f"parameter '{param.name}' is not shaped like {what}{shapes}")
+            leaf = whole
         checked.append(leaf)
     return checked
+
+
+def _with_zeros(leaf: Leaf, like: Leaf, axes: int) -> Leaf:
+    """Zeros in place of each tensor that is None. None if the primal has no tensor there."""
+    if leaf is None:
+        leaf = np.full(like.shape, None) if like.dtype == object else np.zeros_like(like)
+    if leaf.ndim == axes or not leaf.size:
+        return leaf
+    if leaf.shape != like.shape[: leaf.ndim]:
+        return None
+    parts = [_with_zeros(leaf[at], like[at], axes - leaf.ndim) for at in np.ndindex(leaf.shape)]
+    return None if any(part is None for part in parts) else objects(parts, leaf.shape)
 
 
 def _end_alike(a: Leaf, b: Leaf, element: Type) -> bool:

@@ -59,6 +59,13 @@ def as_tangent(form: Form) -> Form:
     return with_parts(form, lambda part: replace(part, tangent=True))
 
 
+def pair_of(form: Form) -> tuple[Form, ...]:
+    """The forms of a pair's members. Neither is like an argument that the whole mirrors."""
+    if not isinstance(form, Part):
+        return form
+    return (form if isinstance(form.like, Nesting) else replace(form, like=Nesting.ARRAYS),) * 2
+
+
 def outline(value: Any, t: Type) -> Outline:
     """How an argument, which fits its type, is nested."""
     if isinstance(t, Tuple) and t.members:

@@ -87,7 +87,21 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         return parser.parse_args(words)
     # argparse takes -1e-3 for an option, unless it holds a space, which JSON ignores.
     rest = [f" {word}" if _NEGATIVE_NUMBER.match(word) else word for word in words[1:]]
-    return command.parse_intermixed_args(rest)
+    return _parse_command(command, rest)
+
+
+def _parse_command(command: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """Where a FUNCTION is due, the name of a .ks or .kso file that exists is another FILE."""
+    more: list[str] = []
+    while True:
+        options = vars(command.parse_known_intermixed_args(words)[0])
+        word, *_ = options.get("functions") or [options.get("function", "")]
+        if not (word.lower().endswith((".ks", ".kso")) and os.access(word, os.F_OK)):
+            break
+        more.append(word)
+        del words[[each is word for each in words].index(True)]
+    files = [options.get("file"), *more]
+    return command.parse_intermixed_args(words, argparse.Namespace(files=files))
 
 
 def _configure(parser: argparse.ArgumentParser, command: ModuleType) -> None:

@@ -13,6 +13,7 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 from functools import partial
+from os.path import realpath
 from typing import Any
 
 from rich.console import Console
@@ -36,7 +37,7 @@ from ksc.testing.reports import complaint
 def configure(parser: ArgumentParser) -> None:
     usual = Plan()
     add = parser.add_argument
-    add("file", metavar="FILE", help="a .ks or .kso program")
+    common.add_files(parser)
     add("functions", metavar="FUNCTION", nargs="*", default=[], help="by default, all of FILE's")
     add("--examples", type=int, default=usual.examples, metavar="N", help="valid inputs to try")
     add("--seed", type=int, default=usual.seed, metavar="N")
@@ -90,10 +91,11 @@ def run(options: Namespace) -> int:
         plan = Plan(*numbers, wrt, limits, like, at, options.backend)
     except ArgumentError as error:
         options.usage_error(str(error))
-    alone = common.program(options)
-    others = tuple(map(sources.from_file, options.others))
-    program = Program((*others, *alone.sources), replace(alone.settings, backend="cpp"))
-    functions = program.compile(partial(_chosen, options.functions, alone.sources[0].name))
+    checked = set(map(sources.name_of, options.files))
+    options.files = [*(o for o in options.others if not _among(o, options.files)), *options.files]
+    loaded = common.program(options)
+    program = Program(loaded.sources, replace(loaded.settings, backend="cpp"))
+    functions = program.compile(partial(_chosen, options.functions, checked))
     require_parameters(functions, plan)
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
@@ -119,17 +121,21 @@ def run(options: Namespace) -> int:
     return 0 if all(report.passed for report in reports) else 1
 
 
-def _chosen(names: list[str], file: str, compiler: Any) -> list[Function]:
+def _among(path: str, paths: list[str]) -> bool:
+    return realpath(path) in map(realpath, paths)
+
+
+def _chosen(names: list[str], files: set[str], compiler: Any) -> list[Function]:
     """A rule or an associate is checked with its subject, which may be the prelude's."""
     if names:
         return listing.named(compiler, names)
     table = compiler.table
     found = [f for f in table.functions if f.origin is Origin.USER and not f.name.derivations]
-    found = [f for f in found if f.span and f.span.source.name == file]
+    found = [f for f in found if f.span and f.span.source.name in files]
     found += [
         table.lookup(DerivedFun((), subject.name.base))
         for _, subject, other in table.associations
-        if isinstance(other, Function) and other.span and other.span.source.name == file
+        if isinstance(other, Function) and other.span and other.span.source.name in files
     ]
     return [function for function in dict.fromkeys(found) if not modes.has_bog(function)]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from ksc.api import sources
+from ksc.api import imports, sources
 from ksc.api.function import Function
 from ksc.api.module import DTYPES
 from ksc.backends.cpp.foreign import UserCode
@@ -23,8 +23,12 @@ from ksc.lang.errors import KscError
 T = TypeVar("T")
 
 
+def add_files(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a program; more .ks or .kso files may follow")
+
+
 def add_program_options(parser: ArgumentParser, *, runs: bool = False) -> None:
-    parser.add_argument("file", metavar="FILE", help="a .ks or .kso program")
+    add_files(parser)
     parser.add_argument("--dtype", choices=DTYPES, default="float64", help="what a Float is")
     parser.add_argument("--threads", type=int, metavar="N", help="by default, every core")
     parser.add_argument("--passes", default="default", help="the optimiser's pipeline")
@@ -43,7 +47,7 @@ def add_program_options(parser: ArgumentParser, *, runs: bool = False) -> None:
 def program(options: Namespace) -> Program:
     cpp = sources.cpp_files(options.cpp)
     settings = Settings(options.dtype, options.threads, options.passes, options.backend, cpp)
-    return Program((sources.from_file(options.file),), settings)
+    return Program(imports.of_files(options.files), settings)
 
 
 def report_nan(options: Namespace, function: Function, args: Sequence[object]) -> None:

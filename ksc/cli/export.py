@@ -80,7 +80,7 @@ def _target(options: Namespace) -> list[str]:
 
 
 def _write(options: Namespace, files: dict[Path, bytes]) -> None:
-    inputs = {Path(name).resolve() for name in (options.file, *options.cpp)}
+    inputs = {Path(name).resolve() for name in (*options.files, *options.cpp)}
     for path in files:
         if path.resolve() in inputs:
             options.usage_error(f"{path} is an input, and would be overwritten: choose another -o")
@@ -97,6 +97,7 @@ def _export(
     if options.threads is None:  # this machine's cores say nothing about the target's
         options.threads = 1
     program = common.program(options)
+    options.files += [source.name for source in program.sources]  # imports are inputs too
     user = common.user_code(program)
     width = _toolchain(options).vector_bytes() if options.cpu else _PORTABLE_VECTOR_BYTES
     with progress("Compiling"):

@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ksc.api import sources
+from ksc.api import imports, sources
 from ksc.backends.export import binaries
 from ksc.backends.export.knossos import MAIN, Unit, source
 from ksc.backends.toolchain.compiler import Toolchain
@@ -49,7 +49,7 @@ def run(options: Namespace) -> int:
         options.usage_error("--compile-and-run needs --exe-output-file")
     names = [name for name in options.cpp_include if Path(name).name not in _BUILT_IN]
     headers = sources.cpp_files(_header(name, options.cpp_output_file.parent) for name in names)
-    program = Program(tuple(map(sources.from_file, options.ks_source_file)), Settings(cpp=headers))
+    program = Program(imports.of_files(options.ks_source_file), Settings(cpp=headers))
     user = common.user_code(program, options.compiler)
 
     def roots(compiler: Compiler) -> list[Function]:

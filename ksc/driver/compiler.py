@@ -18,6 +18,7 @@ from ksc.front.signatures import is_data
 from ksc.front.table import SymbolTable
 from ksc.lang.errors import CompileError, Source
 from ksc.lang.ir import Body, Call, Function, helper, walk
+from ksc.lang.names import Derivation
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import Tuple, Type
 from ksc.loops.context import Context, Target
@@ -29,6 +30,7 @@ from ksc.loops.printer import print_procedures
 from ksc.loops.verifier import verify
 from ksc.opt import pipeline
 from ksc.opt.optimiser import Optimiser, is_verifying
+from ksc.transforms.partials import partial_derivative
 from ksc.transforms.recipes import Recipe
 from ksc.transforms.staging import stage
 
@@ -70,6 +72,19 @@ class Compiler:
         entry = helper(function.name.base.name, arg_leaves, [y.type for y in body.block.results])
         entry.define, entry.span = lambda: body, function.span
         return entry
+
+    def partial_derivative(
+        self, mode: Derivation, function: Function, wrt: tuple[int, ...]
+    ) -> Function:
+        self.table.derived(mode, function)  # which refuses what has no derivatives
+        found = partial_derivative(self._deriver(self.table), mode, function, wrt)
+        for other in self.table.functions:
+            if other.name == found.name:
+                cause = (
+                    f"the derivative would be named `{found.name.base.name}`, as this function is"
+                )
+                raise CompileError(f"{cause}\nRename it.", other.span)
+        return found
 
     def optimised(self, function: Function) -> Body:
         """Functions with hand-written rules are still called, so this can be differentiated."""

@@ -167,6 +167,8 @@ def no_such_function(name: str, known: list[str]) -> str:
     from difflib import get_close_matches
 
     hint = "".join(f": did you mean '{near}'?" for near in get_close_matches(name, known, n=1))
+    if name.lower().endswith((".ks", ".kso")):
+        hint = ": a FILE must exist, and come before any FUNCTION"
     return f"the program has no function '{name}'{hint}"
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -34,6 +34,7 @@ from ksc.lang.types import (
     shape_type,
 )
 from ksc.transforms.recipes import (
+    First,
     ForwardPass,
     Jacobian,
     Jvp,
@@ -45,6 +46,7 @@ from ksc.transforms.recipes import (
     Shape,
     Signature,
     Vmap,
+    WithAux,
     argument_type,
 )
 from ksc.transforms.shape_dependence import shape_dependencies
@@ -53,6 +55,8 @@ if TYPE_CHECKING:
     from ksc.driver.compiler import Compiler
 
 Extents: TypeAlias = tuple[Any, ...]  # ints, or a framework's symbols for them
+
+_SHAPED_BY_INNER = Leafwise, Pushforward, Jvp, ForwardPass, Jacobian, Vmap, First, WithAux
 
 
 class Shapes:
@@ -80,7 +84,7 @@ class Shapes:
         """The arguments whose values, and not only shapes, the results' shapes may depend on."""
         if not any(map(depth, self.results)) or isinstance(self.transform, Pullback):
             return ()
-        if isinstance(self.transform, Leafwise | Pushforward | Jvp | ForwardPass | Jacobian | Vmap):
+        if isinstance(self.transform, _SHAPED_BY_INNER):
             return self.inner.inputs
         if self._inputs is None:
             self._inputs = self.program.compile(self._analyse)
@@ -107,14 +111,21 @@ class Shapes:
                 return [s for s, _ in self._primal(shapes, known)] * 2
             case ForwardPass():
                 return [*(s for s, _ in self._primal(shapes, known)), ()]
-            case Jacobian(wrt):
+            case First():
+                return [s for s, _ in self._primal(shapes, known)][: len(self.results)]
+            case WithAux(derivative):
+                steps = *self.inner.recipe.transforms, First(), derivative
+                derived = shapes_of(self.program, replace(self.recipe, transforms=steps))
+                aux = [s for s, _ in self._primal(shapes, known)][len(derived.inner.results) :]
+                return self.transform.joined(derived.of_results(shapes, known), aux)
+            case Jacobian(wrt, blocks):
                 primal = self._primal(shapes, known)
-                blocks = [[shapes[k] for k in self._leaves_of(p)] for p in wrt.positions]
+                groups = [[shapes[k] for k in self._leaves_of(p)] for p in wrt.positions]
                 return [
                     (*rows, *columns)
-                    for block in blocks
+                    for group in ([list(chain(*groups))] if blocks else groups)
                     for rows, t in primal
-                    for columns in (block if scalar_of(t) is FLOAT else [()])
+                    for columns in (group if scalar_of(t) is FLOAT else [()])
                 ]
         return self._evaluated(shapes, known)
 

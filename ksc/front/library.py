@@ -49,7 +49,7 @@ class _Library(SymbolTable):
     def check(self, declarations: Sequence[Declaration]) -> None:
         for declaration in declarations:
             match declaration:
-                case syntax.Gdef() | syntax.Rule():
+                case syntax.Gdef() | syntax.Rule() | syntax.Import():
                     cause = "a plugin may declare only def, edef and assoc"
                     raise CompileError(cause, declaration.span)
                 case Definition() if not declaration.schema.variables:

@@ -51,6 +51,7 @@ _DECLARATIONS = {
     "rule": '(rule "LABEL" PARAMETERS LEFT RIGHT)',
     "assoc": "(assoc CLASS FUNCTION ASSOCIATE)",
     "forall": "(forall (VARIABLE...) DECLARATION...)",
+    "import": '(import "FILE")',
 }
 
 
@@ -169,8 +170,13 @@ class _Parser:
                 parser = self.within(header, node.span)
                 for declaration in inner:
                     yield from parser.declarations(declaration)
-            case Form([Word("gdef" | "rule" | "forall" as keyword), *_]) if self.schema.variables:
-                raise CompileError(f"a `{keyword}` cannot stand inside a `forall`", node.span)
+            case Form([Word("import"), Literal(str())], span) if not self.schema.variables:
+                yield syntax.Import(span)
+            case Form([Word("gdef" | "rule" | "forall" | "import" as keyword), *_]) if (
+                self.schema.variables
+            ):
+                a = "an" if keyword == "import" else "a"
+                raise CompileError(f"{a} `{keyword}` cannot stand inside a `forall`", node.span)
             case Form([Word(keyword), *_]) if keyword in _DECLARATIONS:
                 raise CompileError(f"expected {_DECLARATIONS[keyword]}", node.span)
             case _:
@@ -371,11 +377,8 @@ class _Parser:
                 return syntax.Conditional(test, yes, no, span)
             case [Word("tuple"), *members]:
                 return syntax.MakeTuple(self.operands(members, depth), span)
-            case [Word("lam"), Form([Form(), *_]), _]:
-                cause = "a `lam` has exactly one parameter: (lam (x : TYPE) BODY)"
-                raise CompileError(cause, span)
-            case [Word("lam"), Form([_, Word(":"), *_]) as parameter, body]:
-                return syntax.Lambda(self.parameter(parameter), self.expression(body, depth), span)
+            case [Word("lam"), Form([] | [Form(), *_] | [_, Word(":"), *_]) as listed, body]:
+                return syntax.Lambda(self.parameters(listed), self.expression(body, depth), span)
             case [Word("$dummy"), t]:
                 return syntax.Dummy(self.type(t), span)
             case [Word("$as"), t, value]:

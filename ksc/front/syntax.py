@@ -103,7 +103,7 @@ class Let:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Lambda:
-    parameter: Parameter
+    parameters: tuple[Parameter, ...]
     body: Expr
     span: Span
 
@@ -215,7 +215,14 @@ class Rule:
     span: Span
 
 
-Declaration: TypeAlias = Definition | Gdef | Rule | Assoc
+@dataclass(frozen=True, slots=True, eq=False)
+class Import:
+    """It declares nothing: whoever gathered the program's sources has read the file."""
+
+    span: Span
+
+
+Declaration: TypeAlias = Definition | Gdef | Rule | Assoc | Import
 
 
 def base_type(derivations: tuple[Derivation, ...], argument: Pattern) -> Pattern | None:

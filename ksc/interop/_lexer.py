@@ -9,7 +9,7 @@ from ksc.lang.names import Derivation
 
 _LETTER = r'[^\s()\[\]";#]'
 _END = rf"(?!{_LETTER})"
-_DECLARATIONS = "def", "edef", "gdef", "rule", "assoc", "forall"
+_DECLARATIONS = "def", "edef", "gdef", "rule", "assoc", "forall", "import"
 _FORMS = "let", "if", "assert", "lam", "tuple"
 _TYPES = "Float", "Integer", "Bool", "String", "Tuple", "Vec", "Tensor", "Lam", "LM", "$Bog"
 _DERIVATIONS = [derivation.value for derivation in Derivation]

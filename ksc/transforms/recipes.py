@@ -6,8 +6,9 @@ follows from types alone, so a warm cache needs no front end. `staging` makes th
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from ksc.lang.ir import Param
 from ksc.lang.types import (
@@ -23,7 +24,10 @@ from ksc.lang.types import (
     scalar_of,
     shape_type,
     tangent,
+    with_scalar,
 )
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,11 +98,22 @@ class ReversePass:
 
 @dataclass(frozen=True, slots=True)
 class Jacobian:
-    """f(x) -> the result, with each Float in it replaced by its gradient."""
+    """f(x) -> the result, with each Float in it replaced by its gradient.
+
+    With `blocks`, all tuples are outside all tensors: the result's, and within them the gradient's.
+    """
 
     wrt: Wrt
+    blocks: bool = False
 
     def signature(self, inner: Signature) -> Signature:
+        def blocks_of(y: Type) -> Type:
+            if scalar_of(y) is not FLOAT:
+                return with_scalar(y, UNIT)
+            return _map_leaves(lambda dx: with_scalar(y, dx), self.wrt.tangents(inner))
+
+        if self.blocks:
+            return Signature(inner.params, _map_leaves(blocks_of, inner.result))
         blocks = [
             _replace_floats(inner.result, tangent(inner.params[position].type))
             for position in self.wrt.positions
@@ -117,6 +132,35 @@ class Hvp:
         for position, param in enumerate(inner.params):
             params += [param, _direction(param)] if position in self.wrt.positions else [param]
         return Signature(tuple(params), self.wrt.tangents(inner))
+
+
+@dataclass(frozen=True, slots=True)
+class First:
+    """f(x) -> y, where f gives a pair (y, aux)."""
+
+    def signature(self, inner: Signature) -> Signature:
+        return Signature(inner.params, _pair(inner.result)[0])
+
+
+@dataclass(frozen=True, slots=True)
+class WithAux:
+    """f(x) -> (a derivative of y, aux), where f gives (y, aux); or ((y, aux), the gradient)."""
+
+    derivative: Grad | Jacobian | Jvp | ForwardPass
+
+    @property
+    def follows_value(self) -> bool:
+        return isinstance(self.derivative, Grad) and self.derivative.with_value
+
+    def signature(self, inner: Signature) -> Signature:
+        derived = self.derivative.signature(First().signature(inner))
+        if self.follows_value:
+            return Signature(derived.params, Tuple((inner.result, _pair(derived.result)[1])))
+        return Signature(derived.params, Tuple((derived.result, _pair(inner.result)[1])))
+
+    def joined(self, derived: Sequence[T], aux: Sequence[T]) -> list[T]:
+        """The result's leaves, in order."""
+        return [derived[0], *aux, *derived[1:]] if self.follows_value else [*derived, *aux]
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,6 +223,8 @@ Transform: TypeAlias = (
     | ReversePass
     | Jacobian
     | Hvp
+    | First
+    | WithAux
     | Vmap
     | Shape
     | Leafwise
@@ -201,7 +247,7 @@ class Recipe:
     @property
     def order(self) -> int:
         """How many times the transforms differentiate the function."""
-        plain = Vmap, Shape, Leafwise
+        plain = First, Vmap, Shape, Leafwise
         return sum(1 + isinstance(t, Hvp) for t in self.transforms if not isinstance(t, plain))
 
 
@@ -224,6 +270,21 @@ def _replace_floats(t: Type, gradient: Type) -> Type:
         case Tensor(rank, element):
             return Tensor(rank, _replace_floats(element, gradient))
     return gradient if t is FLOAT else UNIT
+
+
+def _map_leaves(change: Callable[[Type], Type], t: Type) -> Type:
+    """A tensor of tuples becomes a tuple of tensors."""
+    match t:
+        case Tuple(members) if members:
+            return Tuple(tuple(_map_leaves(change, member) for member in members))
+        case Tensor(rank, element):
+            return _map_leaves(lambda leaf: change(Tensor(rank, leaf)), element)
+    return change(t)
+
+
+def _pair(t: Type) -> tuple[Type, ...]:
+    assert isinstance(t, Tuple)
+    return t.members
 
 
 def _batched(t: Type) -> Type:

@@ -22,6 +22,7 @@ from ksc.opt.rules.scalars import ONE
 from ksc.opt.simplify import Simplifier
 from ksc.transforms.jacobian import jacobian
 from ksc.transforms.recipes import (
+    First,
     ForwardPass,
     Grad,
     Hvp,
@@ -35,6 +36,7 @@ from ksc.transforms.recipes import (
     Signature,
     Transform,
     Vmap,
+    WithAux,
     Wrt,
 )
 
@@ -66,15 +68,17 @@ def stage(function: Function, transforms: Sequence[Transform], derivatives: Deri
     shape_rule = derivatives.facts.rule(Derivation.SHAPE, function)
     staged = Staged(Signature(function.params, function.result), call, shape_rule)
     for transform in transforms:
-        code = _Stager(staged, derivatives).code_for(transform)
-        staged = Staged(transform.signature(staged.signature), code)
+        staged = _Stager(staged, derivatives).applied(transform)
     return staged
 
 
 class _Stager:
     def __init__(self, inner: Staged, derivatives: Derivatives) -> None:
         self.inner, self.derivatives = inner, derivatives
-        self.arity = len(inner.names)
+        self.arity = len(inner.names) or 1  # with no parameters, the argument is the unit
+
+    def applied(self, transform: Transform) -> Staged:
+        return Staged(transform.signature(self.inner.signature), self.code_for(transform))
 
     def code_for(self, transform: Transform) -> Trace:
         match transform:
@@ -86,10 +90,15 @@ class _Stager:
                 return lambda b, args: b.inline(self._passes(_types(args), moving)[0], args)
             case ReversePass(moving, primal_leaves):
                 return lambda b, args: self._reverse_pass(b, args, moving, primal_leaves)
-            case Jacobian(wrt):
-                return lambda b, args: self._jacobian(b, args, wrt)
+            case Jacobian(wrt, blocks):
+                return lambda b, args: self._jacobian(b, args, wrt, blocks=blocks)
             case Hvp(wrt):
                 return lambda b, args: self._hvp(b, args, wrt)
+            case First():
+                count = len(leaves(transform.signature(self.inner.signature).result))
+                return lambda b, args: self.inner.code(b, args)[:count]
+            case WithAux():
+                return lambda b, args: self._with_aux(b, args, transform)
             case Vmap(mapped):
                 return lambda b, args: self._vmap(b, args, mapped)
             case Shape():
@@ -173,8 +182,10 @@ class _Stager:
         )
         return tuple(found[k] for k in chosen)
 
-    def _jacobian(self, b: Simplifier, args: Sequence[Atom], wrt: Wrt) -> Atoms:
+    def _jacobian(self, b: Simplifier, args: Sequence[Atom], wrt: Wrt, *, blocks: bool) -> Atoms:
         groups = [self.inner.leaves_of(position) for position in wrt.positions]
+        if blocks:
+            groups = [self.inner.leaves_of(*wrt.positions)]
         mask = self._mask(_types(args), wrt.positions)
         return jacobian(b, self.derivatives, self._body(_types(args)), args, mask, groups)
 
@@ -189,11 +200,17 @@ class _Stager:
             del rest[:count]
             if position in wrt.positions:
                 directions[position], rest = rest[:count], rest[count:]
-        gradient = Grad(wrt, with_value=False)
-        staged = Staged(gradient.signature(self.inner.signature), self.code_for(gradient))
+        staged = self.applied(Grad(wrt, with_value=False))
         along = [atom for direction in directions.values() for atom in direction]
         both = _Stager(staged, self.derivatives)._jvp(b, primals, list(directions), along)
         return both[len(both) // 2 :]
+
+    def _with_aux(self, b: Simplifier, args: Sequence[Atom], transform: WithAux) -> list[Atom]:
+        """The aux comes from the function itself, so it needs no rules and spoils nothing."""
+        first, primals = self.applied(First()), args[: self.arity]
+        derived = _Stager(first, self.derivatives).code_for(transform.derivative)(b, args)
+        both = b.inline(self.derivatives.optimiser.silenced(self._body(_types(primals))), primals)
+        return transform.joined(derived, both[len(leaves(first.signature.result)) :])
 
     def _vmap(self, b: Simplifier, args: Sequence[Atom], mapped: Sequence[bool]) -> Atoms:
         batched = self.inner.leaves_of(*(position for position, each in enumerate(mapped) if each))

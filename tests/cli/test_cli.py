@@ -126,3 +126,19 @@ def test_python_dash_m_reports_without_a_traceback(tmp_path):
     done = subprocess.run(words, capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr.startswith(f"{tmp_path / 'bad.ks'}:1:26: ")
+
+
+def test_diff_in_some_parameters(command):
+    def derived(*words):
+        command("diff", "m.ks", *words, "-o", "d.kso")
+        return ksc.load("d.kso", backend="interpreter")
+
+    assert derived("loss", "--wrt", "w").loss_rev_w([1, 2], 3, 2, 0.5).tolist() == [3, 6]
+    dk, dw = derived("--wrt", "k, w").loss_rev_k_w([1, 2], 3, 2, 1.0)
+    assert (dk, dw.tolist()) == (5, [6, 12])
+    forward = derived("loss", "--wrt", "k,w", "--mode", "fwd").loss_fwd_k_w
+    assert forward([1, 2], 3, 2, d_k=1.0, d_w=[0, 1]) == 17.0
+    assert "Rename it" in command("diff", "d.kso", "--wrt", "k,w", "--mode", "fwd", status=1)
+    assert "are (w, k, n)" in command("diff", "m.ks", "loss", "--wrt", "x", status=1)
+    assert "no function" in command("diff", "m.ks", "--wrt", "", status=1)
+    assert "--wrt needs" in command("diff", "m.ks", "--wrt", "w", "--mode", "suffwdpass", status=2)

@@ -137,14 +137,12 @@ class _Checker:
     def closed(
         self, params: Sequence[Param], fill: Callable[[Sequence[Value]], Value]
     ) -> tuple[Body, Type]:
-        rows = [variables(param.type, (param.name,)) for param in params]
-        operands = [value_of(param.type, row) for param, row in zip(params, rows, strict=True)]
+        leaves, operands = _variables_of(params)
         try:
             block, result = self.builder.block(partial(fill, operands))
         except _Faults as faults:
             raise together(faults.errors) from None
-        leaves = [var for row in rows for var in row] if params else [Var("_", UNIT)]
-        return Body(tuple(leaves), block), result
+        return Body(leaves, block), result
 
     def definition(
         self, function: Function, instance: Instance, hint: Hint, operands: Sequence[Value]
@@ -388,12 +386,14 @@ class _Checker:
             return self.variable(e)
         if not isinstance(e, syntax.Lambda):
             return self.check(e)
-        argument = self.type(e.parameter.type, e.span)
-        params = variables(argument, (e.parameter.name,))
+        params = [Param(p.name, self.type(p.type, e.span)) for p in e.parameters]
+        leaves, operands = _variables_of(params)
         with self.local_scope():
-            self.declare(e.parameter.name, value_of(argument, params))
+            for param, operand in zip(params, operands, strict=True):
+                self.declare(param.name, operand)
             block, result = self.builder.block(partial(self.check, e.body))
-        return Value(Lam(argument, result), (), Body(params, block))
+        argument = types.packed([param.type for param in params])
+        return Value(Lam(argument, result), (), Body(leaves, block))
 
     def apply(self, e: syntax.Apply, hint: Hint) -> Value:
         word = e.name.base
@@ -489,6 +489,13 @@ def _all(checks: Sequence[Callable[[], Value]]) -> list[Value]:
     if len(values) < len(checks):
         raise _Faults(errors)
     return values
+
+
+def _variables_of(params: Sequence[Param]) -> tuple[tuple[Var, ...], list[Value]]:
+    """A variable for each leaf of the argument, and the value of each parameter."""
+    rows = [variables(param.type, (param.name,)) for param in params]
+    operands = [value_of(param.type, row) for param, row in zip(params, rows, strict=True)]
+    return tuple(var for row in rows for var in row) or (Var("_", UNIT),), operands
 
 
 def _values(atoms: Sequence[Atom]) -> list[Value]:

@@ -12,7 +12,7 @@
 (def [rev f] Float (x : Float) x)                       ; error: takes two operands
 (def [sufrevpass f] Float ((d : Float) (b : Float)) d)  ; error: write [f TYPE]
 (def [k Integer] Float (x : Float) x)                   ; error: takes Integer, but here it takes Float
-(def l Float () (build 1 (lam ((i : Integer)) 0.0)))    ; error: exactly one parameter
+(def l Float () (build 1 (lam ((i : Integer) j) 0.0)))  ; error: expected a parameter
 (def m Float () ($loop (i 3) ((carry)) 0.0))            ; error: expected (carry NAME INIT)
 (gdef D [f Float])                                      ; error: cannot generate `D`
 (define n 1)                                            ; error: expected a declaration
