@@ -63,6 +63,14 @@
 
 (def ceil Float (x : Float) (neg (floor (neg x))))
 
+; Ties go to the even neighbour. Every step is exact, as adding 0.5 to x would not be.
+(def round Float (x : Float)
+  (let ((below (floor (abs x)))
+        (rest (sub (abs x) below))
+        (is_odd (ne below (mul 2.0 (floor (mul 0.5 below)))))
+        (goes_up (or (gt rest 0.5) (and (eq rest 0.5) is_odd))))
+    (stop_gradient (mul (sign x) ($select goes_up (add below 1.0) below)))))
+
 (def mul Float ((x : Float) (n : Integer)) (mul x (to_float n)))
 
 ; Integer

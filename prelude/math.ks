@@ -146,7 +146,7 @@
 
 ; 1 - tanh^2 x would lose every digit in the tails, so the slope is computed from x. Beside the
 ; value that takes only a few more operations, so the forward pass saves it.
-(assoc $reversed_as tanh $tanh_saving_slope)
+(assoc $reversed_as [tanh Float] $tanh_saving_slope)
 (def $tanh_saving_slope Float (x : Float) (tanh x))
 (def [suffwdpass $tanh_saving_slope] (Tuple Float Float) (x : Float)
   (let (t (tanh x)) (tuple t ($tanh_slope x t))))
@@ -200,6 +200,15 @@
   (add (max x 0.0) (log1p (exp (neg (abs x)))))
   (fwd [rev softplus]))
 (def [rev softplus] Float ((x : Float) (d : Float)) ($scale d (sigmoid x)))
+
+; log(e^x + e^y). Equal infinities tie, as in `logsumexp`.
+(def logaddexp Float ((x : Float) (y : Float))
+  (add (max x y) (log1p (exp (neg (abs ($gap x y)))))))
+(def [fwd logaddexp] Float ((p : Tuple Float Float) (dp : Tuple Float Float))
+  (let (((x y) p) ((dx dy) dp))
+    ($plus ($both dx (sigmoid ($gap x y))) ($both dy (sigmoid (neg ($gap x y)))))))
+(def [rev logaddexp] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
+  (tuple ($both d (sigmoid ($gap p))) ($both d (sigmoid (neg ($gap p))))))
 
 ; The error function
 

@@ -131,6 +131,16 @@
                            0.0))))))
       (tuple ($as M dt) db (tuple) (tuple)))))
 
+; A matrix on the right is solved for column by column.
+(forall (M B (is M (Tensor 2 Float) (Vec (Vec Float))) (is B (Tensor 2 Float) (Vec (Vec Float))))
+  ($each (F solve_lower solve_upper)
+    (def F B ((t : M) (b : B))
+      (let ((n ($same ($side t) ($size 0 b)))
+            (columns ($transposed b))
+            (x (build ($size 0 columns) (lam (j : Integer) (F t ($at j columns))))))
+        ($as B (build (tuple n (size x)) (lam ((i : Integer) (j : Integer)) ($entry x j i)))))
+      ($later 1))))
+
 (def $dot_of_last Float ((count : Integer) (d : Vec Float) (v : Vec Float))
   (sumbuild count (lam (i : Integer)
     ($scale (index (add (sub (size d) count) i) d) (index (add (sub (size v) count) i) v))))

@@ -1,6 +1,6 @@
 ; Vectors and matrices of numbers.
 
-; Elementwise
+; The instances of elementwise.ks that an edef may repeat, as Knossos's programs do.
 
 (def sub (Vec Float) ((u : Vec Float) (v : Vec Float))
   (map2 (lam (p : Tuple Float Float) (sub p)) u v))

@@ -166,7 +166,8 @@ class Catalogue:
             return False
         base = DerivedFun((), name.base)
         theirs = self._declared(self._prelude, base)
-        if theirs is None:
+        instance = self._prelude.find(base)
+        if theirs is None or (instance and self._prelude.is_later(instance.definition)):
             return False
         if not name.derivations:
             return theirs.result == _evaluate(own.definition.result, own)

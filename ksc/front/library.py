@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ksc.front import parser, patterns, syntax
-from ksc.front.scope import GENERATORS
+from ksc.front.scope import GENERATORS, Scope
 from ksc.front.syntax import Assoc, Declaration, Definition
 from ksc.front.table import SymbolTable, prelude_declarations
 from ksc.lang.errors import CompileError, CompilerBug, Source
@@ -36,7 +36,9 @@ def check_declarations(owner: str) -> None:
 
 def _variadic_names() -> set[str]:
     """The functions of the prelude that would leave no operands for a generator."""
-    return {d.name.base for d in prelude_declarations() if isinstance(d, Definition) and d.takes}
+    prelude = Scope(prelude_declarations())
+    variadic = [d for d in prelude_declarations() if isinstance(d, Definition) and d.takes]
+    return {d.name.base for d in variadic if not prelude.is_later(d)}
 
 
 def _no_deriver(symbols: Symbols) -> NoReturn:

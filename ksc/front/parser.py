@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import TypeGuard, TypeVar
 
@@ -130,8 +130,10 @@ def _directive(text: str, span: Span) -> Directive:
 
 
 class _Parser:
-    def __init__(self, schema: Schema, packs: frozenset[str] = frozenset()) -> None:
-        self.schema, self.packs = schema, packs
+    def __init__(
+        self, schema: Schema, packs: frozenset[str] = frozenset(), aliases: Mapping[str, str] = {}
+    ) -> None:
+        self.schema, self.packs, self.aliases = schema, packs, aliases
         self.is_variadic = schema.is_builtin and bool(schema.variables)
 
     def repeats(self, nodes: Sequence[Node]) -> list[tuple[Node, str | None]]:
@@ -170,6 +172,15 @@ class _Parser:
                 parser = self.within(header, node.span)
                 for declaration in inner:
                     yield from parser.declarations(declaration)
+            case Form([Word("$each"), Form([Word(alias), *words]), *inner]) if (
+                self.schema.is_builtin
+            ):
+                for word in map(_identifier, words):
+                    parser = _Parser(self.schema, self.packs, {alias: word})
+                    for declaration in inner:
+                        yield from parser.declarations(declaration)
+            case Form([Word("$original"), *words], span) if self.schema.is_builtin:
+                yield syntax.Original(frozenset(map(_identifier, words)), span)
             case Form([Word("import"), Literal(str())], span) if not self.schema.variables:
                 yield syntax.Import(span)
             case Form([Word("gdef" | "rule" | "forall" | "import" as keyword), *_]) if (
@@ -193,7 +204,7 @@ class _Parser:
         packs = [_identifier(a) for a, b in pairwise(words) if is_builtin and _is_ellipsis(b)]
         parser = _Parser(Schema(variables, (), is_builtin), frozenset(packs))
         guards = tuple(parser.guard(item) for item in header if isinstance(item, Form))
-        return _Parser(Schema(variables, guards, is_builtin), parser.packs)
+        return _Parser(Schema(variables, guards, is_builtin), parser.packs, self.aliases)
 
     def guard(self, node: Form) -> Guard:
         match node.items:
@@ -275,6 +286,7 @@ class _Parser:
                 cause = f"a name may have at most {limits.MAX_DERIVATIONS} derivations"
                 raise NestingError(cause, span)
         word = _identifier(node)
+        word = self.aliases.get(word, word)
         return Name(tuple(derivations), word, None, span, self.numbers(word))
 
     def numbers(self, word: str) -> tuple[str, ...]:

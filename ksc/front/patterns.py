@@ -18,6 +18,7 @@ and takes its next member in each repetition.
     get$i$n                     a name may end in variables, which stand for numbers
     ($member i t)               the i-th member of a tuple, counted from 1
     (exists T)                  a guard: the type functions in T have values
+    ($each (F exp log) d...)    the declarations d, once with each of these functions for F
     ($takes "TEXT")             describes the operands in messages, where a pattern reads badly
 
 There `(Index n)` also finds n, and there are more type functions: see `BUILTIN_FUNCTIONS`.

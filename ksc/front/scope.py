@@ -1,4 +1,10 @@
-"""A scope: the declarations of the prelude, or of a program, found by name and type."""
+"""A scope: the declarations of the prelude, or of a program, found by name and type.
+
+Note [Later functions]
+The prelude grows, and must not change what an older program or plugin means. So a function that it
+has gained since its first release gives way: an edef of that name and type is not taken to repeat
+it, a plugin may define it again, and it makes no untyped name ambiguous.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +16,7 @@ from typing import TypeAlias
 from ksc.front import patterns
 from ksc.front.parser import parse
 from ksc.front.patterns import Bindings, Pattern
-from ksc.front.syntax import Assoc, Declaration, Definition, Name
+from ksc.front.syntax import Assoc, Declaration, Definition, Name, Original
 from ksc.lang.errors import Source
 from ksc.lang.names import Derivation, DerivedFun
 from ksc.lang.registry import Point
@@ -53,8 +59,11 @@ class Scope:
         self._definitions: dict[_Key, list[Definition]] = {}
         self._plain: dict[tuple[_Key, Pattern | None], Definition] = {}
         self._associations: dict[_Key, list[Assoc]] = {}
+        self._original: frozenset[str] = frozenset()
         for declaration in declarations:
-            if isinstance(declaration, Assoc):
+            if isinstance(declaration, Original):
+                self._original = declaration.names
+            elif isinstance(declaration, Assoc):
                 self._associations.setdefault(_key(declaration.name), []).append(declaration)
             elif isinstance(declaration, Definition):
                 name = declaration.name
@@ -67,6 +76,15 @@ class Scope:
             for key, found in self._definitions.items()
         }
         self.names = {name for _, name in self._definitions if "#" not in name}
+
+    def is_later(self, definition: Definition) -> bool:
+        """See Note [Later functions]. Names with a `$` were always ksc's."""
+        word = definition.name.base
+        if not definition.schema.is_builtin or "$" in word:
+            return False
+        return word not in self._original or any(
+            a.kind == "$later" for a in definition.associations
+        )
 
     def overloads(self, word: str) -> list[Definition]:
         """The definitions of the function of this name, at any type."""
@@ -106,6 +124,7 @@ class ExtendedScope(Scope):
 
     def __init__(self, builtin: Iterable[Declaration], added: list[Declaration]) -> None:
         super().__init__([*builtin, *added])
+        self._plugins = Scope(added)
         self._added = {each.name.base for each in added if isinstance(each, Definition | Assoc)}
 
     def is_extended(self, word: str) -> bool:
@@ -114,7 +133,16 @@ class ExtendedScope(Scope):
 
     def find(self, name: DerivedFun) -> Instance | None:
         found = super().find(name)
-        if found and not (name.derivations and self._is_for_another(found.definition, name)):
+        if not self.is_extended(name.base.name):
+            return found
+        if found and name.derivations:
+            return self._find_added(name) if self._is_for_another(found.definition, name) else found
+        if found and not self.is_later(found.definition):
+            return found
+        return self._find_added(name) or found
+
+    def _find_added(self, name: DerivedFun) -> Instance | None:
+        if found := self._plugins.find(name):
             return found
         assert name.base.arg_type is not None
         generator = GENERATORS.get(name.base.name)

@@ -222,7 +222,15 @@ class Import:
     span: Span
 
 
-Declaration: TypeAlias = Definition | Gdef | Rule | Assoc | Import
+@dataclass(frozen=True, slots=True, eq=False)
+class Original:
+    """The names that the prelude had from the first. See Note [Later functions]."""
+
+    names: frozenset[str]
+    span: Span
+
+
+Declaration: TypeAlias = Definition | Gdef | Rule | Assoc | Import | Original
 
 
 def base_type(derivations: tuple[Derivation, ...], argument: Pattern) -> Pattern | None:

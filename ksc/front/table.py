@@ -123,7 +123,9 @@ class SymbolTable(Catalogue):
     def _sole(self, name: Name, span: Span) -> Function:
         """The function that a name means. Its type may be left out if it has only one."""
         if name.type is None:
-            overloads = self._program.overloads(name.base) or self._prelude.overloads(name.base)
+            theirs = self._prelude.overloads(name.base)
+            older = [each for each in theirs if not self._prelude.is_later(each)]
+            overloads = self._program.overloads(name.base) or older or theirs
             if not overloads and name.base not in GENERATORS:
                 return self.lookup(DerivedFun((), BaseFunId(name.base, Tuple(()))), span)
             if len(overloads) != 1 or overloads[0].schema.variables:

@@ -79,6 +79,20 @@ def output(capfd, path, text, *words, status=0):
     return capfd.readouterr()[status]
 
 
+def test_a_plugin_keeps_a_name_that_the_prelude_has_since_gained(install):
+    ks = """(def logaddexp Float ((x : Float) (y : Float)) (mul x y))
+            (def [rev logaddexp] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
+              (tuple (mul 5.0 d) d))
+            (forall (T) (def log Integer (v : Vec T) 7))"""
+    generate = """plugin.add_primitive(
+        "reshape", lambda _: "(def reshape Integer ((n : Integer) (v : Vec Float)) 8)")"""
+    install("older", DECLARE + generate, ks=ks)
+    m = interpreted("""(def f Float (x : Float) (logaddexp x 3.0))
+                       (def g (Tuple Integer Integer) (v : Vec Float)
+                         (tuple (log v) (reshape 1 v)))""")
+    assert (*ksc.value_and_grad(m.f)(2.0), *m.g([1.0])) == (6.0, 5.0, 7, 8)
+
+
 # The example
 
 MODEL = """

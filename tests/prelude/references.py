@@ -87,6 +87,11 @@ def _pairs(rng, x, _):
     )
 
 
+def _exact_differences(rng, x, _):
+    """Two numbers within a factor of 2 subtract exactly."""
+    return x, x * rng.uniform(0.6, 1, len(x)) * (rng.random(len(x)) < 0.7), 0
+
+
 def _real_exponents(rng, x, limits):
     """Some keep the power within range, some are small, and a negative base gets a whole one."""
     x = np.where(abs(x.astype(limits.dtype)) == 1, 0.75, x)
@@ -203,6 +208,17 @@ REFERENCES = [
     unary("sign", mp.sign, lambda x: 0, in_c=False),
     unary("floor", mp.floor, lambda x: 0),
     unary("ceil", mp.ceil, lambda x: 0),
+    unary("round", mp.nint, lambda x: 0, 0.5, -1.5, 2.5, 2**22 + 0.5, 2**51 + 1.5, in_c=False),
+    replace(
+        binary(
+            "logaddexp",
+            lambda x, y: max(x, y) + mp.log1p(_exp(-abs(x - y))),
+            lambda x, y: _sigmoid(x - y),
+            lambda x, y: _sigmoid(y - x),
+            others=_exact_differences,
+        ),
+        least_size=lambda x, y, *_: [max(x, y), 0, 0, 0, 0],
+    ),
     unary("exp", _exp, _exp, *OVERFLOW),
     unary("expm1", lambda x: mp.expm1(x) if abs(x) < 1 else _exp(x) - 1, _exp, *OVERFLOW),
     unary("log", mp.log, lambda x: 1 / x),

@@ -29,7 +29,8 @@ BOUNDS = {
 EXACT = """mod bit_and bit_or bit_xor bit_not shift_left shift_right to_integer bool_to_float lt lte
     gt gte eq ne and or not size index build map map2 fold scan unzip Vec_init constVec deltaVec
     delta diag slice concat buildFromSparse buildFromSparseTupled mymul imin imax transpose get$1$2
-    shape ts_add ts_scale ts_neg stop_gradient print dup$2 elim $ranhashdoub"""
+    shape ts_add ts_scale ts_neg stop_gradient print dup$2 elim $ranhashdoub filter range
+    reshape"""
 
 everywhere = pytest.mark.parametrize(("dtype", "engine"), list(itertools.product(DTYPES, ENGINES)))
 
@@ -205,6 +206,11 @@ def test_special_values_that_c_does_not_give(dtype, engine):
     for name, beats in ("max", np.greater), ("min", np.less):
         x, y, _, value = got[name]
         assert_same_kind(value, np.where(np.isnan(y) | beats(y, x), y, x), name)
+    x, _, _, value = got["round"]
+    assert_same_kind(value, np.round(x), "round")
+    x, y, _, value = got["logaddexp"]
+    with np.errstate(invalid="ignore"):
+        assert_allclose(value, np.logaddexp(x, y), 1e-6)
     x, _, n, value = got["polygamma"]
     assert_array_equal(value[(x == inf) & (n > 0)], 0)
     at_poles = np.isin(x, [-1, -2, -3])

@@ -53,6 +53,8 @@ CURVES = {
     "(pow x -3)": lambda x: x**-3,
     "(atan2 x (sub x 2.0))": lambda x: mpmath.atan2(x, x - 2),
     "(hypot x (cos x))": lambda x: mpmath.hypot(x, mpmath.cos(x)),
+    "(logaddexp x (cos x))": lambda x: mpmath.log(mpmath.exp(x) + mpmath.exp(mpmath.cos(x))),
+    "(logaddexp 0.3 x)": lambda x: mpmath.log(mpmath.exp(0.3) + mpmath.exp(x)),
     "(div (sin x) x)": mpmath.sinc,
 }
 
