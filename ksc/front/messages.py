@@ -163,14 +163,20 @@ def _accepted(name: str, overload: Definition) -> str:
     return f"{operand_list(overload.name.type)}{guards and f' where {guards}'}"
 
 
+def _takes(overload: Definition, argument: Type) -> bool:
+    if overload.name.type is None or overload.name.numbers:
+        return False
+    return patterns.match(overload.schema, overload.name.type, argument, {}) is not None
+
+
 def no_overload(name: str, argument: Type, overloads: Sequence[Definition], generated: str) -> str:
     """`generated` describes the operands for which a plugin generates the function."""
     lines = [f"`{name}` cannot be applied to {operand_list(argument)}", "It takes:"]
     accepted = [_accepted(name, o) for o in sorted(overloads, key=lambda o: bool(o.takes))]
     lines += [f"  {operands}" for operands in [*accepted, generated] if operands]
     given = patterns.operands(argument)
-    wanted = [patterns.operands(o.name.type) for o in overloads if o.name.type is not None]
-    if INTEGER in given and tuple(FLOAT if t is INTEGER else t for t in given) in wanted:
+    floats = patterns.evaluate(patterns.packed([FLOAT if t is INTEGER else t for t in given]), {})
+    if INTEGER in given and any(_takes(overload, floats) for overload in overloads):
         lines.append(mismatch(INTEGER, FLOAT).strip())
     elif any(isinstance(t, Lam) for t in given) and "Lam" not in "".join(lines[1:]):
         lines.append(f"Note that {STRAY_LAMBDA}.")

@@ -389,6 +389,9 @@ class _Parser:
                 return syntax.Conditional(test, yes, no, span)
             case [Word("tuple"), *members]:
                 return syntax.MakeTuple(self.operands(members, depth), span)
+            case [Word("lam"), Form([_, Word(":"), *_]), Form([_, Word(":"), *_]), *_]:
+                cause = "several parameters form one list: (lam ((x : S) (y : T)) BODY)"
+                raise CompileError(cause, span)
             case [Word("lam"), Form([] | [Form(), *_] | [_, Word(":"), *_]) as listed, body]:
                 return syntax.Lambda(self.parameters(listed), self.expression(body, depth), span)
             case [Word("$dummy"), t]:

@@ -18,3 +18,4 @@
 (define n 1)                                            ; error: expected a declaration
 (forall () (def o Float () 0.0))                        ; error: needs a variable
 (forall (T) (gdef rev [f T]))                           ; error: cannot stand inside a `forall`
+(def two Float () (fold (lam (s : Float) (x : Float) s) 0.0 1))  ; error: form one list

@@ -52,3 +52,4 @@
 (def aq Float (x : Float) (get$i$n x x))                ; error: unknown function
 (def ar Float (x : Float) (index (tuple 0 0) ($vec x))) ; error: an Integer for each of the n axes
 (def as Integer () (print))                             ; error: one or more values
+(def shifted (Vec Float) (v : Vec Float) (add v 1))  ; error: write a literal as 1.0
