@@ -31,25 +31,27 @@ struct Collector {
         limit = 2 * ctx.heap.used_since(mark) + slack;
     }
 
-    // Rows that share memory count each time, since they would be copied each time.
+    // Rows that share memory count each time, since they would be copied each time. An old list of
+    // rows stays where it is, but an update may have put new rows in it.
     template <int D, class S>
     Integer live_bytes(const Arena& heap, const Array<D, S>& a) const {
-        if (!heap.allocated_since(mark, a.data)) return 0;
+        if (a.kind != rows && !heap.allocated_since(mark, a.data)) return 0;
         if (a.kind == flat) return volume(a, nullptr) * sizeof(S);
         if (a.kind != rows) return unmovable;
         Integer bytes = 0;
         if constexpr (D > 1)
-            for (Integer i = 0; i < a.dim[0] && bytes < unmovable; ++i)
+            for (Integer i = 0; i < a.dim[0] && bytes < limit; ++i)
                 bytes += sizeof a + live_bytes(heap, ((Array<D - 1, S>*)a.data)[i]);
         return bytes;
     }
 
     template <int D, class S>
     static void move(Array<D, S>& a, const Arena& from, char* since, Arena& to) {
-        if (!from.allocated_since(since, a.data) || (same_type<S, Unit> && a.kind == flat)) return;
-        Integer bytes = a.kind == flat ? volume(a, nullptr) * sizeof(S)
-                                       : a.dim[0] * (sizeof a - sizeof(Integer));
-        a.data = __builtin_memcpy(to.alloc<char>(bytes, nullptr), a.data, bytes);
+        if (from.allocated_since(since, a.data) && !(same_type<S, Unit> && a.kind == flat)) {
+            Integer bytes = a.kind == flat ? volume(a, nullptr) * sizeof(S)
+                                           : a.dim[0] * (sizeof a - sizeof(Integer));
+            a.data = __builtin_memcpy(to.alloc<char>(bytes, nullptr), a.data, bytes);
+        }
         if constexpr (D > 1)
             for (Integer i = 0; a.kind == rows && i < a.dim[0]; ++i)
                 move(((Array<D - 1, S>*)a.data)[i], from, since, to);

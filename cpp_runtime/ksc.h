@@ -10,6 +10,7 @@
 #include "entry.h"
 #include "lanes.h"
 #include "lanes_memory.h"
+#include "owned.h"
 #include "print.h"
 #include "special.h"
 #include "split.h"

@@ -11,16 +11,24 @@
     (build rows (lam (i : Integer) (deltaVec columns i (f i)))))
 
   (def slice (Vec T) ((v : Vec T) (start : Integer) (count : Integer))
-    (let ((_ ($require (and (gte start 0) (lte start (size v)))
-                       "slice from index {} is out of range for size {}" start (size v)))
-          (_ ($require (lte count (sub (size v) start))
-                       "slice of size {} is out of range: {} elements remain"
-                       count (sub (size v) start))))
+    (let (_ ($require_slice start count (size v)))
       (build count (lam (i : Integer) (index (add start i) v)))))
 
   (def concat (Vec T) ((u : Vec T) (v : Vec T))
     (build (add (size u) (size v)) (lam (i : Integer)
       (if (lt i (size u)) (index i u) (index (sub i (size u)) v))))))
+
+(def $require_slice (Tuple) ((start : Integer) (count : Integer) (size : Integer))
+  (let (_ ($require (and (gte start 0) (lte start size))
+                    "slice from index {} is out of range for size {}" start size))
+    ($require (lte count (sub size start))
+              "slice of size {} is out of range: {} elements remain" count (sub size start)))
+  (expand 1))
+
+(forall (A)
+  (def fold A ((f : Lam (Tuple A Integer) A) (start : A) (n : Integer))
+    ($loop (i n) ((carry state start)) (f state i))
+    ($later 1)))
 
 (forall (A E)
   (def fold A ((f : Lam (Tuple A E) A) (start : A) (v : Vec E))

@@ -31,15 +31,14 @@
 
 (forall (X D)
   (def $rows_like X ((x : X) (d : D))
-    (let ((x ...) x) ($as X (tuple ($row_like x ($position x) d) ...)))
+    (let ((x ...) x) ($as X (tuple ($typed_like x ($at ($position x) d)) ...)))
     (expand 1)))
 
-; Row i of d, with the type of x. Adding a zero of a narrower type narrows it.
-(forall (D)
-  (def $row_like (Row D) ((x : Row D) (i : Integer) (d : D)) ($at i d) (expand 1)))
+; d, with the type of x. Adding a zero of a narrower type narrows it.
+(forall (T)
+  (def $typed_like T ((x : T) (d : T)) d (expand 1)))
 (forall (T D)
-  (def $row_like T ((x : T) (i : Integer) (d : D)) ($as T ($plus ($zero_like x) ($at i d)))
-    (expand 1)))
+  (def $typed_like T ((x : T) (d : D)) ($as T ($plus ($zero_like x) d)) (expand 1)))
 
 ; Elements that are not leaves.
 (forall (n T)

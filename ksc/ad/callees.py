@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
+from ksc.ad.overwrites import Contract
 from ksc.ad.rules import Mask, Rules
 from ksc.lang.errors import Span
 from ksc.lang.ir import Function
@@ -23,7 +24,7 @@ class Callees(Protocol):
         """(x..., dx...) -> (y..., dy...), made from the body."""
 
     def passes(
-        self, function: Function, wrt: Mask, *, unbounded: bool
+        self, function: Function, wrt: Mask, contract: Contract, *, unbounded: bool
     ) -> tuple[Function, Function]:
         """x... -> (y..., bog)  and  (x..., dy..., bog) -> dx..., made from the body."""
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 
 from ksc.ad.checkpoint import segment_checkpoints
 from ksc.ad.forward import forward_mode
 from ksc.ad.forward_passes import ForwardPasses
+from ksc.ad.overwrites import NO_CONTRACT, Contract, Marker
 from ksc.ad.reverse import Sweeps, reverse_mode, run_forward
 from ksc.ad.rules import Mask, Rules, missing_rule, with_units, without_units
 from ksc.ad.shape import with_shape_rules
 from ksc.ad.suf import Erasure, own_sharing, single_use_form
-from ksc.ad.tape import boxed, plan_tape
+from ksc.ad.tape import boxed
 from ksc.ad.transpose import Obstacle, Transposer
 from ksc.lang.errors import CompileError, Span
 from ksc.lang.ir import Atom, Block, Body, Function, Var, helper
@@ -37,6 +39,7 @@ class Derivatives:
         self.rules = Rules(optimiser)
         self.forward_passes = ForwardPasses(self.rules)
         self._transposer = Transposer(self.rules, self.forward_passes, self._transpose)
+        self._marker = Marker(optimiser)
         self._dual = cache(self._make_dual)
         self._passes = cache(self._make_passes)
         self._whole_passes = cache(self._make_whole_passes)
@@ -63,17 +66,27 @@ class Derivatives:
         return checked(forward_mode(body, wrt, self, unbounded=unbounded), "forward mode")
 
     def reverse(
-        self, body: Body, wrt: Mask, declared: Sequence[Type] = (), *, unbounded: bool = False
+        self,
+        body: Body,
+        wrt: Mask,
+        declared: Sequence[Type] = (),
+        contract: Contract = NO_CONTRACT,
+        *,
+        unbounded: bool = False,
     ) -> Sweeps:
         declared = declared or [result.type for result in body.block.results]
         # A program's rule for `dup` may rest on a derivative that is generated from `dup` itself.
         own_rules = not (self._deriving and _prelude_sharing(self._deriving[-1][1]))
-        suf = single_use_form(self._ready(body), self.facts.symbols, own_rules=own_rules)
-        return reverse_mode(suf, wrt, declared, self, unbounded=unbounded)
+        owned = self._marker.marked(self._ready(body), contract, declared)
+        suf = single_use_form(owned.body, self.facts.symbols, own_rules=own_rules)
+        primal = replace(owned, body=suf)
+        return reverse_mode(primal, wrt, declared, contract, self, unbounded=unbounded)
 
     def _transpose(self, linear: Body, wrt: Mask, declared: Sequence[Type]) -> Sweeps:
-        suf = single_use_form(self._ready(linear), self.facts.symbols, own_rules=False)
-        return reverse_mode(suf, wrt, declared, self, unbounded=False)
+        owned = self._marker.marked(self._ready(linear), NO_CONTRACT, declared)
+        suf = single_use_form(owned.body, self.facts.symbols, own_rules=False)
+        primal = replace(owned, body=suf)
+        return reverse_mode(primal, wrt, declared, NO_CONTRACT, self, unbounded=False)
 
     def obstacles(self, mode: Derivation, body: Body) -> list[Function]:
         """The functions that a body reaches whose rules a mode cannot use, even transposed."""
@@ -82,12 +95,12 @@ class Derivatives:
 
     def split(self, sweeps: Sweeps, *, with_arguments: bool) -> tuple[Body, Body]:
         """x -> (y, bog)  and  (dy, bog) -> dx,  or else  (x, dy, bog) -> dx."""
-        unsaved = () if with_arguments else sweeps.params
-        tape = plan_tape(sweeps.forward, unsaved, sweeps.reverse, self.facts)
+        unsaved = sweeps.overwritten if with_arguments else sweeps.params
+        forward, tape = sweeps.plan(sweeps.forward, unsaved, sweeps.reverse)
 
         b = Simplifier(self.facts, sweeps.params)
         env: Env = {}
-        results = b.copy(sweeps.forward, env)
+        results = b.copy(forward, env)
         saved = [env.get(var, var) for var in tape.stored]
         first = b.body(sweeps.params, [*results, boxed(b, saved)])
 
@@ -127,10 +140,10 @@ class Derivatives:
         return self._dual(function, wrt, unbounded or self._feeds_itself(Derivation.FWD, function))
 
     def passes(
-        self, function: Function, wrt: Mask, *, unbounded: bool
+        self, function: Function, wrt: Mask, contract: Contract, *, unbounded: bool
     ) -> tuple[Function, Function]:
         unbounded = unbounded or self._feeds_itself(Derivation.REV, function)
-        return self._passes(function, wrt, unbounded)
+        return self._passes(function, wrt, contract, unbounded)
 
     def _feeds_itself(self, mode: Derivation, function: Function) -> bool:
         """A singular recursion needs code for unbounded seeds anyway, and one copy is enough."""
@@ -159,7 +172,7 @@ class Derivatives:
         return dual
 
     def _make_passes(
-        self, function: Function, wrt: Mask, unbounded: bool
+        self, function: Function, wrt: Mask, contract: Contract, unbounded: bool
     ) -> tuple[Function, Function]:
         args, results = function.arg_leaves, function.result_leaves
         first = self._helper(function, "suffwdpass", args, [*results, BOG])
@@ -170,7 +183,7 @@ class Derivatives:
         @cache
         def both() -> tuple[Body, Body]:
             body = self.optimiser.optimised(function)
-            sweeps = self.reverse(body, wrt, results, unbounded=unbounded)
+            sweeps = self.reverse(body, wrt, results, contract, unbounded=unbounded)
             return self.split(sweeps, with_arguments=True)
 
         first.define, second.define = lambda: both()[0], lambda: both()[1]
@@ -263,9 +276,7 @@ class Derivatives:
         seeds = tuple(
             next(active_seeds) if has_derivative(t) else Var("seed", tangent(t)) for t in declared
         )
-        return self.split(
-            Sweeps(sweeps.params, sweeps.forward, seeds, reverse), with_arguments=False
-        )
+        return self.split(replace(sweeps, seeds=seeds, reverse=reverse), with_arguments=False)
 
     def shape(self, result: Type, primal: Body) -> Body:
         """shape (f x), from which the simplifier drops all that the shape does not need."""

@@ -31,7 +31,7 @@ from ksc.lang.ir import (
     blocks,
     helper,
 )
-from ksc.lang.prims import Prim
+from ksc.lang.prims import WRITES, Prim
 from ksc.lang.types import FLOAT, Tensor, has_derivative
 from ksc.opt.optimiser import Optimiser
 from ksc.opt.rules.scalars import ONE
@@ -50,7 +50,7 @@ Degrees: TypeAlias = tuple[Degree, ...]
 
 _ADDITIVE = frozenset(
     {Prim.ADD, Prim.SUB, Prim.NEG, Prim.PLUS, Prim.SELECT, Prim.AT, Prim.VEC, Prim.STACK}
-    | {Prim.BOX, Prim.UNBOX, Prim.DUP, Prim.ELIM}
+    | {Prim.BOX, Prim.UNBOX, Prim.DUP, Prim.ELIM, *WRITES}
 )
 
 

@@ -10,15 +10,18 @@ to hand over, and the forward binding gets them as extra outputs.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from ksc.ad.activity import Activity, activity
 from ksc.ad.callees import Callees
+from ksc.ad.overwrites import Contract, Overwrites
 from ksc.ad.rules import Mask, derivative_of, materialised, symbolic, without_units
 from ksc.ad.suf import Erasure, own_sharing, sharing
-from ksc.ad.tape import Tape, describe_tape, plan_tape
+from ksc.ad.tape import Tape, describe_tape
+from ksc.ad.undo import Restored, UndoLog
+from ksc.lang.errors import Span
 from ksc.lang.ir import (
     NOTHING,
     Atom,
@@ -40,9 +43,10 @@ from ksc.lang.ir import (
 )
 from ksc.lang.names import Derivation
 from ksc.lang.prims import Prim
-from ksc.lang.types import BOG, INTEGER, Tensor, Type, has_derivative, tangent
-from ksc.opt.builder import Atoms, Builder
+from ksc.lang.types import BOG, INTEGER, Tensor, Type, has_derivative, is_flat, tangent
+from ksc.opt.builder import Atoms, Builder, Scope
 from ksc.opt.simplify import Env, Simplifier
+from ksc.opt.updates.marks import Owned
 
 Cotangents: TypeAlias = Sequence[Atom | None]
 
@@ -52,18 +56,28 @@ class Sweeps:
     """`reverse` gives the chosen parameters' cotangents from `seeds`, the results' cotangents.
 
     It runs after `forward`, in the same scope. There is a seed for each result with a derivative.
+    To run it elsewhere takes a tape from `plan`, which needs the `overwritten` parameters too.
     """
 
     params: tuple[Var, ...]
     forward: Block
     seeds: tuple[Var, ...]
     reverse: Block
+    overwritten: tuple[Var, ...]
+    plan: Callable[[Block, Collection[Var], Block], tuple[Block, Tape]]
 
 
 def reverse_mode(
-    suf: Body, wrt: Mask, declared: Sequence[Type], callees: Callees, *, unbounded: bool
+    primal: Owned,
+    wrt: Mask,
+    declared: Sequence[Type],
+    contract: Contract,
+    callees: Callees,
+    *,
+    unbounded: bool,
 ) -> Sweeps:
     """`declared` are the types of the results before the optimiser narrowed them."""
+    suf = primal.body
     chosen = [param for param, wanted in zip(suf.params, wrt, strict=True) if wanted]
     seeds = {k: Var("seed", tangent(t)) for k, t in enumerate(declared) if has_derivative(t)}
     discarded = [arg for call in own_sharing(suf.block, Prim.ELIM) for arg in call.args]
@@ -71,10 +85,28 @@ def reverse_mode(
     found = activity(
         suf.block, chosen, sinks, Derivation.REV, callees.rules, unbounded_seeds=unbounded
     )
-    sweep = _Sweep(callees, found, Erasure(suf.block), (*suf.params, *seeds.values()))
-    forward = sweep.block(suf.block, [seeds.get(k) for k in range(len(declared))])
+    erasure = Erasure(suf.block)
+    overwrites = Overwrites(Body(suf.params, erasure.block), primal, contract)
+
+    def swept(logged: Collection[Var] | None) -> tuple[_Sweep, Block]:
+        b = callees.rules.builder((*suf.params, *seeds.values()))
+        sweep = _Sweep(callees, found, erasure, UndoLog(overwrites, b, logged))
+        return sweep, sweep.block(suf.block, [seeds.get(k) for k in range(len(declared))])
+
+    sweep, forward = swept(None)
+    if sweep.log.wanted:
+        sweep, forward = swept(sweep.log.wanted)
+    for remark in sweep.remarks:
+        sweep.facts.remark(*remark)
     gradients = [materialised(sweep.b, sweep.cotangents.get(param), param) for param in chosen]
-    return Sweeps(suf.params, forward, tuple(seeds.values()), sweep.b.scopes[0].block(gradients))
+    return Sweeps(
+        suf.params,
+        forward,
+        tuple(seeds.values()),
+        sweep.b.scopes[0].block(gradients),
+        tuple(suf.params[k] for k in sorted(contract.given | contract.lent)),
+        sweep.log.plan,
+    )
 
 
 def run_forward(
@@ -91,36 +123,62 @@ def run_forward(
 
 
 @dataclass(frozen=True, slots=True)
+class _Arm:
+    """One arm of a branch, whose reverse has been built in `scope`."""
+
+    forward: Block
+    scope: Scope
+    at_end: Restored
+    cotangents: dict[Var, Atom | None]  # of what it captures
+    restored: list[Atom]  # the arrays that the branch overwrites
+
+
+@dataclass(frozen=True, slots=True)
 class _Iteration:
     """One iteration of a loop, reversed.
 
-    The reverse gives the cotangents of the `carried` slots, and then those of the `captured`.
+    The reverse gives the cotangents of the `carried` slots, the arrays of the `restored` ones, and
+    then the cotangents of the `captured`.
     """
 
     forward: Block
     tape: Tape
     carried: dict[int, Carry]  # by the position of the forward slot
+    restored: dict[int, Carry]
     captured: list[Var]
 
 
 class _Sweep:
     """The method for each form builds its reverse, and gives its binding in the forward pass."""
 
-    def __init__(
-        self, callees: Callees, found: Activity, erasure: Erasure, params: Sequence[Var]
-    ) -> None:
+    def __init__(self, callees: Callees, found: Activity, erasure: Erasure, log: UndoLog) -> None:
         self.callees, self.rules, self.facts = callees, callees.rules, callees.rules.facts
         self.active, self.unbounded = found.active, found.unbounded
         self.primal, self.value = erasure.bindings, erasure.value
-        self.b = self.rules.builder(params)
+        self.log, self.b = log, log.b
         self.cotangents: dict[Atom, Atom] = {}
+        self.remarks: list[tuple[Span | None, str]] = []
+        self._consuming: set[Atom] = set()  # the uses that overwrite an array
+        self._shaped_like: dict[Atom, Atom] = {}
 
     def _send(self, use: Atom | None, cotangent: Atom | None) -> None:
         if use and cotangent and use in self.active and symbolic(self.b, cotangent):
             self.cotangents[use] = cotangent
 
     def _zero(self, use: Atom) -> Atom:
-        return self.b.zero_tangent(self.value(use))
+        return self.b.zero_tangent(self._shape(self.value(use)))
+
+    def _shape(self, array: Atom) -> Atom:
+        """A ragged array that is overwritten has lost its shape, but its cotangent has it."""
+        like = self._shaped_like.get(array, array)
+        return like if self.b.in_scope(like) else array
+
+    def _send_state(self, use: Atom, cotangent: Atom | None) -> None:
+        """The cotangent of an array that is updated in place is updated in place too."""
+        self._send(use, cotangent)
+        self._consuming.add(use)
+        if cotangent and not is_flat(use.type) and cotangent.type == tangent(use.type):
+            self._shaped_like[self.value(use)] = cotangent
 
     def block(self, block: Block, seeds: Cotangents) -> Block:
         """Build the reverse in the builder's scope, and return the forward pass."""
@@ -129,21 +187,32 @@ class _Sweep:
             self.b.adopt(binding)
         for result, seed in zip(block.results, seeds, strict=True):
             self._send(result, seed)
+        saving: dict[Binding, list[Binding]] = {}
         for step in reversed(block.bindings):
-            incoming = [self.cotangents.pop(out, None) for out in step.outs]
-            if not (any(incoming) or self._discards_active(step)):
-                continue
             self.b.span = step.span or self.b.span
+            incoming = [self.cotangents.pop(out, None) for out in step.outs]
+            if step in forward and isinstance(step.op, Call):
+                saving[step] = self.log.undo(forward[step])
+            if not (any(incoming) or self._discards_active(step) or self._restores(step)):
+                continue
             match step.op:
                 case Call(_, (source,)) if step not in forward:
-                    self._sharing(source, [each for each in incoming if each])
+                    self._sharing(source, dict(zip(step.outs, incoming, strict=True)))
+                case Call(Prim.MOVE, (source,)):
+                    self._send_state(source, *incoming)
+                case Call(Prim.COPY, (source,)):
+                    self._send(source, *incoming)
                 case Call() as call:
                     forward[step] = self._call(step, call, incoming)
                 case If() as branch:
                     forward[step] = self._branch(step, branch, incoming)
                 case Loop() as loop:
                     forward[step] = self._loop(step, loop, incoming)
-        return Block(tuple(forward.values()), tuple(map(self.value, block.results)))
+        bindings = [each for step, own in forward.items() for each in (*saving.get(step, ()), own)]
+        return Block(tuple(bindings), tuple(map(self.value, block.results)))
+
+    def _restores(self, step: Binding) -> bool:
+        return not isinstance(step.op, Call) and self.log.passes_through(self.primal[step])
 
     def _discards_active(self, step: Binding) -> bool:
         """`elim` has no cotangent to wait for, and its rule may give one all the same."""
@@ -159,18 +228,23 @@ class _Sweep:
 
     # Calls
 
-    def _sharing(self, source: Atom, incoming: Sequence[Atom]) -> None:
+    def _sharing(self, source: Atom, copies: Mapping[Var, Atom | None]) -> None:
         """x1 ... xn = dup$n x   =>   dx = [rev dup$n] x (dx1 ... dxn),  and `elim` is `dup$0`
 
-        A copy whose cotangent is the symbolic zero might as well not have been made.
+        A copy whose cotangent is the symbolic zero might as well not have been made. The sum is
+        made in the cotangent of the copy that is overwritten, if there is one.
         """
-        if len(incoming) == 1:
-            self.cotangents[source] = incoming[0]
-            return
-        x = self.value(source)
-        rule = self.facts.rule(Derivation.REV, sharing(self.facts.symbols, len(incoming), x.type))
-        assert rule is not None
-        self._send(source, *self.rules.apply(self.b, rule, [x, *(incoming or [NOTHING])]))
+        state = next((dx for x, dx in copies.items() if dx and x in self._consuming), None)
+        terms = [dx for x, dx in copies.items() if dx and x not in self._consuming]
+        if len(terms) > 1 or not (terms or state):
+            x = self.value(source)
+            rule = self.facts.rule(Derivation.REV, sharing(self.facts.symbols, len(terms), x.type))
+            assert rule is not None
+            terms = list(self.rules.apply(self.b, rule, [x, *(terms or [NOTHING])]))
+        if state:
+            self._send_state(source, self.b.prim("$add_at", state, *terms) if terms else state)
+        else:
+            self._send(source, *terms)
 
     def _call(self, step: Binding, call: Call, incoming: Cotangents) -> Binding:
         """y = f x   =>   y = f x;  ...  dx = [rev f] x dy
@@ -187,7 +261,7 @@ class _Sweep:
         rule = self.callees.rule(Derivation.REV, function, step.span)
         if rule is None:
             return self._call_by_body(step, call, without_units(seeds), unbounded=unbounded)
-        operands = [*args, *seeds]
+        operands = [*(map(self._shape, args) if call.prim is Prim.AT else args), *seeds]
         if rule is self.facts.rule(Derivation.SUFREVPASS, function):
             first = self.callees.forward_pass(function)
             bog = [Var("bog", leaf) for leaf in first.result_leaves[len(seeds) :]]
@@ -203,13 +277,19 @@ class _Sweep:
         """Generated passes get the arguments again, and give cotangents for the active ones."""
         args, bog = tuple(map(self.value, call.args)), Var("bog", BOG)
         wrt = tuple(use in self.active for use in call.args)
-        first, second = self.callees.passes(call.function, wrt, unbounded=unbounded)
+        contract = self.log.found.contract_of(self.primal[step])
+        first, second = self.callees.passes(call.function, wrt, contract, unbounded=unbounded)
         binding = self._taping(step, Call(first, args), [bog])
-        gradients = self.b.call(second, [*args, *seeds, bog])
-        uses = [use for use in call.args if use in self.active]
-        for use, gradient in zip(uses, gradients, strict=True):
+        gone = contract.given | contract.lent
+        kept = [self.b.placeholder(x.type) if k in gone else x for k, x in enumerate(args)]
+        gradients = self.b.call(second, [*kept, *seeds, bog])
+        uses = [(k, use) for k, use in enumerate(call.args) if use in self.active]
+        for (k, use), gradient in zip(uses, gradients, strict=True):
             # The zero tells later passes the shape, which a call's result does not show.
-            self._send(use, self.b.prim("$plus", self._zero(use), gradient))
+            is_state = k in contract.given
+            self._send(
+                use, gradient if is_state else self.b.prim("$plus", self._zero(use), gradient)
+            )
         return binding
 
     # Branches
@@ -218,28 +298,33 @@ class _Sweep:
         """y = if c then f x else g x   =>   dx = if c then [rev f] x dy else [rev g] x dy"""
         b, condition = self.b, self.value(branch.condition)
         captured = [use for use in captures(branch) if use in self.active]
+        consumed = self.log.consumed_by(self.primal[step])
+        later = [self.log.restored.pop(out, None) for out in step.outs]
         arms = []
         for arm, taken in ((branch.then, True), (branch.otherwise, False)):
+            at_end = self.log.reaching(map(self.value, arm.results), later)
             with b.branch_scope(condition, taken=taken) as scope:
                 forward = self.block(arm, incoming)
-            arms.append((forward, scope, {use: self.cotangents.pop(use, None) for use in captured}))
-        moved = [use for use in captured if any(found[use] for _, _, found in arms)]
-
-        tapes: list[Tape] = []
-        for forward, scope, found in arms:
-            reverse = scope.block([found[use] or self._zero(use) for use in moved])
-            tapes.append(plan_tape(forward, (), reverse, self.facts))
-        saved = {var: Var(var.name, var.type) for tape in tapes for var in tape.stored}
-        forwards = [self._saving(arm[0], t, [*saved]) for arm, t in zip(arms, tapes, strict=True)]
+            found = {use: self.cotangents.pop(use, None) for use in captured}
+            arms.append(_Arm(forward, scope, at_end, found, [*map(self.log.take, consumed)]))
+        moved = [use for use in captured if any(arm.cotangents[use] for arm in arms)]
+        plans = []
+        for each in arms:
+            results = [each.cotangents[use] or self._zero(use) for use in moved]
+            reverse = each.scope.block([*results, *each.restored])
+            plans.append(self.log.plan(each.forward, (), reverse, each.at_end))
+        saved = {var: Var(var.name, var.type) for _, tape in plans for var in tape.stored}
+        forwards = [self._saving(forward, tape, [*saved]) for forward, tape in plans]
         binding = self._taping(step, If(condition, *forwards), [*saved.values()])
 
         def reverse_of(tape: Tape) -> Callable[[], Sequence[Atom]]:
             return lambda: b.copy(tape.reverse, dict(saved))
 
-        hints = [f"d{use.name}" for use in moved]
-        gradients = b.branch(condition, reverse_of(tapes[0]), reverse_of(tapes[1]), hints)
-        for use, gradient in zip(moved, gradients, strict=True):
-            self._send(use, gradient)
+        hints = [*(f"d{use.name}" for use in moved), *(array.name for array in consumed)]
+        outs = b.branch(condition, reverse_of(plans[0][1]), reverse_of(plans[1][1]), hints)
+        for use, gradient in zip(moved, outs, strict=False):
+            (self._send_state if use in self._consuming else self._send)(use, gradient)
+        self.log.restored.update(zip(consumed, outs[len(moved) :], strict=True))
         return binding
 
     def _saving(self, arm: Block, tape: Tape, stored: Sequence[Var]) -> Block:
@@ -266,11 +351,17 @@ class _Sweep:
             for position, (slot, out) in enumerate(zip(loop.slots, step.outs, strict=True))
             if isinstance(slot, Carry) and slot.param in self.active
         }
-        with b.loop_scope(count, loop.index, (*primal.slots, *carried.values())):
-            one = self._iteration(loop, carried, incoming)
+        states = self.log.states_of(primal)
+        restored = {
+            position: Carry(replace(slot.param), self.log.take(step.outs[position]))
+            for position, slot in states.items()
+        }
+        with b.loop_scope(
+            count, loop.index, (*primal.slots, *carried.values(), *restored.values())
+        ):
+            one = self._iteration(loop, carried, restored, incoming)
         b.span = step.span or b.span
-        for decision in describe_tape(one.forward, one.tape):
-            self.facts.remark(b.span, decision)
+        self.remarks += [(b.span, decision) for decision in describe_tape(one.forward, one.tape)]
 
         saved = [Var(f"{var.name}s", Tensor(1, var.type)) for var in one.tape.stored]
         binding = self._taping(step, _stacking(primal, one), saved)
@@ -279,11 +370,19 @@ class _Sweep:
         for position, slot in enumerate(loop.slots):
             if isinstance(slot, Carry | Sum):
                 self._send(slot.init, initial[position])
-        for use, gradient in zip(one.captured, outs[len(carried) :], strict=True):
+        rest = outs[len(carried) :]
+        self.log.restored.update(zip((slot.init for slot in states.values()), rest, strict=False))
+        for use, gradient in zip(one.captured, rest[len(restored) :], strict=True):
             self._send(use, gradient)
         return binding
 
-    def _iteration(self, loop: Loop, carried: dict[int, Carry], incoming: Cotangents) -> _Iteration:
+    def _iteration(
+        self,
+        loop: Loop,
+        carried: dict[int, Carry],
+        restored: dict[int, Carry],
+        incoming: Cotangents,
+    ) -> _Iteration:
         """Reverse a loop's body, in the builder's innermost scope."""
         b, seeds = self.b, list(incoming)
         for position, (slot, dy) in enumerate(zip(loop.slots, incoming, strict=True)):
@@ -291,6 +390,8 @@ class _Sweep:
                 seeds[position] = carried[position].param
             elif dy and isinstance(slot, Stack):
                 seeds[position] = b.prim("$at", loop.index, dy)
+        ends = [self.value(loop.body.results[position]) for position in restored]
+        at_end = self.log.reaching(ends, [carry.param for carry in restored.values()])
         forward = self.block(loop.body, seeds)
         states = [slot.param for slot in loop.slots if isinstance(slot, Carry)]
         results = [
@@ -298,10 +399,14 @@ class _Sweep:
             for state in states
             if state in self.active
         ]
+        arrays = [
+            s.param for k, s in enumerate(loop.slots) if k in restored and isinstance(s, Carry)
+        ]
+        results += map(self.log.take, arrays)
         captured = [use for use in captures(loop) if use in self.cotangents]
         results += [self.cotangents.pop(use) for use in captured]
-        tape = plan_tape(forward, states, b.scopes[-1].block(results), self.facts)
-        return _Iteration(forward, tape, carried, captured)
+        forward, tape = self.log.plan(forward, states, b.scopes[-1].block(results), at_end)
+        return _Iteration(forward, tape, carried, restored, captured)
 
     def _run_backwards(
         self, loop: Loop, count: Atom, one: _Iteration, saved: Sequence[Var]
@@ -312,15 +417,16 @@ class _Sweep:
         def let(var: Var, name: str, *args: Atom) -> Binding:
             return Binding((var,), Call(b.primitive(name, args), args), b.span)
 
-        slots: list[Slot] = [*one.carried.values(), *(Sum(self._zero(x)) for x in one.captured)]
+        states = [*one.carried.values(), *one.restored.values()]
+        slots: list[Slot] = [*states, *(Sum(self._zero(x)) for x in one.captured)]
         index, prologue = loop.index, []
-        if one.carried:
+        if states:
             index = Var("back", INTEGER)
             prologue.append(let(loop.index, "sub", b.prim("sub", count, integer(1)), index))
         for var, array in zip(one.tape.stored, saved, strict=True):
             prologue.append(let(var, "$at", loop.index, array))
         body = Block((*prologue, *one.tape.reverse.bindings), one.tape.reverse.results)
-        hints = [carry.param.name for carry in one.carried.values()]
+        hints = [carry.param.name for carry in states]
         hints += [f"d{use.name}" for use in one.captured]
         return b.copy_loop(Loop(count, index, tuple(slots), body, loop.directives), {}, hints)
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TypeAlias
 
 from ksc.lang.errors import CompileError, Span
-from ksc.lang.ir import TRUE, Atom, Body, Call, Function, Origin, Var, walk
+from ksc.lang.ir import TRUE, Atom, Body, Call, Function, Origin, Var
 from ksc.lang.names import Derivation
 from ksc.lang.prims import Prim
 from ksc.lang.types import conforms, has_derivative, tangent
 from ksc.opt.builder import Atoms
 from ksc.opt.optimiser import Optimiser
-from ksc.opt.passes.inline import callees
+from ksc.opt.passes.inline import callees, calls_reached
 from ksc.opt.simplify import Simplifier, simplify
 
 Mask: TypeAlias = tuple[bool, ...]
@@ -127,20 +127,6 @@ class _ZeroSlopesWin(Simplifier):
         elif function.prim is Prim.CONTRACT:
             args = [TRUE if k in _STRONG_FLAGS else arg for k, arg in enumerate(args)]
         return super().apply(function, args, hints)
-
-
-def calls_reached(root: Body, body_of: Callable[[Function], Body | None]) -> Iterator[Call]:
-    """The calls of edefs, and of the functions to which `body_of` gives no body to search."""
-    pending = [root]
-    searched: set[Function] = set()
-    while pending:
-        for binding in walk(pending.pop().block):
-            if isinstance(call := binding.op, Call) and call.function not in searched:
-                if call.function.define and (body := body_of(call.function)):
-                    searched.add(call.function)
-                    pending.append(body)
-                else:
-                    yield call
 
 
 class MissingRule(CompileError):

@@ -16,10 +16,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 
-from ksc.lang.editing import with_blocks
+from ksc.lang.editing import with_blocks, with_operands
 from ksc.lang.errors import Span
 from ksc.lang.ir import (
     NOTHING,
@@ -28,17 +27,12 @@ from ksc.lang.ir import (
     Block,
     Body,
     Call,
-    Carry,
     Function,
-    If,
     Loop,
-    Op,
-    Slot,
-    Stack,
-    Sum,
     Var,
     captures,
     loop_params,
+    operands,
     reads,
     walk,
 )
@@ -100,7 +94,7 @@ def _convert(
         inner = {var: unused_copies[var].pop() for var in captures(op)}
         if isinstance(op, Loop):
             inner |= {param: param for param in loop_params(op)}
-        renamed = Binding(binding.outs, _with_operands(op, use), binding.span)
+        renamed = Binding(binding.outs, with_operands(op, map(use, operands(op))), binding.span)
         return with_blocks(renamed, lambda nested: _convert(nested, inner, function_for))
 
     for var, source in given.items():
@@ -136,26 +130,8 @@ class Erasure:
                 case Call(Prim.ELIM, (_,)):
                     self._values[binding.outs[0]] = NOTHING
                 case op:
-                    renamed = Binding(binding.outs, _with_operands(op, self.value), binding.span)
+                    op = with_operands(op, map(self.value, operands(op)))
+                    renamed = Binding(binding.outs, op, binding.span)
                     self.bindings[binding] = with_blocks(renamed, self._block)
                     kept.append(self.bindings[binding])
         return Block(tuple(kept), tuple(map(self.value, block.results)))
-
-
-def _with_operands(op: Op, change: Callable[[Atom], Atom]) -> Op:
-    """Change the atoms that an operation reads itself, outside its blocks."""
-
-    def slot(old: Slot) -> Slot:
-        match old:
-            case Carry(_, init) | Sum(Var() as init):
-                return replace(old, init=change(init))
-            case Stack(extents):
-                return Stack(tuple(map(change, extents)))
-        return old
-
-    match op:
-        case Call():
-            return Call(op.function, tuple(map(change, op.args)))
-        case If():
-            return replace(op, condition=change(op.condition))
-    return replace(op, count=op.count and change(op.count), slots=tuple(map(slot, op.slots)))

@@ -6,7 +6,7 @@ is a scalar whose recomputation would need more stored than the scalar itself.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence, Set
 from dataclasses import dataclass
 
 from ksc.lang.ir import (
@@ -23,6 +23,7 @@ from ksc.lang.ir import (
     reads,
     walk,
 )
+from ksc.lang.prims import WRITES
 from ksc.lang.types import BOG, Tensor
 from ksc.opt.dead import prune
 from ksc.opt.facts import COSTLY, Facts
@@ -39,10 +40,19 @@ class Tape:
     reverse: Block
 
 
-def plan_tape(forward: Block, unsaved: Collection[Var], reverse: Block, facts: Facts) -> Tape:
-    """`unsaved` are parameters of the forward block that the reverse gets only from the tape."""
+def plan_tape(
+    forward: Block,
+    unsaved: Collection[Var],
+    reverse: Block,
+    facts: Facts,
+    volatile: Set[Atom] = frozenset(),
+) -> Tape:
+    """`unsaved` are parameters of the forward block that the reverse gets only from the tape.
+
+    What reads a `volatile` array cannot run again: see Note [Overwritten arrays].
+    """
     reverse = prune(reverse, facts)
-    storable = _worth_storing(forward, unsaved, reverse.free, facts)
+    storable = _worth_storing(forward, unsaved, reverse.free, facts, volatile)
     needed = _needed(forward, storable, reverse.free, facts)
     prologue = []
     for binding in forward.bindings:
@@ -55,7 +65,11 @@ def plan_tape(forward: Block, unsaved: Collection[Var], reverse: Block, facts: F
 
 
 def _worth_storing(
-    forward: Block, unsaved: Collection[Var], wanted: Collection[Var], facts: Facts
+    forward: Block,
+    unsaved: Collection[Var],
+    wanted: Collection[Var],
+    facts: Facts,
+    volatile: Set[Atom],
 ) -> set[Var]:
     """The variables that are stored if the reverse needs them. Any other is computed again."""
     # For each variable, what would have to be stored for its sake, beyond what is stored anyway.
@@ -72,7 +86,7 @@ def _worth_storing(
         inputs = frozenset().union(*[extra.get(var, ()) for var in reads(binding.op)])
         for position, out in enumerate(binding.outs):
             is_smaller = len(inputs) > 1 and not isinstance(out.type, Tensor)  # than its inputs
-            if is_smaller or not _is_cheap(binding, position, facts):
+            if is_smaller or not _is_cheap(binding, position, facts, volatile):
                 store(out)
             elif out in wanted:
                 extra.update(dict.fromkeys([out, *inputs], frozenset()))
@@ -119,18 +133,18 @@ def _only(binding: Binding, outs: Sequence[Var], facts: Facts) -> Block:
     return block if isinstance(binding.op, Call) else prune(block, facts, keep_effects=False)
 
 
-def _is_cheap(binding: Binding, position: int, facts: Facts) -> bool:
+def _is_cheap(binding: Binding, position: int, facts: Facts, volatile: Set[Atom]) -> bool:
     """Whether an output costs about as much to compute as to load."""
     match binding.op:
-        case Call():
-            return facts.cost(binding) < COSTLY
         case Loop(directives=directives) if RECOMPUTE in directives:
             return True
         case Loop(_, _, slots) if not isinstance(slots[position], Stack):
             return False
     for inner in walk(_only(binding, [binding.outs[position]], facts)):
         match inner.op:
-            case Call() if facts.cost(inner) >= COSTLY:
+            case op if volatile and not volatile.isdisjoint(reads(op)):
+                return False
+            case Call(prim) if prim in WRITES or facts.cost(inner) >= COSTLY:
                 return False
             case Loop(_, _, slots) if not all(isinstance(slot, Stack) for slot in slots):
                 return False

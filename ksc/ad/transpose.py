@@ -16,12 +16,13 @@ from typing import TypeAlias
 from ksc.ad.forward_passes import ForwardPasses
 from ksc.ad.linearity import linear_form
 from ksc.ad.reverse import Sweeps, run_forward
-from ksc.ad.rules import CLASSES, Mask, Rules, calls_reached, with_units, without_units
+from ksc.ad.rules import CLASSES, Mask, Rules, with_units, without_units
 from ksc.lang.errors import CompileError
 from ksc.lang.ir import Body, Function, Origin, Var, helper
 from ksc.lang.names import Derivation
 from ksc.lang.types import Type, has_derivative, tangent
 from ksc.opt.builder import Atoms
+from ksc.opt.passes.inline import calls_reached
 
 Reverser: TypeAlias = Callable[[Body, Mask, Sequence[Type]], Sweeps]
 

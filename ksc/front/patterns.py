@@ -141,6 +141,8 @@ def _apply(head: str, args: Sequence[Ground]) -> Ground:
     ranks = [arg for arg in args if isinstance(arg, int) and 1 <= arg <= MAX_RANK]
     if head == "Member" and isinstance(args[0], int) and args[0] <= len(spread(kinds[0])):
         return spread(kinds[0])[args[0] - 1]
+    if head == "Part" and isinstance(args[0], int):  # what so many indices lead to
+        return _apply("Part", [args[0] - 1, _apply("Row", kinds)]) if args[0] else kinds[0]
     if len(kinds) + len(ranks) == len(args):
         match head, ranks, kinds:
             case "Tuple", [], _:
@@ -174,13 +176,14 @@ _UNARY: dict[str, Callable[[Type], Type]] = {
     "LongShape": lambda t: _with_leaves(t, iter(lambda: UNIT, None)),
     "Scalars": _scalars,
     "Widest": _widest,
+    "Flat": types.flattened,
     "Stacked": lambda row: types.stacked_type(row, regular=True),
 }
 CONSTRUCTORS = frozenset({"Tuple", "Tensor", "Lam", "LM"})
 FUNCTIONS = frozenset(
     {"Index", "Rank", "Row", "Narrowest", "Refilled", "Tangent", "Shape", "LongShape", "Scalars"}
 )
-BUILTIN_FUNCTIONS = frozenset({"Member", "Packed", "Widest", "Stacked"})
+BUILTIN_FUNCTIONS = frozenset({"Member", "Part", "Packed", "Widest", "Flat", "Stacked"})
 
 _NUMBERED = re.compile(r"[^$]+(?:\$[1-9][0-9]{0,5})+")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ksc.lang.ir import (
@@ -30,6 +30,26 @@ def with_blocks(binding: Binding, change: Callable[[Block], Block]) -> Binding:
         return binding
     op = If(op.condition, *changed) if isinstance(op, If) else replace(op, body=changed[0])
     return Binding(binding.outs, op, binding.span)
+
+
+def with_operands(op: Op, atoms: Iterable[Atom]) -> Op:
+    """An operation with other atoms in place of those that `operands` lists."""
+    given = iter(atoms)
+
+    def slot(old: Slot) -> Slot:
+        match old:
+            case Carry() | Sum() if old.init is not None:
+                return replace(old, init=next(given))
+            case Stack(extents):
+                return Stack(tuple([next(given) for _ in extents]))
+        return old
+
+    match op:
+        case Call():
+            return Call(op.function, tuple(given))
+        case If():
+            return replace(op, condition=next(given))
+    return replace(op, count=op.count and next(given), slots=tuple(map(slot, op.slots)))
 
 
 def with_bindings(block: Block, bindings: Sequence[Binding]) -> Block:

@@ -23,7 +23,7 @@ from typing import TypeAlias
 from ksc.lang.errors import Span
 from ksc.lang.forks import cached_property
 from ksc.lang.names import BaseFunId, DerivedFun
-from ksc.lang.prims import Prim
+from ksc.lang.prims import WRITES, Prim
 from ksc.lang.types import BOG, BOOL, FLOAT, INTEGER, STRING, UNIT, Type, leaves, packed
 
 
@@ -196,6 +196,16 @@ class Block:
     def defined(self) -> frozenset[Var]:
         """The variables that the block's own bindings define."""
         return frozenset(out for binding in self.bindings for out in binding.outs)
+
+    @cached_property
+    def has_writes(self) -> bool:
+        """Whether it updates an array itself, at any depth."""
+        return any(
+            b.op.prim in WRITES
+            if isinstance(b.op, Call)
+            else any(inner.has_writes for inner in blocks(b.op))
+            for b in self.bindings
+        )
 
     @cached_property
     def size(self) -> int:

@@ -27,6 +27,9 @@ class Prim(Enum):
     ZERO = "$zero"
     ONEHOT = "$onehot"
     PLUS = "$plus"
+    SET = "$set"
+    REPLACE = "$replace"
+    ADD_AT = "$add_at"
     CONTRACT = "$contract"
     BOX = "$box"
     UNBOX = "$unbox"
@@ -36,6 +39,10 @@ class Prim(Enum):
     STOP_GRADIENT = "stop_gradient"
     DUP = "dup"
     ELIM = "elim"
+
+    # Marks that only the compiler makes, and that the prelude lacks: see Note [Ownership]
+    MOVE = "$move"
+    COPY = "$copy"
 
     # Scalar operations whose algebra the passes use
     ADD = "add"
@@ -63,3 +70,6 @@ class Prim(Enum):
     SELECT = "$select"
 
     __hash__ = object.__hash__
+
+
+WRITES = frozenset({Prim.SET, Prim.REPLACE, Prim.ADD_AT})  # each takes: array, value, indices...

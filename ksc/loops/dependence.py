@@ -6,6 +6,8 @@ Note [Aliasing]
 A buffer from `Alloc` shares its memory with no other buffer that is written. One from `DATA` is
 the memory of a value, which nothing changes while it can be read. Those from `DATA_TO_ADD_TO`, the
 rows of a ragged sum and the destinations that a procedure is given, may overlap one another.
+One from `DATA_TO_UPDATE` is an owned array's. Its earlier values may have had other buffers, but
+no loop that reads those can reach this one, unless it carries the array in a register.
 An operation that takes a buffer counts as touching all of it.
 """
 
@@ -38,6 +40,7 @@ from ksc.loops.ir import (
 )
 from ksc.loops.ops import Effect
 
+_OPENERS = ops.DATA, ops.DATA_TO_ADD_TO, ops.DATA_TO_UPDATE
 _LARGEST_STRIDE = 2**16  # a larger one might wrap round, and come back to the same element
 _MOST_PAIRS = 10_000  # of accesses to one buffer; beyond that they are all taken to conflict
 
@@ -149,7 +152,7 @@ class Dependences:
             match statement:
                 case Alloc(buffer, extents):
                     self.sizes[buffer] = product_of(extents)
-                case Let(Reg() as buffer, ops.DATA | ops.DATA_TO_ADD_TO as op, (_, *sizes)):
+                case Let(Reg() as buffer, op, (_, *sizes)) if op in _OPENERS:
                     self.sizes[buffer] = product_of(n for n in sizes if isinstance(n, Affine))
                     if op is ops.DATA_TO_ADD_TO:
                         self.may_alias.add(buffer)

@@ -85,6 +85,8 @@ class _Analysis:
         match statement:
             case Let(_, ops.NEW_ZEROS_LIKE):  # the lanes would all add to one array
                 return Reason.RAGGED_SUM
+            case Let(_, ops.DATA_TO_UPDATE | ops.OWNED):  # or all write to one
+                return Reason.WHOLE_ARRAYS
             case Let(_, ops.GROW):  # they would all write to one tape
                 return Reason.UNCOUNTED
             case Let(_, ops.PREFETCH) if not varies:

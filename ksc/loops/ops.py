@@ -48,7 +48,7 @@ class Effect(Flag):
     ALLOCATES = auto()  # on the heap
     READS = auto()  # the buffer that is its first operand, now or through its result
     ADDS = auto()  # to the buffer or array that is its first operand
-    STORES = auto()  # to that buffer
+    STORES = auto()  # to that buffer or array
     ASSERTS = auto()
     PRINTS = auto()
     HINTS = auto()  # it changes nothing but the speed
@@ -172,6 +172,7 @@ VIEW_TO_ADD_TO = replace(VIEW, name="view_to_add_to", effects=Effect.ADDS)
 # array extents...: the buffer of a flat array. See Note [Aliasing].
 DATA = Op("data", (_ARRAY,), _BUFFER, _INTEGER)
 DATA_TO_ADD_TO = replace(DATA, name="data_to_add_to")
+DATA_TO_UPDATE = replace(DATA, name="data_to_update")  # of an owned array
 # buffer extents...: the array whose rows are the handles in the buffer
 OF_ROWS = Op("of_rows", (_BUFFER,), _ARRAY, _INTEGER, Effect.READS)
 # buffer n: a buffer that starts with the same n elements, and has room for one more
@@ -188,6 +189,10 @@ NEW_ZEROS_LIKE = Op("new_zeros_like", (_ANY_ARRAY,), _ARRAY, effects=_MAKES)  # 
 FORCE = Op("force", (_ARRAY,), _ARRAY, effects=_MAKES)  # works out a deferred array's first level
 FLATTEN = replace(FORCE, name="flatten")  # or all of it, if its type is rectangular
 WITH_EXTENTS = replace(FORCE, name="with_extents")  # fills in every row's, for foreign code
+# A copy of a ragged array that shares no memory, and has a list of rows wherever they may differ.
+OWNED = replace(FORCE, name="owned")
+# array index row: puts another row in an owned array
+SET_ROW = Op("set_row", (_ARRAY, _INTEGER, _ARRAY), None, effects=Effect.STORES)
 # These two are deferred: see Note [Destinations].
 PLUS = Op("plus", (_VALUE, _VALUE), _VALUE, effects=_MAKES)
 ONEHOT = Op("onehot", (_ARRAY, _INTEGER, _VALUE), _ARRAY, effects=_MAKES)

@@ -55,6 +55,13 @@ class _Kind(Enum):
     SUMMABLE = auto()  # only add to the buffer
 
 
+_BUFFERS = {
+    ops.DATA_TO_ADD_TO: _Kind.SUMMABLE,
+    ops.DATA_TO_UPDATE: _Kind.WRITABLE,
+    ops.GROW: _Kind.WRITABLE,
+}
+
+
 class _Fault(Exception):
     pass
 
@@ -117,8 +124,7 @@ class _Verifier:
         match statement:
             case Let(reg, op, args):
                 _check_signature(op, args, reg)
-                kinds = {ops.DATA_TO_ADD_TO: _Kind.SUMMABLE, ops.GROW: _Kind.WRITABLE}
-                self.define(defined(statement), kinds.get(op, _Kind.CONSTANT))
+                self.define(defined(statement), _BUFFERS.get(op, _Kind.CONSTANT))
             case Declare(reg, init):
                 _require(init is None or _fits(init, reg), "the types differ")
                 self.define([reg], _Kind.VARIABLE)

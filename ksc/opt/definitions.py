@@ -5,7 +5,8 @@ A builder knows this of what it has built so far. `Definitions.of` finds it for 
 
 from __future__ import annotations
 
-from ksc.lang.ir import Atom, Binding, Block, Carry, Loop, Op, Slot, Var, walk
+from ksc.lang.ir import Atom, Binding, Block, Call, Carry, Loop, Op, Slot, Var, walk
+from ksc.lang.prims import Prim
 
 
 class Definitions:
@@ -28,6 +29,13 @@ class Definitions:
 
     def position_of(self, var: Var) -> int:
         return self.definition[var].outs.index(var)
+
+    def path_to(self, part: Atom) -> tuple[Atom, tuple[Atom, ...]]:
+        """The array that an element or a row is taken from, and the indices that lead to it."""
+        indices: tuple[Atom, ...] = ()
+        while isinstance(op := self.op_of(part), Call) and op.prim is Prim.AT:
+            indices, part = (op.args[0], *indices), op.args[1]
+        return part, indices
 
     def slot_of(self, atom: Atom) -> tuple[Loop, Slot, Atom] | None:
         """The loop, slot and block result that make a loop's output."""

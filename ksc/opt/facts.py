@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ksc.lang.errors import Span
 from ksc.lang.ir import Binding, Block, Call, Const, Function, Loop, Origin, blocks, walk
-from ksc.lang.names import Derivation
+from ksc.lang.names import Derivation, DerivedFun
 from ksc.lang.prims import Prim
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import FLOAT
@@ -30,6 +30,7 @@ class Facts:
         self.symbols = symbols
         self._traits: dict[Function, Traits] = {}
         self._silent: set[Function] = set()
+        self._writes: dict[Function, bool] = {}
         self._rules_from: dict[Function, Function] = {}
         self.remarks: dict[tuple[Span, str], None] = {}
 
@@ -70,6 +71,26 @@ class Facts:
                     pending.append(binding.op.function)
         self._silent |= seen
         return False
+
+    def writes(self, root: Function) -> bool:
+        """Whether a function's source updates an array. A derivative's is that of its function."""
+        if root not in self._writes:
+            seen, pending, found = {root}, [root], False
+            while pending and not found:
+                function = pending.pop()
+                if function.origin is Origin.DERIVED:
+                    others = [self.symbols.lookup(DerivedFun((), function.name.base))]
+                elif function.made_from:
+                    others = [function.made_from]
+                else:
+                    body = function.body if self._writes.get(function, True) else None
+                    found = body is not None and body.block.has_writes
+                    ops = [binding.op for binding in walk(body.block)] if body else []
+                    others = [op.function for op in ops if isinstance(op, Call)]
+                pending += [each for each in dict.fromkeys(others) if each not in seen]
+                seen.update(others)
+            self._writes |= {root: True} if found else dict.fromkeys(seen, False)
+        return self._writes[root]
 
     def declare_silent(self, function: Function, rules_from: Function | None = None) -> None:
         """Say that a generated function prints nothing, so that its body need not exist yet."""

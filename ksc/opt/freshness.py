@@ -22,6 +22,8 @@ def is_fresh(code: Definitions, array: Atom, local: Container[Var]) -> bool:
             return True
         case Call(Prim.PLUS, terms):
             return any(is_fresh(code, term, local) for term in terms)
+        case Call(Prim.SET | Prim.ADD_AT | Prim.MOVE, (earlier, *_)):
+            return is_fresh(code, earlier, local)
         case If(_, then, otherwise):
             k = code.position_of(array)
             return all(is_fresh(code, arm.results[k], arm.defined) for arm in (then, otherwise))

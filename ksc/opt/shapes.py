@@ -23,6 +23,8 @@ def shape_sources(code: Definitions, array: Atom) -> tuple[Atom, ...]:
     match code.op_of(array):
         case Call(Prim.ZERO, (_, like)) | Call(Prim.ONEHOT, (like, _, _)):
             return (like,)
+        case Call(Prim.SET | Prim.ADD_AT | Prim.MOVE | Prim.COPY, (like, *_)):
+            return (like,)
         case Call(Prim.STOP_GRADIENT | Prim.PLUS, operands):
             return operands
     match code.slot_of(array):
@@ -92,6 +94,8 @@ class Shapes(ABC, Generic[Extent]):
                 return self.extent(rows[0], axis - 1) if axis else self.value(integer(len(rows)))
             case Call(Prim.AT, (_, whole)) if rank_of(whole.type) > 1:
                 return self.extent(whole, axis + 1)
+            case Call(Prim.REPLACE, (whole, *_)):
+                return self.extent(whole, axis)
             case If(_, then, otherwise):
                 k = code.position_of(array)
                 one, other = (self.extent(arm.results[k], axis) for arm in (then, otherwise))

@@ -31,18 +31,22 @@ from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor, Type, depth, is_flat, w
 from ksc.opt.builder import Atoms, Builder, rule
 from ksc.opt.dead import prune
 from ksc.opt.facts import Facts
+from ksc.opt.rules import updates  # noqa: F401 - it registers its rules
 from ksc.opt.rules.accumulators import accumulators
 from ksc.opt.rules.arrays import SMALL
 from ksc.opt.rules.loops import finish_loop
 from ksc.opt.rules.scalars import NEGATIVE_ZERO
 from ksc.opt.rules.shapes import known_extents
+from ksc.opt.updates.versions import SAME_SHAPE, overwritten_by, targets, updated_states
 
 Env: TypeAlias = dict[Var, Atom]
 Expansion: TypeAlias = Callable[[Function], "Body | Function"]
 
 LOOP_DIRECTIVES = frozenset({"vectorize", "parallel", "sequential", "unroll", "tile", "checkpoint"})
 _UNROLLED_SIZE = 400
-_KEEP_THEIR_TYPES = frozenset({Prim.UNBOX, Prim.DUP, Prim.ELIM, Prim.CONTRACT})
+_KEEP_THEIR_TYPES = frozenset(
+    {Prim.UNBOX, Prim.DUP, Prim.ELIM, Prim.CONTRACT, Prim.REPLACE, Prim.MOVE, Prim.COPY}
+)
 
 
 class Simplifier(Builder):
@@ -61,6 +65,7 @@ class Simplifier(Builder):
         super().__init__(facts, params)
         self.expand = expand
         self.views = set(views)
+        self.overwritten: set[Atom] = set()  # so far. To read one again would cost a copy of it
         self._slices: dict[Atom, Block] = {}
         self._region: tuple[Directive, ...] = ()
         self._directed: set[Directive] = set()
@@ -113,6 +118,7 @@ class Simplifier(Builder):
             if directive and directive.kind in LOOP_DIRECTIVES:
                 return self._inline_region(directive, target, args)
             return self.inline(target, args)
+        self.overwritten.update(targets(Call(target, tuple(args)), self.facts))
         prim = target.prim
         if prim and prim not in _KEEP_THEIR_TYPES and any(isinstance(x.type, Tensor) for x in args):
             target = self.primitive(prim.value, args)  # its operands may have narrowed
@@ -187,13 +193,25 @@ class Simplifier(Builder):
         self._directed.update(self._region)
         region, self._region = self._region, ()
         count = old.count and self.prim("$extent", *self.mapped((old.count,), env))
-        slots = [self.copy_slot(slot, env) for slot in old.slots]
+        slots = self._copy_slots(old, env)
         index = env[old.index] = Var(old.index.name, INTEGER)
         with self.loop_scope(count, index, slots) as scope:
             block = scope.block(self.copy(old.body, env))
         results = self._improve(Loop(count, index, tuple(slots), block, directives), hints)
         self._region = region
         return results
+
+    def _copy_slots(self, old: Loop, env: Env) -> list[Slot]:
+        """A state that is only ever updated keeps the shape and the type that it starts with."""
+        slots = [self.copy_slot(slot, env) for slot in old.slots]
+        arrays = [s.init for s in slots if isinstance(s, Carry) and isinstance(s.init.type, Tensor)]
+        if arrays and overwritten_by(Binding((), old, None), self.facts):
+            self.overwritten.update(arrays)
+        for position, carry in updated_states(old, SAME_SHAPE).items():
+            (init,) = self.mapped([carry.init], env)
+            fresh = env[carry.param] = Var(carry.param.name, init.type)
+            slots[position] = Carry(fresh, init, keeps_shape=True)
+        return slots
 
     def copy_slot(self, slot: Slot, env: Env) -> Slot:
         match slot:
@@ -308,15 +326,14 @@ def element_of_view(b: Builder, call: Call) -> Atom | None:
     A row that would itself have to be built is left alone until its elements are asked for.
     """
     assert isinstance(b, Simplifier)
-    index, array = call.args
-    indices = [index]
-    while isinstance(op := b.op_of(array), Call) and op.prim is Prim.AT:
-        indices.insert(0, op.args[0])
-        array = op.args[1]
+    array, leading = b.path_to(call.args[1])
+    indices = (*leading, call.args[0])
     found = None if b.is_printing else b.row_code(array)
     if not found or not (array in b.views or _only_moves_data(found[1])):
         return None
     loop, code = found
+    if b.overwritten and not b.overwritten.isdisjoint(b.path_to(var)[0] for var in code.free):
+        return None
     is_row = isinstance(call.function.result, Tensor)
     if is_row and any(isinstance(x.op, Loop) for x in walk(code)):
         return None

@@ -19,6 +19,7 @@ from ksc.lang.types import BOG, STRING, UNIT, Tensor, Type, flattened, is_flat, 
 
 Integer: TypeAlias = Any  # Python's, or NumPy's
 
+_Change: TypeAlias = Callable[[Leaf, Type], Leaf]  # given a part of a tensor, and its type
 TAPE_KIND = "interpreter"
 _MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
@@ -178,6 +179,37 @@ def onehot(function: Function, floats: str, like: Array, i: Integer, v: Leaf) ->
     if t != UNIT:
         result[i] = added(row, v, t, floats) if isinstance(t, Tensor) else v
     return result
+
+
+def _changed(x: Array, t: Type, floats: str, path: Sequence[Integer], change: _Change) -> Leaf:
+    """A copy of a tensor, with `change` applied to the part that some indices lead to."""
+    if not path:
+        return change(x, t)
+    result, (i, *rest) = laid_out(x, t, floats).copy(), path
+    row = _changed(at(i, result), row_type(t), floats, rest, change)
+    if row_type(t) != UNIT and result.size:
+        result[i] = row
+    return result
+
+
+@Typed
+def update(function: Function, floats: str, x: Array, value: Leaf, *path: Integer) -> Leaf:
+    def overwritten(old: Leaf, t: Type) -> Leaf:
+        if isinstance(t, Tensor):
+            _same_shape(old.shape, value.shape)
+        return value
+
+    return _changed(x, function.result, floats, path, overwritten)
+
+
+@Typed
+def replace(function: Function, floats: str, x: Array, value: Leaf, *path: Integer) -> Leaf:
+    return _changed(x, function.result, floats, path, lambda _, t: laid_out(value, t, floats))
+
+
+@Typed
+def add_at(function: Function, floats: str, x: Array, term: Leaf, *path: Integer) -> Leaf:
+    return _changed(x, function.result, floats, path, lambda old, t: added(old, term, t, floats))
 
 
 def contract(n: Integer, m: Integer, *operands: Leaf) -> Array:

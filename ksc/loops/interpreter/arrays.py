@@ -23,6 +23,7 @@ from ksc.lang.types import (
     Type,
     depth,
     flattened,
+    rank_of,
     row_type,
     scalar_of,
 )
@@ -170,6 +171,18 @@ class Runtime:
         total = self.new_zeros_like(array, Tensor(array.depth, array.scalar))
         self.add_to(total, array)
         return total
+
+    def owned(self, array: Array, leaf: Type) -> Array:
+        extents = [self.extent(self.live(array), axis) for axis in range(rank_of(leaf))]
+        if len(extents) == array.depth:
+            return self.filled(extents, array.scalar, self.scalars(array))
+        rows = [self.owned(row, row_type(leaf)) for row in self.rows(array)]
+        return self._nested(rows, replace(array, extents=tuple(extents)))
+
+    def set_row(self, array: Array, index: int, row: Array) -> None:
+        if self.live(array).is_flat or array.is_deferred:
+            raise CompilerBug("a row is replaced in an array that has no list of rows")
+        self.memory.store(array.data, index, row)
 
     def box(self, fields: Sequence[Value], types: Sequence[Type]) -> Box:
         home = frozenset([self.memory.on_heap("a box", [])])

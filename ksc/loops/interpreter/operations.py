@@ -85,7 +85,7 @@ class Operations:
                 return lambda b, at, *sizes: Array(
                     Pointer(b.block, b.offset + at), sizes, len(sizes), scalar
                 )
-            case ops.DATA | ops.DATA_TO_ADD_TO:
+            case ops.DATA | ops.DATA_TO_ADD_TO | ops.DATA_TO_UPDATE:
                 return self._data
             case ops.OF_ROWS:
                 return lambda b, *sizes: Array(b, sizes, depth(result), scalar, is_flat=False)
@@ -109,6 +109,10 @@ class Operations:
                 return runtime.flatten
             case ops.WITH_EXTENTS:
                 return runtime.live
+            case ops.OWNED:
+                return lambda array: runtime.owned(array, result)
+            case ops.SET_ROW:
+                return runtime.set_row
             case ops.PLUS:
                 return runtime.plus
             case ops.ONEHOT:

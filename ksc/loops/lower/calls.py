@@ -13,6 +13,7 @@ from ksc.loops.affine import Affine, Reg
 from ksc.loops.ir import Lifetime, Test
 from ksc.loops.lower.memory import Destination, Flat, Handle, Value, Zeros
 from ksc.loops.lower.placement import Placement
+from ksc.loops.lower.updates import lower_update
 
 _AFFINE = Prim.ADD, Prim.SUB, Prim.NEG, Prim.MUL, Prim.PLUS
 _AFFINE_TERMS = 8  # a longer sum becomes an ordinary value, which bounds the work per index
@@ -52,6 +53,8 @@ def lower_primitive(low: Placement, binding: Binding, call: Call) -> None:
             _sum(low, binding, call)
         case Call(Prim.VEC | Prim.STACK, rows):
             _literal(low, out, rows)
+        case Call(Prim.SET | Prim.REPLACE | Prim.ADD_AT | Prim.MOVE | Prim.COPY):
+            lower_update(low, out, call)
         case Call(Prim.CONTRACT):
             _contract(low, out, call)
         case Call(Prim.BOX, leaves):

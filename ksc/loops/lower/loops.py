@@ -15,8 +15,8 @@ from ksc.loops.lower import slots
 from ksc.loops.lower.memory import Destination, Value
 from ksc.loops.lower.placement import Placement
 from ksc.loops.lower.slots import Slot
-from ksc.loops.lower.uses import holds_memory
 from ksc.opt.rules.loops import extrema
+from ksc.opt.uses import holds_memory
 
 # Given the results' destinations, the results to take for the body's own, and bindings to skip.
 LowerBody: TypeAlias = Callable[
@@ -87,6 +87,10 @@ def _slots(
                 made[position] = slots.Reduced(low, out, init, reduction)
             case Carry(param), _ if out.type == UNIT:
                 low.values[param], made[position] = NOTHING, Slot(low, out)
+            case Carry(param) as carry, _ if param in low.owned.demanded:
+                stays = low.uses.versions.first(loop.body.results[position]) is param
+                kind = slots.InPlace if stays and is_flat(param.type) else slots.Carried
+                made[position] = kind(low, out, carry)
             case Carry() as carry, _ if not _is_state(low, loop, carry, position):
                 made[position] = slots.Carried(low, out, carry)
             case Carry() as carry, _:

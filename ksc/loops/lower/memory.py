@@ -69,10 +69,14 @@ Value: TypeAlias = Operand | Array
 
 @dataclass(eq=False)
 class Destination:
-    """Where a value belongs. An `empty` one holds nothing yet; to any other, values are added."""
+    """Where a value belongs. An `empty` one holds nothing yet; to any other, values are added.
+
+    One that `is_old` was not made for this sum, which may touch little of it.
+    """
 
     target: Flat | Handle
     empty: bool
+    is_old: bool = False
 
     @property
     def scalar(self) -> Type:
@@ -194,6 +198,16 @@ class Memory:
             return replace(array, reg=reg, forced=True)
         return Flat(self._buffer(ops.DATA, reg, array.extents), ZERO, array.extents, None)
 
+    def writable(self, array: Array) -> Flat | Handle:
+        """An owned array, in a form that can be written to."""
+        if isinstance(array, Flat) and array.subscripts is not None:
+            return array
+        reg = self.operand(array)
+        assert isinstance(reg, Reg)
+        if not is_flat(reg.type):
+            return Handle(reg, array.extents, forced=True)
+        return Flat(self._buffer(ops.DATA_TO_UPDATE, reg, array.extents), ZERO, array.extents)
+
     def _buffer(self, op: ops.Op, handle: Reg, extents: Sequence[Affine]) -> Reg:
         return self.let(
             Reg(handle.name, scalar_of(handle.type), pointer=True), op, handle, *extents
@@ -257,9 +271,9 @@ class Memory:
 
     def destination_row(self, whole: Destination, index: Affine) -> Destination:
         if isinstance(target := whole.target, Flat):
-            return Destination(self.flat_row(target, index), whole.empty)
+            return replace(whole, target=self.flat_row(target, index))
         row = Reg("row", row_type(target.reg.type))
-        return self.sum_in(self.let(row, ops.ROW, target.reg, index))
+        return replace(self.sum_in(self.let(row, ops.ROW, target.reg, index)), is_old=whole.is_old)
 
     def clear(self, destination: Destination) -> None:
         """Make a destination ready to be added to."""
@@ -311,6 +325,4 @@ class Memory:
         index = Reg("k", INTEGER, is_index=True)
         with self.block() as body:
             move(Affine.of(index))
-        self.emit(
-            For(index, ZERO, count if count.is_canonical() else self.fixed(count), tuple(body))
-        )
+        self.emit(For(index, ZERO, self.code.canonical(count), tuple(body)))

@@ -17,6 +17,7 @@ is *deferred*: it becomes an O(1) node at run time, which a later `add` walks.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ksc.lang.errors import Span
 from ksc.lang.ir import Atom, Binding, Block, Call, If, Loop, Stack, Sum, Var, operands
@@ -25,18 +26,23 @@ from ksc.lang.types import BOG, UNIT, Tensor, is_flat, rank_of, scalar_of
 from ksc.loops.affine import Affine
 from ksc.loops.context import Target
 from ksc.loops.ir import Lifetime, Test
-from ksc.loops.lower.memory import Destination, Handle, Value
-from ksc.loops.lower.uses import Use, Uses
+from ksc.loops.lower.memory import Destination, Flat, Handle, Value
+from ksc.loops.lower.storage import Storage
 from ksc.loops.lower.values import Sunk, Values
 from ksc.opt.facts import Facts
 from ksc.opt.shapes import shaped_like
+from ksc.opt.updates.marks import Owned
+from ksc.opt.uses import Use
 
 _TINY = 16  # elements along each axis
 
 
 class Placement(Values):
-    def __init__(self, uses: Uses, facts: Facts, target: Target, *, is_entry: bool) -> None:
+    def __init__(
+        self, owned: Owned, uses: Storage, facts: Facts, target: Target, *, is_entry: bool
+    ) -> None:
         super().__init__(uses)
+        self.owned = owned
         self.facts, self.target, self.is_entry = facts, target, is_entry
         self.results: dict[Block, Sequence[Destination | None]] = {}  # of the open blocks
         self.roots: dict[Var, Destination] = {}
@@ -69,12 +75,30 @@ class Placement(Values):
                 if self.is_ready(index) and (whole := self.place(outs[0])):
                     with self.memory.blaming(use.binding.span):
                         return self.onehot_row(whole, index)
+            case Call(Prim.COPY) if is_flat(outs[0].type) and (extents := self.extents(outs[0])):
+                return self.roots.get(outs[0]) or self.buffer_for(outs[0], extents)
+            case Call(Prim.ADD_AT, (array, _, *path)) if use.position == 1:
+                if all(map(self.is_ready, (array, *path))):
+                    with self.memory.blaming(use.binding.span):
+                        return self.part(use.block, array, path)
             case Loop(_, _, slots):
                 init = operands(op)[use.position]
                 for slot, out in zip(slots, outs, strict=True):
                     if isinstance(slot, Sum) and slot.init is init:
                         return self.place(out)
         return None
+
+    def part(self, block: Block, array: Atom, path: Sequence[Atom]) -> Destination:
+        """The part of an owned array that some indices lead to, as a place to add to."""
+        whole = self.array(array)
+        assert isinstance(whole, Flat | Handle)
+        is_once = self.is_entry and self.uses.owner(block) is None
+        place = Destination(whole, empty=False, is_old=not is_once)
+        if isinstance(whole, Handle):
+            place = replace(self.memory.sum_in(whole.reg, whole.extents), is_old=place.is_old)
+        for index in path:
+            place = self.onehot_row(place, index)
+        return place
 
     def onehot_row(self, whole: Destination, index: Atom) -> Destination:
         self.memory.clear(whole)
@@ -179,12 +203,16 @@ class Placement(Values):
         return not self._ends_in_sum(term)
 
     def _ends_in_sum(self, atom: Atom) -> bool:
-        match self.uses.code.op_of(atom):
-            case If(_, then, otherwise) if isinstance(atom, Var):
-                position = self.uses.code.position_of(atom)
-                return any(self._ends_in_sum(arm.results[position]) for arm in (then, otherwise))
-            case Call(Prim.PLUS):
-                return True
+        pending, seen = [atom], {atom}
+        while pending:
+            match self.uses.code.op_of(atom := pending.pop()):
+                case If(_, then, otherwise) if isinstance(atom, Var) and atom not in self.values:
+                    position = self.uses.code.position_of(atom)
+                    results = {arm.results[position] for arm in (then, otherwise)}
+                    pending += results - seen
+                    seen |= results
+                case Call(Prim.PLUS) if atom not in self.values:
+                    return True
         return False
 
     def consumer_of(self, var: Var) -> Span | None:
@@ -219,7 +247,10 @@ class Placement(Values):
                         continue
                     owner = self.uses.owner(use.block)
                     if owner is None:
-                        is_whole = self.is_entry and current is var
+                        is_whole = self.is_entry and var in (
+                            current,
+                            self.uses.versions.first(current),
+                        )
                         return Lifetime.RESULT if is_whole else Lifetime.HEAP
                     if isinstance(owner.op, Loop):
                         return Lifetime.HEAP

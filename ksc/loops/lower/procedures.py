@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
 
 from ksc.lang import ir
 from ksc.lang.ir import NOTHING, Atom, Binding, Block, Body, Call, Function, Var
-from ksc.lang.prims import Prim
+from ksc.lang.prims import WRITES, Prim
 from ksc.lang.types import UNIT, Tensor, Type, is_flat, scalar_of
 from ksc.loops import ops
 from ksc.loops.affine import Reg
@@ -28,27 +28,37 @@ from ksc.loops.lower.calls import lower_primitive
 from ksc.loops.lower.loops import lower_loop
 from ksc.loops.lower.memory import Destination, Handle, Value
 from ksc.loops.lower.placement import Placement
-from ksc.loops.lower.uses import Uses
+from ksc.loops.lower.storage import Storage
 from ksc.loops.lower.values import Sunk
 from ksc.loops.lower.wide import Total
 from ksc.loops.passes.dead import drop_unread
 from ksc.opt.facts import Facts
+from ksc.opt.passes.inline import calls_reached
+from ksc.opt.updates.marks import Owned
+from ksc.opt.updates.ownership import Ownership
+from ksc.opt.updates.plan import Positions
+from ksc.opt.updates.sharing import Policy
 
-# For each result, the type of the array that it is to be added to, or None to return it.
-Variant: TypeAlias = tuple[Type | None, ...]
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    """What a caller wants of a function's results."""
+
+    sums: tuple[Type | None, ...]  # the type of the array to add each to, or None to return it
+    demanded: Positions = frozenset()  # see Note [Ownership]
 
 
 def lower(
     entry: Function, body_of: Callable[[Function], Body], facts: Facts, target: Target
 ) -> tuple[Procedure, ...]:
     """The procedures of a kernel. The first is its entry."""
-    program = _Program(body_of, facts, target)
+    program = _Program(entry, body_of, facts, target)
     first = Signature(entry)
-    program.pending.append((first, (None,) * len(entry.result_leaves)))
+    program.pending.append((first, Variant((None,) * len(entry.result_leaves))))
     done = []
     while program.pending:
         signature, variant = program.pending.pop()
-        body = _Lowering(program, signature, is_entry=signature is first).run(variant)
+        body = _Lowering(program, signature, variant, is_entry=signature is first).run()
         done.append(Procedure(signature, drop_unread(body)))
     _mark_recursion(done)
     return tuple(done)
@@ -67,11 +77,26 @@ def _mark_recursion(procedures: Sequence[Procedure]) -> None:
 
 
 class _Program:
-    def __init__(self, body_of: Callable[[Function], Body], facts: Facts, target: Target) -> None:
+    def __init__(
+        self, entry: Function, body_of: Callable[[Function], Body], facts: Facts, target: Target
+    ) -> None:
         self.body_of, self.facts, self.target = body_of, facts, target
+        prims = {call.prim for call in calls_reached(body_of(entry), body_of)}
+        policy = Policy(lambda f: body_of(f) if f.define else None, Prim.REPLACE in prims)
+        self._ownership = Ownership(policy, facts) if prims & WRITES else None
         self.pending: list[tuple[Signature, Variant]] = []
         self._signatures: dict[tuple[Function, Variant], Signature] = {}
         self._indexed: dict[Function, Collection[int]] = {}
+
+    def owned(self, function: Function, variant: Variant, *, is_entry: bool) -> Owned:
+        if self._ownership is None:
+            return Owned(self.body_of(function))
+        return self._ownership.marked(
+            self.body_of(function),
+            frozenset() if is_entry else self._ownership.consumes[function, variant.demanded],
+            variant.demanded,
+            function.result_leaves,
+        )
 
     def signature(self, function: Function, variant: Variant) -> Signature:
         if (function, variant) not in self._signatures:
@@ -88,19 +113,21 @@ class _Program:
         if function not in self._indexed:
             self._indexed[function] = ()
             body = self.body_of(function)
-            indexed = Uses(body, self.indexes, whole=False).indexed
+            indexed = Storage(body, self.indexes, whole=False).indexed
             self._indexed[function] = [k for k, param in enumerate(body.params) if param in indexed]
         return self._indexed[function]
 
 
 class _Lowering(Placement):
-    def __init__(self, program: _Program, signature: Signature, *, is_entry: bool) -> None:
-        self.program, self.signature = program, signature
-        self.body = program.body_of(signature.function)
-        uses = Uses(self.body, program.indexes, whole=is_entry)
-        super().__init__(uses, program.facts, program.target, is_entry=is_entry)
+    def __init__(
+        self, program: _Program, signature: Signature, variant: Variant, *, is_entry: bool
+    ) -> None:
+        self.program, self.signature, self.variant = program, signature, variant
+        owned = program.owned(signature.function, variant, is_entry=is_entry)
+        self.body, uses = owned.body, Storage(owned.body, program.indexes, whole=is_entry)
+        super().__init__(owned, uses, program.facts, program.target, is_entry=is_entry)
 
-    def run(self, variant: Variant) -> Statements:
+    def run(self) -> Statements:
         memory, function = self.memory, self.signature.function
         memory.span = function.span
         params = [Reg(param.name, param.type) for param in self.body.params]
@@ -108,8 +135,9 @@ class _Lowering(Placement):
             self.values[param] = memory.value_in(reg, forced=self.is_entry)
             if self.is_entry and isinstance(param.type, Tensor):
                 self.open(param)
-        sums = [Reg("into", leaf) if leaf else None for leaf in variant]
-        values = self._block(self.body.block, [memory.sum_in(r) if r else None for r in sums])
+        sums = [Reg("into", leaf) if leaf else None for leaf in self.variant.sums]
+        places = [replace(memory.sum_in(reg), is_old=True) if reg else None for reg in sums]
+        values = self._block(self.body.block, places)
         actual = [result.type for result in self.body.block.results]
         results = []
         for leaf, value in zip(
@@ -179,7 +207,8 @@ class _Lowering(Placement):
         sums = {
             out: memory.operand(t.inner.target, ops.VIEW_TO_ADD_TO) for out, t in totals.items()
         }
-        variant = tuple(type_of(sums[out]) if out in sums else None for out in binding.outs)
+        types = tuple(type_of(sums[out]) if out in sums else None for out in binding.outs)
+        variant = Variant(types, self.owned.demanded_of(binding))
         returned = {
             y: Reg(y.name, y.type) for y in binding.outs if y not in sums and y.type != UNIT
         }
@@ -207,16 +236,17 @@ class _Lowering(Placement):
 
     def _branch(self, binding: Binding, branch: ir.If) -> None:
         memory = self.memory
-        places = [self.place(out) for out in binding.outs]
+        staying = {out: array for out in binding.outs if (array := self._staying(out))}
+        places = [None if out in staying else self.place(out) for out in binding.outs]
         self.clear_shared(places)
-        regs = [Reg(out.name, out.type) for out in binding.outs]
+        regs = [Reg(out.name, UNIT if out in staying else out.type) for out in binding.outs]
         for reg, place in zip(regs, places, strict=True):
             if not place and reg.type != UNIT:
                 memory.emit(Declare(reg))
         may_be_deferred: set[Reg] = set()
 
         def arm(block: Block) -> Statements:
-            own = [place and Destination(place.target, place.empty) for place in places]
+            own = [place and replace(place) for place in places]
             with memory.block() as statements:
                 for reg, value in zip(regs, self._block(block, own), strict=True):
                     if value and reg.type != UNIT:
@@ -231,4 +261,12 @@ class _Lowering(Placement):
                 place.empty = False
                 self.arrived(out, place)
             else:
-                self.values[out] = memory.snapshot(reg, forced=reg not in may_be_deferred)
+                is_forced = reg not in may_be_deferred
+                self.values[out] = staying.get(out) or memory.snapshot(reg, forced=is_forced)
+
+    def _staying(self, out: Var) -> Value | None:
+        """The array that both arms of a branch give, updated in place or not at all."""
+        first = self.uses.versions.first(out)
+        if first is out or not is_flat(out.type) or out not in self.owned.demanded:
+            return None
+        return self.memory.writable(self.array(first))

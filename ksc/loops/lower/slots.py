@@ -13,9 +13,9 @@ from ksc.loops.affine import ONE, ZERO, Affine, Reg
 from ksc.loops.ir import Assign, Declare, For, If, Lifetime, Operand, Statements, Test
 from ksc.loops.lower.memory import Destination, Flat, Handle, Value, Zeros
 from ksc.loops.lower.placement import Placement
-from ksc.loops.lower.uses import holds_memory
 from ksc.loops.lower.wide import Total
 from ksc.opt.rules.loops import EMPTY_SUM
+from ksc.opt.uses import holds_memory
 
 
 class Slot:
@@ -71,6 +71,18 @@ class Carried(_Register):
 
     def enter(self, index: Affine) -> None:
         self.low.values[self.param] = self.memory.snapshot(self.reg, self.known)
+
+
+class InPlace(Slot):
+    """An owned array that stays in its buffer, because each step only updates it."""
+
+    def __init__(self, low: Placement, out: Var, carry: Carry) -> None:
+        super().__init__(low, out)
+        self.array = low.values[carry.param] = low.array(carry.init)
+        self.keeps_heap = scalar_of(out.type) is BOG
+
+    def finish(self, count: Affine) -> None:
+        self.low.values[self.out] = self.array
 
 
 class Reduced(_Register):
@@ -145,7 +157,7 @@ class Summed(Slot):
         self.keeps_heap = scalar_of(out.type) is BOG
 
     def enter(self, index: Affine) -> Destination:
-        return Destination(self.total.inner.target, empty=False)
+        return replace(self.total.inner, empty=False)
 
     def close(self, loop: For) -> For:
         loop = self.total.narrowed_if_short(loop)

@@ -12,7 +12,7 @@ from ksc.lang.types import Tensor
 from ksc.loops.affine import Affine, cannot_wrap
 from ksc.loops.ir import Operand, Test, constant
 from ksc.loops.lower.memory import Array, Flat, Handle, Memory, Value, Zeros
-from ksc.loops.lower.uses import Uses
+from ksc.loops.lower.storage import Storage
 from ksc.opt.shapes import Shapes
 
 
@@ -22,7 +22,7 @@ class Sunk:
 
 
 class Values:
-    def __init__(self, uses: Uses) -> None:
+    def __init__(self, uses: Storage) -> None:
         self.memory, self.uses = Memory(), uses
         self.values: dict[Atom, Value | Sunk] = {}
         self._shadowed: list[tuple[Atom, Value]] = []

@@ -23,7 +23,7 @@ class Total:
     def __init__(self, memory: Memory, destination: Destination, target: Target) -> None:
         self.memory, self.destination, self.inner = memory, destination, destination
         self.most_terms, array = target.block, destination.target
-        if not (target.float32 and destination.scalar is FLOAT):
+        if destination.is_old or not (target.float32 and destination.scalar is FLOAT):
             return
         if isinstance(array, Handle):
             self.inner = memory.new_sum("total", with_scalar(array.reg.type, WIDE), array)

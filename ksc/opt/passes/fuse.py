@@ -33,9 +33,11 @@ from ksc.lang.ir import (
 from ksc.lang.prims import Prim
 from ksc.lang.types import depth
 from ksc.opt.dead import prune
+from ksc.opt.definitions import Definitions
 from ksc.opt.facts import COSTLY, Facts
 from ksc.opt.rules.loops import extrema
 from ksc.opt.simplify import simplify
+from ksc.opt.updates.versions import overwritten_by
 
 _REACH = 400  # how many bindings may lie between two loops that fuse; it bounds compile time
 _TRIES = 3  # how many earlier branches on the same condition a branch may join
@@ -136,6 +138,9 @@ def _make_adjacent(
             dependent.update(binding.outs)
     if not dependent.difference(first.outs).isdisjoint(reads(second.op)):
         return "the second needs a value that is known only after the first has ended"
+    overwritten = {array for each in (*before, second) for array in overwritten_by(each, facts)}
+    if overwritten and any(not overwritten.isdisjoint(reads(each.op)) for each in (first, *after)):
+        return "an array would be overwritten before it is read"
     is_late = facts.checks(first) and any(map(facts.prints, before))  # it would fail after output
     if is_late or any(facts.prints(binding) or facts.checks(binding) for binding in after):
         return "output or an assertion lies between them"
@@ -209,11 +214,15 @@ def _cheap_producers(block: Block, facts: Facts) -> set[Var]:
 
     visit(block, 0)
     chosen: set[Var] = set()
+    code_of_block = Definitions.of(block) if stacked else Definitions()
+    overwritten = {array for each in block.bindings for array in overwritten_by(each, facts)}
     for array, (nesting, loop, row) in stacked.items():
         if array in needed_whole or not read_at[array] or max(read_at[array]) > nesting + 1:
             continue
         code = prune(Block(loop.body.bindings, (row,)), facts, keep_effects=False)
         cost = facts.block_cost(code)
+        if any(code_of_block.path_to(var)[0] in overwritten for var in code.free):
+            continue
         # One link of a chain at a time: the next is judged at the cost that it then has.
         if cost < COSTLY and cost * len(read_at[array]) <= COSTLY and chosen.isdisjoint(code.free):
             chosen.add(array)

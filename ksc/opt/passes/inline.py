@@ -8,7 +8,7 @@ they were written, from the root down, and so each is simplified once per copy a
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ksc.lang.ir import Block, Body, Call, Function, Origin, walk
 
@@ -21,6 +21,20 @@ def callees(block: Block) -> list[Function]:
     """The defined functions that a block calls, once for each call."""
     ops = (binding.op for binding in walk(block))
     return [op.function for op in ops if isinstance(op, Call) and op.function.define]
+
+
+def calls_reached(root: Body, body_of: Callable[[Function], Body | None]) -> Iterator[Call]:
+    """The calls of edefs, and of the functions to which `body_of` gives no body to search."""
+    pending = [root]
+    searched: set[Function] = set()
+    while pending:
+        for binding in walk(pending.pop().block):
+            if isinstance(call := binding.op, Call) and call.function not in searched:
+                if call.function.define and (body := body_of(call.function)):
+                    searched.add(call.function)
+                    pending.append(body)
+                else:
+                    yield call
 
 
 def choose_inlined(

@@ -1,0 +1,1 @@
+"""What it takes to run pure updates in place."""
