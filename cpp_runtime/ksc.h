@@ -12,6 +12,7 @@
 #include "lanes_memory.h"
 #include "owned.h"
 #include "print.h"
+#include "python.h"
 #include "special.h"
 #include "split.h"
 #include "vector_math.h"

@@ -3,4 +3,5 @@
 #pragma once
 
 #include "runtime/calls.h"
+#include "runtime/formats.h"
 #include "runtime/transfer.h"

@@ -1,6 +1,7 @@
-"""A compiler that differentiates programs in the .ks language, and runs them as C++."""
+"""A compiler that differentiates Python and the .ks language, and runs them as C++."""
 
 from ksc.api.function import Function
+from ksc.api.jit import jit, stop_gradient
 from ksc.api.module import Module, load, loads
 from ksc.api.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap
 from ksc.lang.errors import ArgumentError, CompileError, ExecutionError, KscError
@@ -16,9 +17,11 @@ __all__ = [
     "hessian",
     "hvp",
     "jacobian",
+    "jit",
     "jvp",
     "load",
     "loads",
+    "stop_gradient",
     "value_and_grad",
     "vjp",
     "vmap",

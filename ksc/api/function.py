@@ -19,10 +19,12 @@ from ksc.driver.shapes import with_row_shapes
 from ksc.lang.errors import ArgumentError
 from ksc.lang.forks import cached_property
 from ksc.lang.types import BOG, Type, leaves, scalar_of
+from ksc.python.hooks import KsCode, WrittenInKs
+from ksc.transforms.plain import plain_recipe, recipe_from
 from ksc.transforms.recipes import Recipe, Transform, argument_type
 
 
-class Function:
+class Function(WrittenInKs):
     """A function of a program, or a transform of one. It compiles when it is first called."""
 
     # `__call__` is a slot, so that a call goes straight to the instance's specialised caller.
@@ -48,8 +50,12 @@ class Function:
         return f"<ksc.Function {self.__name__}{' | '.join(map(_describe, self._overloads))}>"
 
     def __reduce__(self) -> tuple[Callable[..., Function], tuple[object, ...]]:
-        recipes = [pickling.plain_recipe(overload.recipe) for overload in self._overloads]
+        recipes = [plain_recipe(overload.recipe) for overload in self._overloads]
         return _unpickle, (pickling.plain_program(self._program), self.__name__, recipes)
+
+    def _code(self) -> KsCode:
+        overloads = [(overload.recipe, overload.signature) for overload in self._overloads]
+        return KsCode(self._program.sources, self._program.settings.cpp, overloads)
 
     def _call_generally(self, /, *args: object, **named: object) -> Any:
         call = invocation(self, args, named)
@@ -176,7 +182,7 @@ def _unpickle(plain: Mapping[str, Any], name: str, recipes: Sequence[Any]) -> Fu
     """Stored pickles name this function, so it keeps its name and its parameters."""
     program = pickling.program_from(plain)
     overloads = []
-    for recipe in map(pickling.recipe_from, recipes):
+    for recipe in map(recipe_from, recipes):
         [signature] = program.declared(recipe.function).values()
         overload = Overload(Recipe(recipe.function), signature)
         for transform in recipe.transforms:

@@ -7,9 +7,11 @@ from typing import Any, TypeAlias
 
 from ksc.api.function import Function, Invocation, conversion, invocation, transformed
 from ksc.api.guard import guarded
+from ksc.api.python import PythonFunction, as_function
 from ksc.calling.overloads import Overload, shaped_like
-from ksc.lang.errors import ArgumentError
+from ksc.lang.errors import ArgumentError, ExecutionError
 from ksc.lang.types import FLOAT, Tuple, leaves
+from ksc.python.hooks import staged_as
 from ksc.transforms.recipes import (
     First,
     ForwardPass,
@@ -25,57 +27,74 @@ from ksc.transforms.recipes import (
 
 # A position or a name, or a tuple of them, which gives a tuple of derivatives.
 Which: TypeAlias = int | str | tuple[int | str, ...] | list[int | str]
+Differentiable: TypeAlias = Callable[..., Any]  # a Function, or one that is written in Python
 Derivative: TypeAlias = Grad | Jacobian | Jvp | ForwardPass
 
 
+@staged_as("grad")
 @guarded
-def grad(function: Function, wrt: Which = 0, *, has_aux: bool = False) -> Function:
+def grad(function: Differentiable, wrt: Which = 0, *, has_aux: bool = False) -> Function:
     """The gradient of a function that returns a Float. It has the structure of its argument.
 
     With `has_aux`, the function returns (value, aux), and this one (gradient, aux).
     """
+    if isinstance(function := as_function(function), PythonFunction):
+        return function.then("grad", wrt=wrt, has_aux=has_aux)
     return _derived(function, "grad", wrt, lambda f: Grad(_scalar_wrt(f, wrt), False), has_aux)
 
 
+@staged_as("value_and_grad")
 @guarded
-def value_and_grad(function: Function, wrt: Which = 0, *, has_aux: bool = False) -> Function:
+def value_and_grad(function: Differentiable, wrt: Which = 0, *, has_aux: bool = False) -> Function:
     """Like `grad`, but the result is (value, gradient), or ((value, aux), gradient)."""
+    if isinstance(function := as_function(function), PythonFunction):
+        return function.then("value_and_grad", wrt=wrt, has_aux=has_aux)
     name = "value_and_grad"
     return _derived(function, name, wrt, lambda f: Grad(_scalar_wrt(f, wrt), True), has_aux)
 
 
+@staged_as("jacobian")
 @guarded
 def jacobian(
-    function: Function, wrt: Which = 0, *, has_aux: bool = False, blocks: bool = False
+    function: Differentiable, wrt: Which = 0, *, has_aux: bool = False, blocks: bool = False
 ) -> Function:
     """The derivative of each Float of the result. The result's axes, then the argument's.
 
     With `blocks`, there is an array for each tensor of the result and each of the arguments, in
     tuples that nest as the result's do, and then as the gradient's do.
     """
+    if isinstance(function := as_function(function), PythonFunction):
+        return function.then("jacobian", wrt=wrt, has_aux=has_aux, blocks=blocks)
     key = wrt, blocks
     return _derived(function, "jacobian", key, lambda f: Jacobian(_wrt(f, wrt), blocks), has_aux)
 
 
+@staged_as("hessian")
 @guarded
 def hessian(
-    function: Function, wrt: Which = 0, *, has_aux: bool = False, blocks: bool = False
+    function: Differentiable, wrt: Which = 0, *, has_aux: bool = False, blocks: bool = False
 ) -> Function:
     """The Jacobian of the gradient."""
     return jacobian(grad(function, wrt, has_aux=has_aux), wrt, has_aux=has_aux, blocks=blocks)
 
 
+@staged_as("hvp")
 @guarded
-def hvp(function: Function, wrt: Which = 0) -> Function:
+def hvp(function: Differentiable, wrt: Which = 0) -> Function:
     """The Hessian times a direction, which follows its parameter: `hvp(f)(w, v, x)`."""
+    if isinstance(function := as_function(function), PythonFunction):
+        return function.then("hvp", wrt=wrt)
     return transformed(function, "hvp", repr(wrt), lambda f: Hvp(_scalar_wrt(f, wrt)))
 
 
+@staged_as("vmap")
 @guarded
 def vmap(
-    function: Function, in_axes: int | tuple[int | None, ...] | list[int | None] = 0
+    function: Differentiable, in_axes: int | tuple[int | None, ...] | list[int | None] = 0
 ) -> Function:
     """The function over a new first axis. `in_axes` has 0 for each mapped parameter, else None."""
+    if isinstance(function := as_function(function), PythonFunction):
+        return function.then("vmap", in_axes=in_axes)
 
     def transform(overload: Overload) -> Vmap:
         count = len(overload.signature.params)
@@ -91,9 +110,10 @@ def vmap(
     return transformed(function, "vmap", repr(in_axes), transform)
 
 
+@staged_as("jvp")
 @guarded
 def jvp(
-    function: Function,
+    function: Differentiable,
     primals: tuple[object, ...] | list[object],
     tangents: tuple[object, ...] | list[object],
     wrt: Which | None = None,
@@ -106,6 +126,12 @@ def jvp(
     """
     if wrt is None and len(primals) != len(tangents):
         raise ArgumentError(f"jvp: there are {len(primals)} primals but {len(tangents)} tangents")
+    if isinstance(function := as_function(function), PythonFunction):
+        return tuple(
+            function.then("pushed_forward", wrt=wrt, has_aux=has_aux)(
+                tuple(primals), tuple(tangents)
+            )
+        )
     moving = [k for k, tangent in enumerate(tangents) if tangent is not None]
 
     def derivative(overload: Overload) -> Jvp:
@@ -124,14 +150,17 @@ def jvp(
     return (*found[0], found[1]) if has_aux else tuple(found)
 
 
+@staged_as("vjp")
 @guarded
-def vjp(function: Function, *primals: object, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(function: Differentiable, *primals: object, has_aux: bool = False) -> tuple[Any, ...]:
     """The function's value, its pullback, and any aux.
 
     The pullback takes a cotangent shaped like the value, in which None is zero, and gives a tuple
     with an entry for each parameter. It may be called again, and does not change if the arguments
     or the value do.
     """
+    if isinstance(function := as_function(function), PythonFunction):
+        return _python_vjp(function, primals, has_aux)
     wrt = tuple(range(len(primals)))
     passes = _derived(function, "vjp", wrt, lambda _: ForwardPass(wrt), has_aux)
     forward = invocation(passes, primals, {})
@@ -153,6 +182,28 @@ def vjp(function: Function, *primals: object, has_aux: bool = False) -> tuple[An
         return tuple(call.value(call.run(), outlines.__getitem__))
 
     return (found[0][0], pullback, found[1]) if has_aux else (found[0], pullback)
+
+
+def _python_vjp(
+    function: PythonFunction, primals: tuple[object, ...], has_aux: bool
+) -> tuple[Any, ...]:
+    """That of the translation's entry, whose tape lasts beyond the call."""
+    version, (arguments, objects) = function.specialise(primals, {}, writes=False)
+    translation = version.translation
+    try:
+        results, pull_back = vjp(version.entry, *arguments)
+    except ExecutionError as error:
+        function.raise_unless_mended(error, version, writes=False)
+        return _python_vjp(function, primals, has_aux)
+    value = translation.leave(results, objects)
+    if has_aux and not (isinstance(value, tuple) and len(value) == 2):
+        raise ArgumentError(f"{function.__name__}: has_aux needs a result (value, aux)")
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        seeds = translation.cotangents((cotangent, None) if has_aux else cotangent)
+        return translation.gradients(pull_back(seeds))
+
+    return (value[0], pullback, value[1]) if has_aux else (value, pullback)
 
 
 def _derived(

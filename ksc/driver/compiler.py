@@ -31,6 +31,7 @@ from ksc.loops.verifier import verify
 from ksc.opt import pipeline
 from ksc.opt.optimiser import Optimiser, is_verifying
 from ksc.transforms.partials import partial_derivative
+from ksc.transforms.plain import recipe_in
 from ksc.transforms.recipes import Recipe
 from ksc.transforms.staging import stage
 
@@ -50,6 +51,22 @@ class Compiler:
         self.target = Target(width, options.threaded, is_float32, options.eager)
         self._derivatives: Derivatives | None = None
         self.table = SymbolTable(sources, self._deriver, library())
+        for kind, function, recipe in self.table.associations:
+            if kind == "$is" and not function.define:
+                function.define = partial(self._derived_body, function, str(recipe))
+                del function.body  # which was None when the program was checked
+
+    def _derived_body(self, function: Function, text: str) -> Body:
+        """See Note [Transforms in text]."""
+        try:
+            recipe = recipe_in(text)
+        except (ValueError, TypeError, SyntaxError, LookupError):
+            raise CompileError(
+                "the associate in the class `$is` is no recipe", function.span
+            ) from None
+        body = self.stage(recipe, function.arg_leaves).body
+        assert body
+        return body
 
     def _deriver(self, symbols: Symbols) -> Derivatives:
         self._derivatives = self._derivatives or Derivatives(Optimiser(symbols, self.pipeline))

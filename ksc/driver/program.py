@@ -70,7 +70,7 @@ class Program:
         threads = thread_count(settings.threads)
         self.resources = Resources(threads, settings.work_budget, settings.memory_budget)
         self.options = Options(settings.dtype, threads > 1, settings.passes)
-        texts = [(source.name, source.text) for source in sources]
+        texts = [(source.name, source.text, *map(str, source.places)) for source in sources]
         self.key = disk.digest(_own_version(), plugins.fingerprint(), texts, self.options)
         self._compilers: dict[tuple[Options, int], Compiler] = {}
         self._user_code: dict[Toolchain, UserCode] = {}

@@ -127,6 +127,8 @@ class _Reader(sexpdata.Parser):
 
     def span(self, start: int, length: int = 1) -> Span:
         line = bisect_right(self.line_starts, start)
+        if line <= len(self.source.places) and (origin := self.source.places[line - 1]):
+            return origin
         return Span(self.source, line, start - self.line_starts[line - 1] + 1, length)
 
     def read(self) -> list[Node]:

@@ -10,8 +10,11 @@ _MOST_ERRORS_SHOWN = 20
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """A text that was translated from Python has `places`: where each of its lines came from."""
+
     name: str
     text: str = field(repr=False)
+    places: tuple[Span | None, ...] = field(default=(), repr=False)
 
 
 @dataclass(slots=True, unsafe_hash=True)  # every token has one, and `frozen` triples the cost

@@ -1,0 +1,1 @@
+"""What a function takes from the Python process, and what it gives back."""

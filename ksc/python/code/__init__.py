@@ -1,0 +1,1 @@
+"""The `.ks` program that staging writes."""

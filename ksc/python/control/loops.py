@@ -1,0 +1,289 @@
+"""Loops. Each cell that the body changes becomes carried slots.
+
+The layouts of those cells are a fixed point. The body is evaluated with a guess at them, which is
+joined with what it leaves behind, until nothing changes; only the last trial is kept. The bases of
+arrays need no trials, since their types never change: see `Base.enter`.
+
+Note [Growing lists]
+A list that the body only appends to is not carried. Each round starts it empty, what the rounds
+leave is stacked, and all of that is appended after the loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field, replace
+
+from ksc.lang.types import INTEGER, Tensor, Type
+from ksc.python.code import builder, integers, tensors
+from ksc.python.code.faults import Diverges, Refusal
+from ksc.python.code.terms import (
+    Atom,
+    Bool,
+    Int,
+    Linear,
+    Loop,
+    Slot,
+    Term,
+    as_int,
+    terms_in,
+    type_of,
+)
+from ksc.python.control.branches import ONE_TYPE
+from ksc.python.values import lists
+from ksc.python.values.arrays import Base, tensor_in
+from ksc.python.values.cells import Cell, Mark, Region, Shared, Value
+from ksc.python.values.layouts import (
+    COUNTER,
+    Clash,
+    Group,
+    Layout,
+    Leaf,
+    Listing,
+    Number,
+    Rows,
+    describe,
+    join,
+    listing,
+    opened,
+)
+from ksc.python.values.numbers import INT64, is_number, scalar
+from ksc.python.values.objects import Missing, Mutable, Unusable
+from ksc.python.values.packing import Packed, Sharing, Unpacker
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    """What the syntax says of a loop's variables. The first only saves trials."""
+
+    assigned: Sequence[Cell] = ()
+    dead: Container[Cell] = ()  # at the start of each round, and after the loop
+
+
+class Unstable(Refusal):
+    """A variable has another type after the first round than before it."""
+
+
+class Unroll(Exception):
+    """The loop whose body is this region is short, and should be written out round by round."""
+
+    def __init__(self, region: Region) -> None:
+        self.region = region
+
+
+def repeat(
+    count: Int | None,
+    body: Callable[[Int], Bool],
+    hints: Hints,
+    *,
+    stops: bool = False,
+    is_unrollable: bool = False,
+) -> None:
+    """A loop that `stops` runs at least once, and then while its body gives true."""
+    loop = _Loop(count, body, hints, stops)
+    while not loop.settles(is_unrollable):
+        pass
+    with builder.located(loop.span):
+        loop.finish()
+
+
+@dataclass
+class _Trial:
+    region: Region
+    params: list[Term] = field(default_factory=list)
+    more: Bool = False
+    diverges: bool = False
+    final: Packed = field(default_factory=Packed)
+    chunks: dict[Mutable, tuple[Layout, Packed]] = field(default_factory=dict)
+
+
+class _Loop:
+    def __init__(
+        self, count: Int | None, body: Callable[[Int], Bool], hints: Hints, stops: bool
+    ) -> None:
+        self.count, self.body, self.dead, self.stops = count, body, hints.dead, stops
+        self.depth, self.span = builder.depth(), builder.current().span
+        self.layouts: dict[Cell, Layout] = {
+            cell: _counter(opened(describe(cell.value, self.depth)))
+            for cell in hints.assigned
+            if is_number(cell.value) and cell not in self.dead
+        }
+        self.guessed = set(self.layouts)
+        self.growing: dict[Mutable, Shared] = {}  # with the cell that stands for the new items
+        self._start()
+
+    def _start(self) -> None:
+        self.initial, self.sharing = Packed(), Sharing(self.depth)
+        with builder.located(self.span):
+            for cell, layout in self.layouts.items():
+                self.initial.add(layout, cell.value)
+        self.sharing.note([*self.initial.owners, *([cell] for cell in self.growing.values())])
+
+    def settles(self, is_unrollable: bool) -> bool:
+        """Runs one trial."""
+        trial = self.trial = _Trial(Region.new(is_loop=True))
+        trial.region.is_unrollable = is_unrollable
+        with trial.region.opened():
+            self._run(trial)
+            left = {cell: describe(cell.value, self.depth) for cell in self._changed()}
+        if trial.diverges and trial.region.read.isdisjoint(self.growing):
+            return True
+        if is_unrollable and any(isinstance(cell, Mutable) for cell in left):
+            raise Unroll(trial.region)
+        if self._widens(left):
+            self._start()
+            return False
+        owners = []
+        with trial.region.opened(), builder.located(self.span):
+            for cell, layout in self.layouts.items():
+                trial.final.add(layout, cell.value)
+            for cell, members in self.growing.items():
+                chunk = self._chunk(left[cell])
+                trial.chunks[cell] = chunk, Packed(chunk, cell.value)
+                owners.append([members, *trial.chunks[cell][1].all_owners])
+        return not self.sharing.note([*trial.final.owners, *owners])
+
+    def _run(self, trial: _Trial) -> None:
+        self.index = builder.counter(self.count)
+        trial.params = [builder.variable(type_of(atom)) for atom in self.initial.atoms]
+        unpacker = Unpacker(trial.params)
+        for cell, layout in self.layouts.items():
+            cell.write(unpacker.take(layout, cell.name))
+        self.sharing.apply([*unpacker.cells, *self.growing.values()])
+        for cell in self.growing:
+            cell.write([])
+        try:
+            trial.more = self.body(Linear.of(self.index))
+        except Diverges:
+            trial.diverges = True
+
+    def _changed(self) -> list[Cell]:
+        saved = self.trial.region.saved
+        return [cell for cell in saved if not (isinstance(cell, Base | Mark) or cell in self.dead)]
+
+    def _widens(self, left: dict[Cell, Layout]) -> bool:
+        """Takes in what a trial left in each cell. Says whether the guess was too narrow."""
+        before = dict(self.layouts), set(self.growing)
+        for cell, layout in left.items():
+            is_new = cell not in self.layouts
+            if is_new and isinstance(cell, Mutable) and cell not in self.trial.region.read:
+                self.growing.setdefault(cell, Shared(None, cell.name))
+                continue
+            if isinstance(cell, Mutable) and cell in self.growing:
+                del self.growing[cell]
+                continue  # it is read after all, and the next trial will see all of it
+            initial = describe(cell.value, self.depth)
+            head = self.layouts.get(cell, initial)
+            if cell in self.guessed and _dtype(layout) != _dtype(head):
+                head = initial  # a constant may fit a dtype that the guess does not
+            joined = join(head, layout, widens=True)
+            if isinstance(joined, Clash):
+                name = f"`{cell.name}`" if cell.name else "a container"
+                cause = f"{name} {joined.cause}, in different rounds of this loop"
+                raise Unstable(
+                    cause, ONE_TYPE, self.span, [] if self.count is None else [self.count]
+                )
+            if joined != initial or not is_new:
+                self.layouts[cell] = joined
+        self.guessed.clear()
+        return before != (self.layouts, set(self.growing))
+
+    def _chunk(self, left: Layout) -> Layout:
+        """The layout of what one round appends."""
+        if isinstance(left, Group) and len(left.members) <= 1:
+            return opened(left)
+        layout = listing(left)
+        if isinstance(layout, Clash):
+            Unusable(layout.cause, "Give its items one type.").refuse("a list that this loop grows")
+        return layout
+
+    def finish(self) -> None:
+        trial, region = self.trial, self.trial.region
+        for cell, write in region.final.items():
+            if isinstance(cell, Mark) and cell.owner in region.read:
+                raise cell.refusal(write)  # the next round would read it
+        bases = [cell for cell in region.final if isinstance(cell, Base)]
+        for cell, (initial, param) in region.entries.items():
+            param.twin = None if cell in region.final else builder.operand(initial)
+
+        inits = [*self.initial.atoms, *(region.entries[base][0] for base in bases)]
+        params = [*trial.params, *(region.entries[base][1] for base in bases)]
+        slots = [
+            Slot("carry", (builder.operand(x),), p) for x, p in zip(inits, params, strict=True)
+        ]
+        types: list[Type] = [param.type for param in params]
+        with region.opened():
+            results = [*trial.final.atoms, *(tensor_in(base.value) for base in bases)]
+            results = list(params) if trial.diverges else results
+            for _, packed in trial.chunks.values():
+                results += packed.atoms
+                slots += [Slot("stack")] * len(packed.atoms)
+                types += [Tensor(1, type_of(atom)) for atom in packed.atoms]
+            body = builder.block(region, [trial.more, *results] if self.stops else results)
+        if self.stops:
+            loop = Loop(self.index, None, (Slot("more"), *slots), body)
+            rounds, *outs = builder.bind(loop, [INTEGER, *types])
+            self.count = integers.bounded(rounds, builder.LONGEST_LOOP, [1])
+        else:
+            assert self.count is not None
+            outs = list(
+                builder.bind(
+                    Loop(self.index, builder.operand(self.count), tuple(slots), body), types
+                )
+            )
+        if trial.diverges and self.stops:
+            raise Diverges
+        if not trial.diverges:
+            self._leave(Unpacker(outs), bases)
+
+    def _leave(self, unpacker: Unpacker, bases: Sequence[Base]) -> None:
+        """Puts the loop's results in the cells."""
+        trial = self.trial
+        for cell, value in trial.region.final.items():
+            if isinstance(cell, Mark) or cell in self.dead:
+                cell.write(value if isinstance(cell, Mark) else Missing.DEAD)
+        for cell, layout in self.layouts.items():
+            cell.write(unpacker.take(_after(layout, trial.region.final[cell]), cell.name))
+        self.sharing.apply([*unpacker.cells, *self.growing.values()])
+        for base in bases:
+            base.write(unpacker.take(Leaf(base.type), base.name))
+        for cell, (chunk, packed) in trial.chunks.items():
+            columns = [term for _ in packed.atoms for term in terms_in(next(unpacker.atoms))]
+            assert self.count is not None
+            lists.extend(cell, _flattened(chunk, self.count, columns, self.growing[cell]))
+
+
+def _counter(layout: Layout) -> Layout:
+    if isinstance(layout, Number) and layout.dtype == INT64:
+        return replace(layout, magnitude=max(layout.magnitude, COUNTER))
+    return layout
+
+
+def _dtype(layout: Layout) -> str:
+    return number.dtype.name if isinstance(number := opened(layout), Number) else ""
+
+
+def _after(layout: Layout, last: Value) -> Layout:
+    """An empty loop leaves a number with the type that any other would."""
+    if isinstance(layout, Number) and is_number(last) and scalar(last).dtype == layout.dtype:
+        return replace(layout, origin=scalar(last).origin)
+    return layout
+
+
+def _flattened(chunk: Layout, rounds: Int, stacks: list[Term], members: Shared) -> lists.Content:
+    """All that the rounds appended."""
+    if isinstance(chunk, Group):
+        return Rows(rounds, chunk.members[0], tuple(stacks), members) if chunk.members else []
+    assert isinstance(chunk, Listing)
+    counts, *stacks = stacks
+    places = builder.emit("$places", Tensor(2, INTEGER), counts)
+    count = integers.size(places, 0)
+
+    def column(stack: Term) -> list[Term]:
+        def read(index: tensors.Index) -> Atom:
+            where = tuple(as_int(tensors.element(places, (*index, k))) for k in (0, 1))
+            return tensors.element(stack, where)
+
+        return terms_in(tensors.tabulate((count,), read))
+
+    return Rows(count, chunk.item, tuple(term for s in stacks for term in column(s)), members)

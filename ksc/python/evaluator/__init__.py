@@ -1,0 +1,1 @@
+"""The evaluation of Python's syntax over staged values."""

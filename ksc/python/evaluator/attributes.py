@@ -1,0 +1,250 @@
+"""Attributes of each type of staged value, and the identity of objects."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import sys
+from types import FunctionType, MemberDescriptorType, ModuleType
+
+import numpy as np
+
+from ksc.python.boundary import inputs
+from ksc.python.boundary.inputs import Role
+from ksc.python.code.faults import fail, refuse
+from ksc.python.code.logic import negation
+from ksc.python.code.terms import Bool, as_bool
+from ksc.python.dispatch import Applied, adopt, attribute, call, has_rule, intrinsic, method_of
+from ksc.python.hooks import Wrapper
+from ksc.python.operations import shapes
+from ksc.python.values.arrays import Array
+from ksc.python.values.cells import Shared, Staged, Value
+from ksc.python.values.numbers import BOOLEAN, PYTHON_TYPES, Origin, Scalar, is_number, python_int
+from ksc.python.values.objects import Instance, Maybe, Mutable, Range, bound, description, present
+
+# Nobody changes what these packages hold, so it needs no guards.
+_STABLE = frozenset(
+    {
+        "numpy",
+        "scipy",
+        "math",
+        "cmath",
+        "operator",
+        "functools",
+        "itertools",
+        "numba",
+        "ksc",
+        "builtins",
+    }
+)
+_ABSENT = object()
+
+
+def get_attribute(value: Value, name: str) -> Value:
+    found = attribute(value := present(value), name)
+    if found is NotImplemented:
+        refuse(
+            f"{description(value)} has no attribute `{name}` that ksc can see",
+            "Read it outside, and pass it in.",
+        )
+    return found
+
+
+@attribute.register(object)
+def _(value: object, name: str) -> Value:
+    """Of what is known at compile time."""
+    if isinstance(value, Staged):
+        return NotImplemented
+    descriptor = getattr(type(value), name, None)
+    if (
+        isinstance(value, np.generic)
+        and has_rule(getattr(np.ndarray, name, None))
+        and callable(descriptor)
+    ):
+        return method_of(np.ndarray, value, name)
+    if not isinstance(value, type | ModuleType) and has_rule(descriptor):
+        return method_of(type(value), value, name)
+    found = getattr(value, name, NotImplemented)
+    home = (
+        value.__name__
+        if isinstance(value, ModuleType)
+        else value.__module__
+        if isinstance(value, type)
+        else "builtins"
+    )
+    if home.partition(".")[0] in _STABLE:
+        return adopt(found)
+    return _fetched(
+        found,
+        inputs.current().constant(value),
+        name,
+        f"{getattr(value, '__name__', '')}.{name}",
+        Role.GLOBAL,
+    )
+
+
+def _fetched(found: object, owner: str, name: str, title: str, role: Role) -> Value:
+    taker = inputs.current()
+    key = taker.constant(sys.intern(name))
+    if found is NotImplemented:
+        taker.guard(f"not hasattr({owner}, {key})")
+        return NotImplemented
+    return taker.take(found, f"getattr({owner}, {key})", title, role)
+
+
+@attribute.register(Array)
+@attribute.register(Scalar)
+def _(value: Array | Scalar, name: str) -> Value:
+    if isinstance(value, Scalar) and not hasattr(value.python_type, name):
+        return NotImplemented
+    is_numpy = hasattr(np.ndarray, name)
+    return method_of(
+        np.ndarray if is_numpy or isinstance(value, Array) else PYTHON_TYPES[value.dtype.kind],
+        value,
+        name,
+    )
+
+
+@attribute.register
+def _(value: slice, name: str) -> Value:
+    return getattr(value, name) if name in ("start", "stop", "step") else NotImplemented
+
+
+@attribute.register
+def _(value: Range, name: str) -> Value:
+    return python_int(getattr(value, name)) if name in ("start", "step") else NotImplemented
+
+
+@attribute.register(tuple)
+def _(value: tuple[Value, ...], name: str) -> Value:
+    kind = type(value)
+    fields: tuple[str, ...] = getattr(kind, "_fields", ())
+    if name in fields:
+        return value[fields.index(name)]
+    if fields and name in ("_replace", "_asdict"):
+        return Applied(_replace if name == "_replace" else _as_dict, (value,), {})
+    return method_of(tuple, value, name) if hasattr(tuple, name) else _of_class(value, kind, name)
+
+
+@intrinsic(dataclasses.replace, takes_none=True)
+def _replace(record: Value, /, **changes: Value) -> Value:
+    if isinstance(record, tuple):
+        return call(
+            type(record), **{str(k): v for k, v in _as_dict(record).fields().items()} | changes
+        )
+    if not (isinstance(record, Mutable) and dataclasses.is_dataclass(record.kind)):
+        fail(TypeError, f"{description(record)} is no dataclass")
+    given = {f.name: record.fields()[f.name] for f in dataclasses.fields(record.kind) if f.init}
+    return call(record.kind, **{**given, **changes})
+
+
+@intrinsic()
+def _as_dict(record: tuple[Value, ...]) -> Mutable:
+    return Mutable(dict, dict(zip(getattr(record, "_fields"), record, strict=True)))  # noqa: B009
+
+
+@attribute.register
+def _(value: Mutable, name: str) -> Value:
+    if value.kind in (list, dict):
+        return method_of(value.kind, value, name)
+    is_property = isinstance(inspect.getattr_static(value.kind, name, None), property)
+    return (
+        value.fields()[name]
+        if name in value.fields() and not is_property
+        else _of_class(value, value.kind, name)
+    )
+
+
+@attribute.register
+def _(value: Instance, name: str) -> Value:
+    original = value.original
+    of_class = inspect.getattr_static(value.kind, name, _ABSENT)
+    is_stored = name in getattr(original, "__dict__", ()) and not isinstance(of_class, property)
+    if (
+        is_stored
+        or isinstance(of_class, MemberDescriptorType)
+        or (of_class is _ABSENT and not hasattr(value.kind, "__getattr__"))
+    ):
+        return _fetched(
+            getattr(original, name, NotImplemented),
+            value.path,
+            name,
+            f"{value.name}.{name}",
+            Role.ARGUMENT,
+        )
+    if hasattr(original, "__dict__"):
+        taker = inputs.current()
+        taker.guard(
+            f"{taker.constant(sys.intern(name))} not in {value.path}.__dict__"
+            if not isinstance(of_class, property)
+            else "True"
+        )
+    return _of_class(value, value.kind, name)
+
+
+def _of_class(value: Value, kind: type, name: str) -> Value:
+    """An attribute that an instance has from its class."""
+    declared = inspect.getattr_static(kind, name, _ABSENT)
+    if name == "__class__":
+        return kind
+    if isinstance(declared, property | functools.cached_property):  # noqa: TID251
+        getter = "fget" if isinstance(declared, property) else "func"
+        taker = inputs.current()
+        source = f"getattr({taker.constant(kind)}, {taker.constant(sys.intern(name))}).{getter}"
+        return call(taker.take(getattr(declared, getter), source, name), value)
+    if (
+        isinstance(declared, FunctionType)
+        or hasattr(declared, "py_func")
+        or isinstance(declared, Wrapper)
+    ):
+        return Applied(attribute(kind, name), (value,), {})
+    if declared is _ABSENT or (
+        hasattr(declared, "__get__") and not isinstance(declared, staticmethod | classmethod)
+    ):
+        return NotImplemented
+    return attribute(kind, name)
+
+
+def set_attribute(owner: Value, name: str, value: Value) -> None:
+    if isinstance(owner, Array) and name == "shape":
+        shapes.set_shape(owner, value)
+        return
+    if isinstance(owner, Mutable) and owner.kind not in (list, dict):
+        is_plain = getattr(owner.kind, "__setattr__") is object.__setattr__  # noqa: B009
+        if is_plain and not isinstance(getattr(owner.kind, name, None), property):
+            owner.set({**owner.fields(), name: value})
+            return
+    refuse(
+        f"ksc cannot set the attribute `{name}` of {description(owner)}",
+        "Return the value, or keep it in an array or a dataclass.",
+    )
+
+
+def is_identical(a: Value, b: Value) -> Bool:
+    """a is b"""
+    a, b = (bound(x, "this value") for x in (a, b))
+    if not isinstance(a, Staged):
+        a, b = b, a
+    if a is b and not isinstance(a, Scalar):
+        return True
+    if isinstance(a, Maybe) and b is None:
+        return negation(a.is_present)
+    if isinstance(a, Scalar) and isinstance(b, bool) and a.origin is not Origin.EITHER:
+        is_bool = a.origin is Origin.PYTHON and a.dtype == BOOLEAN
+        return is_bool and (as_bool(a.atom) if b else negation(as_bool(a.atom)))
+    cells = [x.base if isinstance(x, Array) else x for x in (a, b)]
+    is_linked = isinstance(cells[0], Shared) and cells[1] in cells[0].links
+    if (
+        is_linked
+        or any(isinstance(x, Maybe) for x in (a, b))
+        or (isinstance(a, Scalar) and is_number(b))
+    ):
+        refuse(
+            "only the data decides whether these are one object",
+            "Compare their values, or keep a flag.",
+        )
+    taker = inputs.current()
+    if (first := taker.path_of(a)) and (second := taker.path_of(b)):
+        return taker.are_identical(first, second)
+    return False

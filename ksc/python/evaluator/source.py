@@ -1,0 +1,165 @@
+"""Finds the syntax tree of a function, and makes sure that it is the one that Python has run."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import linecache
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType, FunctionType
+
+from ksc.lang.errors import Source, Span
+from ksc.lang.forks import cached_property
+from ksc.python.code.faults import refuse
+from ksc.python.evaluator.scopes import Function, Scope
+
+LIBRARY = str(Path(__file__).parents[1] / "library")
+
+
+@dataclass(frozen=True)
+class File:
+    source: Source
+
+    @cached_property
+    def tree(self) -> ast.Module:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(self.source.text)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.source.text.split("\n")
+
+    @cached_property
+    def functions(self) -> dict[int, list[Function]]:
+        """By first line, which is that of the first decorator."""
+        found: dict[int, list[Function]] = {}
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.FunctionDef | ast.Lambda):
+                first = [*getattr(node, "decorator_list", ()), node][0]
+                found.setdefault(first.lineno, []).append(node)
+        return found
+
+    @cached_property
+    def codes(self) -> list[CodeType]:
+        with warnings.catch_warnings(action="ignore"):
+            return list(_nested(compile(self.tree, self.source.name, "exec", dont_inherit=True)))
+
+    @cached_property
+    def scopes(self) -> dict[Function, Scope]:
+        return {}
+
+    @property
+    def is_library(self) -> bool:
+        """The library's code has no places of its own: its faults are told at the user's call."""
+        return self.source.name.startswith(LIBRARY)
+
+    def scope(self, node: Function) -> Scope:
+        if node not in self.scopes:
+            self.scopes[node] = Scope(node)
+        return self.scopes[node]
+
+    def span(self, node: ast.expr | ast.stmt) -> Span:
+        line = self.lines[node.lineno - 1]
+        start, end = (
+            node.col_offset,
+            node.end_col_offset if node.end_lineno == node.lineno else None,
+        )
+        if not line.isascii():  # the tree counts bytes
+            start, end = (len(line.encode()[:k].decode()) for k in (start, end))
+        return Span(self.source, node.lineno, start + 1, (end or len(line)) - start)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+@lru_cache(maxsize=256)
+def _file(name: str, text: str) -> File:
+    return File(Source(name.encode(errors="replace").decode(), text))
+
+
+_found: dict[int, tuple[CodeType, File, Function]] = {}
+
+
+def find(function: FunctionType) -> tuple[File, Function]:
+    code = function.__code__
+    if id(code) not in _found:
+        _found[id(code)] = code, *_search(function)
+    return _found[id(code)][1:]
+
+
+def _search(function: FunctionType) -> tuple[File, Function]:
+    code, name = function.__code__, function.__qualname__
+    linecache.checkcache(code.co_filename)
+    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    if not text:
+        cause = f"`{name}` has no source to read: it comes from {code.co_filename}"
+        refuse(
+            cause, "Define it in a file or a notebook's cell, not by `exec` or at the bare prompt."
+        )
+    file = _file(code.co_filename, text)
+    try:
+        nodes = [node for node in file.functions.get(code.co_firstlineno, []) if _holds(node, code)]
+        is_current = (
+            file.is_library
+            or not _is_plain_file(function)
+            or _fingerprint(code) in map(_fingerprint, file.codes)
+        )
+    except SyntaxError:
+        nodes, is_current = [], False
+    if code.co_flags & _NOT_PLAIN:
+        refuse(
+            f"`{name}` is a generator or a coroutine, which ksc cannot compile", "Return a list."
+        )
+    if not (nodes and is_current):
+        cause = f"{code.co_filename} has changed since `{name}` was defined"
+        refuse(cause, "Reload the module, or start Python again.")
+    return file, nodes[-1]
+
+
+_NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+def _holds(node: Function, code: CodeType) -> bool:
+    """Several lambdas may share a line. The innermost that holds the code's places is meant."""
+    if isinstance(node, ast.FunctionDef):
+        return node.name == code.co_name
+    body = node.body
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    places = [(a or 0, c or 0, b or 0, d or 0) for a, b, c, d in code.co_positions() if c or d]
+    inside = [start <= place[:2] and place[2:] <= end for place in places]
+    return code.co_name == "<lambda>" and any(inside) and all(inside[:-1])
+
+
+def _is_plain_file(function: FunctionType) -> bool:
+    """Notebooks and import hooks, such as pytest's, compile other than the text as it stands."""
+    scope = function.__globals__
+    is_own = scope.get("__file__") == function.__code__.co_filename
+    return is_own and type(scope.get("__loader__")) is SourceFileLoader
+
+
+def _fingerprint(code: CodeType) -> tuple[object, ...]:
+    constants = [
+        _fingerprint(c)
+        if isinstance(c, CodeType)
+        else sorted(map(repr, c))
+        if isinstance(c, frozenset)
+        else repr(c)
+        for c in code.co_consts
+    ]
+    return (
+        code.co_firstlineno,
+        code.co_code,
+        code.co_names,
+        code.co_varnames,
+        code.co_freevars,
+        constants,
+    )

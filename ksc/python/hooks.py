@@ -1,0 +1,60 @@
+"""What the layers above tell the front end. It is quick to import, as the rest is not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias, TypeVar
+
+from ksc.lang.errors import Source
+from ksc.transforms.recipes import Recipe, Signature
+
+F = TypeVar("F", bound=Callable[..., object])
+
+# The name of an intrinsic of `operations.transforms`, and its keyword arguments.
+Step: TypeAlias = tuple[str, tuple[tuple[str, Hashable], ...]]
+
+STAGED_AS: dict[Hashable, str] = {}
+
+
+def staged_as(name: str) -> Callable[[F], F]:
+    """In compiled code, the function means this intrinsic of `operations.transforms`."""
+
+    def register(function: F) -> F:
+        STAGED_AS[function] = name
+        return function
+
+    return register
+
+
+@dataclass
+class Memory:
+    """What the translations of one function have learnt, by the names of its inputs."""
+
+    pinned: set[str] = field(default_factory=set)  # see Note [Pins]
+    constants: dict[str, str] = field(default_factory=dict)  # the globals that were taken for such
+    varying: set[str] = field(default_factory=set)  # and those that have since changed
+    stretches: bool = False  # see Note [Broadcasting]
+
+
+class Wrapper:
+    """A callable that means another, with transforms applied to it in order."""
+
+    _function: object
+    _steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class KsCode:
+    sources: tuple[Source, ...]
+    cpp: tuple[tuple[str, str], ...]
+    overloads: Sequence[tuple[Recipe, Signature]]
+
+
+class WrittenInKs:
+    """A callable that is a function of a `.ks` program."""
+
+    __slots__ = ()
+
+    def _code(self) -> KsCode:
+        raise NotImplementedError

@@ -1,0 +1,304 @@
+"""Subscripts, iteration and methods of tuples, lists, dicts and ranges."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Hashable
+from types import GenericAlias
+from typing import Any
+
+from ksc.python.code import integers
+from ksc.python.code.faults import fail, refuse, require
+from ksc.python.code.terms import Int
+from ksc.python.control.iteration import Body, Items, OneShot, for_each, items_of, prefer_constant
+from ksc.python.dispatch import adopt, call, has_rule, intrinsic
+from ksc.python.operations import indexing
+from ksc.python.operations.operators import special
+from ksc.python.values import lists
+from ksc.python.values.arrays import Array
+from ksc.python.values.cells import Staged, Value
+from ksc.python.values.layouts import Rows
+from ksc.python.values.numbers import python_int
+from ksc.python.values.objects import (
+    Mutable,
+    Range,
+    description,
+    integer,
+    is_constant,
+    is_instance,
+    known,
+    present,
+)
+from ksc.python.values.packing import as_rows
+
+
+def is_dict(value: Value) -> bool:
+    return isinstance(value, Mutable) and value.kind is dict
+
+
+def key_of(value: Value) -> Hashable:
+    if isinstance(value, Staged):
+        for atom in value.unknowns:
+            prefer_constant(atom)
+    return known(value, "a key of a dict")
+
+
+# Iteration
+
+
+@items_of.register(tuple)
+@items_of.register(str)
+def _(items: tuple[Value, ...] | str) -> Items:
+    return Items(len(items), lambda i: lists.item_at(list(items), i), len(items))
+
+
+@items_of.register
+def _(box: Mutable) -> Items:
+    if is_dict(box):
+        return items_of(tuple(box.fields()))
+    if not lists.is_list(box):
+        return items_of.dispatch(object)(box)
+    content = lists.content_of(box)
+    count = lists.length(content)
+
+    def at(i: Int) -> Value:
+        return lists.item_at(lists.content_of(box), i)
+
+    def check() -> None:
+        if lists.length(lists.content_of(box)) != count:
+            refuse(
+                "this loop changes the length of the list that it runs over",
+                "Use `while`, with an index.",
+            )
+
+    return Items(count, at, len(content) if isinstance(content, list) else None, check)
+
+
+@items_of.register
+def _(array: Array) -> Items:
+    if not array.rank:
+        fail(TypeError, "iteration over a 0-d array")
+    return Items(array.shape[0], lambda i: indexing.read(array, python_int(i)))
+
+
+@items_of.register
+def _(numbers: Range) -> Items:
+    return Items(
+        numbers.count, lambda i: python_int(numbers.start + integers.times(numbers.step, i))
+    )
+
+
+@items_of.register
+def _(iterator: OneShot) -> Items:
+    source = iterator.spend()
+    return source if isinstance(source, Items) else items_of(to_list(OneShot(source)))
+
+
+@intrinsic(list)
+def to_list(iterable: Value = ()) -> Mutable:
+    if isinstance(iterable, tuple) or lists.is_list(iterable):
+        return lists.new_list(lists.content_of(iterable))
+    made = lists.new_list([])
+    for_each(iterable, Body(lambda item: lists.extend(made, [item])))
+    return made
+
+
+def unpacked(iterable: Value, role: str) -> list[Value]:
+    """All the items, whose number must be known at compile time."""
+    items = items_of(iterable)
+    if not isinstance(items.count, int):
+        advice = "Use a list or an array, or name each item."
+        refuse(f"the length of {role} must be known at compile time", advice, [items.count])
+    return [items.at(k) for k in range(items.count)]
+
+
+@intrinsic(tuple)
+def to_tuple(iterable: Value = ()) -> Value:
+    return tuple(unpacked(iterable, "a tuple"))
+
+
+@intrinsic(len)
+def length(value: Value) -> Value:
+    if (found := special(value, "__len__")) is not NotImplemented:
+        return found
+    if isinstance(value, OneShot) or (is_instance(value) and not isinstance(value, tuple)):
+        fail(TypeError, f"{description(value)} has no len()")
+    if isinstance(value, Staged) and value.unknowns and not isinstance(value, Range):
+        fail(TypeError, f"{description(value)} has no len()")
+    return python_int(items_of(value).count)
+
+
+# Subscripts
+
+
+def _position(key: Value, content: lists.Content) -> Int:
+    index = integer(key, "an index")
+    if isinstance(content, list):
+        prefer_constant(index)
+    return indexing.position(index, lists.length(content))
+
+
+def _sliced(content: lists.Content, key: slice) -> lists.Content:
+    if isinstance(content, list) and is_constant(key):
+        return content[key]
+    stride = indexing.resolve(key, lists.length(content))
+    if content == [] or stride.count == 0:
+        return []
+    prefer_constant(stride.count + stride.start) if isinstance(content, list) else None
+    return lists.gathered(
+        as_rows(content, lists.common_item(content, needs=[stride.count])),
+        stride.count,
+        stride.at,
+    )
+
+
+@intrinsic(operator.getitem)
+def get_item(value: Value, key: Value) -> Value:
+    if isinstance(value, Array):
+        return indexing.read(value, key)
+    if (found := special(value, "__getitem__", key)) is not NotImplemented:
+        return found
+    if isinstance(value, Mutable) and is_dict(value):
+        if (key := key_of(key)) not in value.fields():
+            fail(KeyError, repr(key))
+        return value.fields()[key]
+    if isinstance(value, tuple) and isinstance(key, slice):
+        ends = known((key.start, key.stop, key.step), "a slice of a tuple")
+        assert isinstance(ends, tuple)
+        return value[slice(*ends)]
+    if isinstance(value, tuple) or lists.is_list(value):
+        content = lists.content_of(value)
+        if isinstance(key, slice):
+            return lists.new_list(_sliced(content, key))
+        return lists.item_at(content, _position(key, content))
+    if isinstance(value, Range):
+        if not isinstance(key, slice):
+            return items_of(value).at(indexing.position(integer(key, "an index"), value.count))
+        stride = indexing.resolve(key, value.count)
+        start = value.start + integers.times(value.step, stride.start)
+        return Range(start, stride.count, integers.times(value.step, stride.step))
+    if isinstance(value, Staged):
+        refuse(
+            f"ksc cannot take a subscript of {description(value)}",
+            "Use an array, a list or a dict.",
+        )
+    method = getattr(type(value), "__getitem__", None)
+    if has_rule(method):
+        return call(method, value, key)
+    if not isinstance(value, str | bytes | type | GenericAlias):
+        refuse(
+            f"ksc cannot take a subscript of {description(value)}",
+            "Use an array, a list or a dict.",
+        )
+    try:
+        constant: Any = value
+        return adopt(constant[known(key, "this subscript")])
+    except (LookupError, TypeError) as error:
+        fail(type(error), str(error))
+
+
+@intrinsic(operator.setitem, takes_none=True)
+def set_item(target: Value, key: Value, value: Value) -> None:
+    target = present(target)
+    if isinstance(target, Array):
+        indexing.write(target, key, present(value))
+    elif isinstance(target, Mutable) and is_dict(target):
+        if target.fields().get(key := key_of(key), target) is not value:
+            target.set({**target.fields(), key: value})
+    elif isinstance(target, Mutable) and lists.is_list(target):
+        content = lists.content_of(target)
+        if isinstance(key, slice):
+            _set_slice(target, key, lists.content_of(to_list(value)))
+        elif not (
+            isinstance(i := _position(key, content), int)
+            and isinstance(content, list)
+            and content[i] is value
+        ):
+            target.set(lists.with_item(content, i, value))
+    elif special(target, "__setitem__", key, value) is NotImplemented:
+        if is_instance(target) and not isinstance(target, tuple):
+            refuse(
+                f"ksc cannot set an item of {description(target)}",
+                "Use an array, a list or a dict.",
+            )
+        fail(TypeError, f"{description(target)} does not support item assignment")
+
+
+def _set_slice(target: Mutable, key: slice, items: lists.Content) -> None:
+    content = lists.content_of(target)
+    if key.step is not None:
+        refuse("ksc cannot assign to a slice of a list that has a step", "Use an array, or a loop.")
+    stride = indexing.resolve(key, lists.length(content))
+    before = _sliced(content, slice(python_int(stride.start)))
+    after = _sliced(content, slice(python_int(stride.start + stride.count), None))
+    target.set(lists.concatenated(lists.concatenated(before, items), after))
+
+
+@intrinsic(operator.delitem)
+def delete_item(target: Value, key: Value) -> None:
+    if isinstance(target, Mutable) and lists.is_list(target) and isinstance(key, slice):
+        _set_slice(target, key, [])
+    else:
+        call(dict.pop if is_dict(target) else list.pop, target, key)
+
+
+# Methods. Those that need a loop are in the library.
+
+
+@intrinsic(list.append, takes_none=True)
+def append(target: Mutable, item: Value) -> None:
+    lists.extend(target, [item])
+
+
+@intrinsic(list.extend)
+def extend(target: Mutable, items: Value) -> None:
+    lists.extend(target, lists.content_of(to_list(items)))
+
+
+@intrinsic(list.pop)
+def pop(target: Mutable, index: Value = -1) -> Value:
+    content = lists.content_of(target)
+    require(integers.less(0, lists.length(content)), IndexError, "pop from empty list")
+    i = lists.length(content) - 1 if index == -1 else _position(index, content)
+    item = lists.item_at(content, i)
+    if isinstance(content, Rows) and i == content.count - 1:
+        target.set(Rows(integers.maximum(0, i), content.item, content.columns, content.members))
+    else:
+        _set_slice(target, slice(python_int(i), python_int(i + 1)), [])
+    return item
+
+
+@intrinsic(dict, takes_none=True)
+def to_dict(source: Value = (), /, **named: Value) -> Mutable:
+    if isinstance(source, Mutable) and is_dict(source):
+        return Mutable(dict, dict([*source.fields().items(), *named.items()]))
+    pairs = [unpacked(pair, "an item of a dict") for pair in unpacked(source, "a dict")]
+    return Mutable(dict, dict([*((key_of(key), value) for key, value in pairs), *named.items()]))
+
+
+@intrinsic(dict.update, takes_none=True)
+def update(target: Mutable, source: Value = (), /, **named: Value) -> None:
+    target.set({**target.fields(), **to_dict(source, **named).fields()})
+
+
+@intrinsic(dict.pop, takes_none=True)
+def pop_key(target: Mutable, key: Value, *default: Value) -> Value:
+    if (key := key_of(key)) not in target.fields():
+        return default[0] if default else fail(KeyError, repr(key))
+    fields = dict(target.fields())
+    found = fields.pop(key)
+    target.set(fields)
+    return found
+
+
+@intrinsic(dict.get, takes_none=True)
+def get(target: Mutable, key: Value, default: Value = None) -> Value:
+    return target.fields().get(key_of(key), default)
+
+
+intrinsic(dict.keys)(lambda box: tuple(box.fields()))
+intrinsic(dict.values)(lambda box: tuple(box.fields().values()))
+intrinsic(dict.items)(lambda box: tuple(box.fields().items()))
+intrinsic(dict.copy)(lambda box: to_dict(box))
+intrinsic(list.copy)(lambda box: to_list(box))
+intrinsic(slice, takes_none=True)(lambda *ends: slice(*ends))

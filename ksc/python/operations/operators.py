@@ -1,0 +1,297 @@
+"""Python's operators, for each type of operand, and the truth of a value."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ksc.python.code import integers
+from ksc.python.code.faults import fail, refuse, same_size
+from ksc.python.code.logic import both, either, negation
+from ksc.python.code.terms import WORD, Bool, as_int
+from ksc.python.control.branches import branch
+from ksc.python.dispatch import attribute, call, intrinsic
+from ksc.python.operations import elementwise
+from ksc.python.operations.creation import is_sequence
+from ksc.python.operations.products import matmul
+from ksc.python.operations.text import Text, percent
+from ksc.python.values import lists
+from ksc.python.values.arrays import Array
+from ksc.python.values.cells import Staged, Value
+from ksc.python.values.numbers import (
+    BOOLEAN,
+    FLOAT64,
+    INT64,
+    Origin,
+    Scalar,
+    convert,
+    is_nonzero,
+    is_number,
+    python_bool,
+    scalar,
+)
+from ksc.python.values.objects import (
+    Instance,
+    Maybe,
+    Mutable,
+    Range,
+    bound,
+    description,
+    integer,
+    is_constant,
+    is_instance,
+    known,
+)
+
+UFUNCS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.true_divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "matmul": np.matmul,
+}
+_UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
+_COMPARISONS = dict(zip(("eq", "ne", "lt", "le", "gt", "ge"), elementwise.COMPARISONS, strict=True))
+_MIRRORS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_ALL = UFUNCS | _UNARY | _COMPARISONS
+
+
+def truth(value: Value) -> Bool:
+    value = bound(value, "this value")
+    match value:
+        case Scalar():
+            return is_nonzero(value)
+        case Maybe():
+            return truth(
+                branch(value.is_present, lambda: python_bool(truth(value.value)), lambda: False)
+            )
+        case Array():
+            message = (
+                "the truth value of an array with {} elements is ambiguous: use any() or all()"
+            )
+            same_size(integers.product(value.shape), 1, message)
+            return truth(value.item((0,) * value.rank))
+        case Range():
+            return integers.less(0, value.count)
+        case Mutable() if lists.is_list(value):
+            return integers.less(0, lists.length(lists.content_of(value)))
+        case Mutable(kind=kind) if kind is dict:
+            return bool(value.fields())
+        case Text():
+            refuse("ksc cannot test a string that the data decides", "Test the numbers in it.")
+    for name in ("__bool__", "__len__"):
+        if (found := special(value, name)) is not NotImplemented:
+            return truth(found)
+    return bool(value)
+
+
+def special(value: Value, name: str, *args: Value) -> Value:
+    """Calls a method such as `__add__` of an instance of the user's class, if it has one."""
+    kind = value.kind if isinstance(value, Mutable | Instance) else type(value)
+    if is_instance(value) and hasattr(getattr(kind, name, None), "__code__"):
+        return call(attribute(value, name), *args)
+    return NotImplemented
+
+
+def _on_numbers(name: str, xs: list[Scalar]) -> Value:
+    origins, ufunc = {x.origin for x in xs}, _ALL[name]
+    is_bool = all(x.dtype == BOOLEAN for x in xs)
+    is_arithmetic = name not in ("and", "or", "xor", "abs", *_COMPARISONS)
+    if Origin.NUMPY in origins:
+        origin = Origin.NUMPY
+    elif Origin.EITHER in origins:
+        origin = Origin.EITHER
+        if is_bool and is_arithmetic:
+            refuse(
+                "this is Python's bool or NumPy's, as the data decides, and they differ here",
+                "Use int() or `not`.",
+            )
+    else:
+        origin = Origin.PYTHON
+        if is_bool and (is_arithmetic or name == "abs"):
+            xs = [Scalar(convert(x, INT64), INT64, origin) for x in xs]
+        if name == "pow" and xs[1].dtype == INT64 and _is_negative(xs[1]):
+            xs[1] = Scalar(convert(xs[1], FLOAT64), FLOAT64, origin)
+    return elementwise.apply(ufunc, _within_reach(name, xs), origin=origin)
+
+
+def _is_negative(x: Scalar) -> bool:
+    """An exponent that is at most 0 gives a float, or else 1, which equals one."""
+    return not integers.is_natural(as_int(x.atom)) and integers.is_natural(-as_int(x.atom))
+
+
+def _within_reach(name: str, xs: list[Scalar]) -> list[Scalar]:
+    """A constant beyond 64 bits, such as a mask, can still be compared with."""
+    if name not in _COMPARISONS or not any(
+        isinstance(x.atom, int) and abs(x.atom) >= WORD for x in xs
+    ):
+        return xs
+    return [Scalar(convert(x, FLOAT64), FLOAT64) if x.origin is Origin.PYTHON else x for x in xs]
+
+
+def _on_sequences(name: str, a: Value, b: Value) -> Value:
+    if name == "mul":
+        a, b = (b, a) if is_number(a) else (a, b)
+        if isinstance(a, tuple):
+            return a * as_int_constant(b)
+        if lists.is_list(a):
+            return lists.new_list(lists.repeated(lists.content_of(a), integer(b, "a count")))
+    is_alike = (isinstance(a, tuple) and isinstance(b, tuple)) or (
+        lists.is_list(a) and lists.is_list(b)
+    )
+    if name == "add" and is_alike:
+        if isinstance(a, tuple) and isinstance(b, tuple):
+            return a + b
+        return lists.new_list(lists.concatenated(lists.content_of(a), lists.content_of(b)))
+    if name in _COMPARISONS and is_alike:
+        return python_bool(_compare_sequences(name, lists.content_of(a), lists.content_of(b)))
+    return NotImplemented
+
+
+def as_int_constant(value: Value) -> int:
+    n = integer(known(value, "the length of a tuple"), "a count")
+    assert isinstance(n, int)
+    return n
+
+
+def _compare_sequences(name: str, a: lists.Content, b: lists.Content) -> Bool:
+    if not (isinstance(a, list) and isinstance(b, list)):
+        if name in ("eq", "ne") and [] in (a, b):
+            is_empty = integers.equal(lists.length(a), lists.length(b))
+            return is_empty if name == "eq" else negation(is_empty)
+        advice = "Compare arrays, with np.array_equal."
+        refuse(
+            "ksc cannot compare lists whose length the data decides",
+            advice,
+            [lists.length(a), lists.length(b)],
+        )
+    if name in ("eq", "ne") and len(a) != len(b):
+        return name == "ne"
+    result: Bool = getattr(operator, name)(len(a), len(b))
+    for x, y in reversed(list(zip(a, b, strict=False))):
+        same = truth(binary("eq", x, y))
+        if name in ("eq", "ne"):
+            result = both(same, result) if name == "eq" else either(negation(same), result)
+        else:
+            result = either(both(same, result), both(negation(same), truth(binary(name, x, y))))
+    return result
+
+
+def binary(name: str, a: Value, b: Value) -> Value:
+    if is_number(a) and is_number(b) and name != "matmul":
+        if is_constant((a, b)) and (found := _folded(name, a, b)) is not NotImplemented:
+            return found
+        return _plain(_on_numbers(name, [scalar(a), scalar(b)]))
+    mirror = _MIRRORS.get(name, f"r{name}")
+    for found in (partial(special, a, f"__{name}__", b), partial(special, b, f"__{mirror}__", a)):
+        if (result := found()) is not NotImplemented:
+            return result
+    numeric = [isinstance(x, Array) or is_number(x) or is_sequence(x) for x in (a, b)]
+    is_numpy = [
+        isinstance(x, Array)
+        or (is_number(x) and scalar(x).origin is Origin.NUMPY and name != "mul")
+        for x in (a, b)
+    ]
+    if all(numeric) and any(is_numpy):
+        return matmul(a, b) if name == "matmul" else _plain(elementwise.apply(_ALL[name], [a, b]))
+    if is_constant((a, b)):
+        return _folded(name, a, b)
+    if (result := _on_sequences(name, a, b)) is not NotImplemented:
+        return result
+    if name == "mod" and isinstance(a, str):
+        return percent(a, b)
+    if name == "add" and isinstance(a, str | Text) and isinstance(b, str | Text):
+        return Text.joined([a, b])
+    is_plain = [x is None or isinstance(x, str | type) for x in (a, b)]
+    if (
+        name in ("eq", "ne")
+        and any(is_plain)
+        and not any(isinstance(x, Array | Text) for x in (a, b))
+    ):
+        return name == "ne"
+    cause = f"ksc cannot apply `{name}` to {description(a)} and {description(b)}"
+    refuse(
+        cause,
+        "Use numbers and arrays.",
+        [x for v in (a, b) if isinstance(v, Staged) for x in v.unknowns],
+    )
+
+
+def _plain(value: Value) -> Value:
+    return value.plain() if isinstance(value, Scalar) else value
+
+
+def _folded(name: str, *args: Value) -> Value:
+    """Python's own answer; or NotImplemented where IEEE arithmetic has another."""
+    is_numeric = all(map(is_number, args))
+    try:
+        with np.errstate(all="ignore"):
+            result = getattr(operator, f"__{name}__")(*args)
+    except (ZeroDivisionError, OverflowError) as error:
+        if is_numeric and (name == "truediv" or any(isinstance(x, float | complex) for x in args)):
+            return NotImplemented
+        fail(type(error), str(error))
+    except (TypeError, ValueError) as error:
+        fail(type(error), str(error))
+    return result
+
+
+def unary(name: str, a: Value) -> Value:
+    if is_constant(a):
+        return _folded(name, a)
+    if isinstance(a, Scalar):
+        return _plain(_on_numbers(name, [a]))
+    if isinstance(a, Array):
+        return _plain(elementwise.apply(_UNARY[name], [a]))
+    if (result := special(a, f"__{name}__")) is NotImplemented:
+        refuse(f"ksc cannot apply `{name}` to {description(a)}", "Use numbers and arrays.")
+    return result
+
+
+def in_place(name: str, a: Value, b: Value) -> Value:
+    """a op= b"""
+    if isinstance(a, Array):
+        return elementwise.store(
+            elementwise.as_operand(binary(name, a, b)), a, UFUNCS[name].__name__
+        )
+    if isinstance(a, Mutable) and lists.is_list(a) and name in ("add", "mul"):
+        if name == "add":
+            call(list.extend, a, b)
+        else:
+            a.set(lists.repeated(lists.content_of(a), integer(b, "a count")))
+        return a
+    result = special(a, f"__i{name}__", b)
+    return binary(name, a, b) if result is NotImplemented else result
+
+
+def _register(name: str, rule: Callable[..., Value], *others: object) -> None:
+    intrinsic(getattr(operator, f"__{name}__"), *others)(rule)
+
+
+for _name in (*UFUNCS, *_COMPARISONS):
+    _register(_name, partial(binary, _name))
+for _name in UFUNCS:
+    _register(f"i{_name}", partial(in_place, _name))
+for _name in _UNARY:
+    _register(_name, partial(unary, _name), *[abs] * (_name == "abs"))
+
+
+@intrinsic(operator.not_, takes_none=True)
+def _(value: Value) -> Value:
+    return python_bool(negation(truth(value)))
+
+
+@intrinsic(bool, operator.truth, takes_none=True)
+def _(value: Value = False) -> Value:
+    return python_bool(truth(value))

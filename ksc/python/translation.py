@@ -1,0 +1,258 @@
+"""A call of a Python function, as a `.ks` program and the Python that goes round it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from ksc.lang.errors import CompileError, Source, Span
+from ksc.python import dispatch, library, operations  # noqa: F401  (they register their rules)
+from ksc.python.boundary import inputs, outputs
+from ksc.python.boundary.inputs import Inputs, Lent
+from ksc.python.code import builder
+from ksc.python.code.faults import Diverges, Refusal, refuse
+from ksc.python.code.printer import print_program
+from ksc.python.code.terms import Atom, Definition, Term, type_of
+from ksc.python.dispatch import FOLDED, Applied, F, call, has_rule, parameter_names
+from ksc.python.evaluator import functions, source  # noqa: F401  (it registers how they are called)
+from ksc.python.hooks import Memory, Step
+from ksc.python.operations.transforms import Derived
+from ksc.python.values.arrays import Array, stored
+from ksc.python.values.cells import Region, Value
+from ksc.python.values.layouts import Clash, Layout, Rows, describe, opened
+from ksc.python.values.objects import Instance
+from ksc.python.values.packing import Packed
+from ksc.python.values.tangents import tangent_layout
+
+Objects = tuple[Any, ...]
+
+_overloads: list[object] = []  # the targets of the user's
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    """The program's function `entry` has a parameter for each number and array that is read.
+
+    It gives the atoms of `result`, and then those of what was written, by the arity rule.
+    """
+
+    sources: tuple[Source, ...]
+    cpp: tuple[tuple[str, str], ...]
+    entry: str
+    result: Layout
+    raised: Mapping[str, type[BaseException]]
+
+    # (function, args, named) -> the entry's arguments and the objects for `leave`; or None, if
+    # this translation does not serve that call
+    enter: Callable[
+        [object, Sequence[object], Mapping[str, object]], tuple[Objects, Objects] | None
+    ]
+    # (the entry's result, the objects) -> the function's value, once its writes have been made
+    leave: Callable[[Any, Objects], Any]
+    # a cotangent for each of the entry's parameters -> one for each positional argument
+    gradients: Callable[[Objects], Objects]
+
+    def cotangents(self, value: object) -> object:
+        """A cotangent of the function's value, as one of the entry's result."""
+        found = list(outputs.cotangents(self.result, value))
+        return found[0] if len(found) == 1 else tuple(found)
+
+
+def translate(
+    function: object,
+    steps: Sequence[Step],
+    args: Sequence[object],
+    named: Mapping[str, object],
+    memory: Memory,
+    *,
+    writes: bool = True,
+) -> Translation:
+    """Unless it `writes`, the function leaves its arguments alone, and returns only new objects."""
+    pinned = set(memory.pinned)
+    while True:
+        taker = Inputs(memory, pinned)
+        with builder.building(builder.Builder(Region(0))) as program, inputs.taking(taker):
+            program.stretches = memory.stretches
+            try:
+                translation = _Translator(taker, writes).run(function, steps, args, named)
+            except Refusal as refusal:
+                wishes = (
+                    taker.pins_for(refusal.needs),
+                    *(taker.pins_for([c]) for c in refusal.conditions),
+                    taker.lists,
+                )
+                if not (more := next(filter(None, (wish - pinned for wish in wishes)), None)):
+                    raise refusal.error() from None
+                pinned |= more  # see Note [Pins]
+            else:
+                memory.pinned = pinned
+                return translation
+
+
+class _Translator:
+    def __init__(self, taker: Inputs, writes: bool) -> None:
+        self.taker, self.writes = taker, writes
+        self.writer = outputs.Writer(taker)
+        self.results: list[Atom] = []
+
+    def run(
+        self,
+        function: object,
+        steps: Sequence[Step],
+        args: Sequence[object],
+        named: Mapping[str, object],
+    ) -> Translation:
+        taker, program = self.taker, builder.current()
+        taker.guard(
+            f"len(args) == {len(args)} and "
+            + (f"tuple(named) == {taker.constant(tuple(named))}" if named else "not named")
+        )
+        taker.guard(f"len({taker.constant(_overloads)}) == {len(_overloads)}")
+        plain = taker.take(function, "function", "function")
+        span = program.span = _span_of(plain)
+        callee = inputs.transformed(plain, steps)
+        names = [
+            *parameter_names(callee),
+            *(f"argument{k}" for k in range(len(parameter_names(callee)), len(args))),
+        ]
+        staged = [taker.take(arg, f"args[{k}]", names[k]) for k, arg in enumerate(args)]
+        keywords = {
+            key: taker.take(arg, f"named[{taker.constant(key)}]", key) for key, arg in named.items()
+        }
+        gradients = self._gradients(tuple(staged))
+        lines: list[str] = []
+        try:
+            value = call(callee, *staged, **keywords)
+            program.span = span
+            layout = self._layout(value)
+            result = self._returned(layout, value)
+            lines = [
+                self._write_back(lent)
+                for lent in taker.lent
+                if self.writes and self._is_written(lent)
+            ]
+        except Diverges:
+            layout = self._layout(0.0)
+            result = self._returned(layout, 0.0)
+        self._check_overlap()
+        lines = ["r = (r,)"] * (len(self.results) == 1) + lines
+        types, body = (
+            tuple(map(type_of, self.results)),
+            builder.block(program.scopes[0], self.results),
+        )
+        title = str(getattr(function, "__name__", "function"))
+        entry = Definition(title, span, tuple(taker.params), types, body)
+        text, name = print_program(entry, has_company=bool(program.sources))
+        fetch = [f"    {line}" for line in taker.lines]
+        given = f"{_tuple(taker.leaves)}, {_tuple(self.writer.objects)}"
+        enter = [
+            "try:",
+            *fetch,
+            "except (AttributeError, LookupError, TypeError, ValueError): return None",
+            *self.checks,
+            f"return {given}",
+        ]
+        return Translation(
+            (*program.sources, text),
+            tuple(program.cpp),
+            name,
+            layout,
+            program.exceptions,
+            outputs.compiled("enter", "function, args, named", enter, taker.constants),
+            outputs.compiled("leave", "r, o", [*lines, f"return {result}"], taker.constants),
+            outputs.compiled("gradients", "r", [f"return {gradients}"], taker.constants),
+        )
+
+    def _gradients(self, args: tuple[Value, ...]) -> str:
+        """Each float among the arguments is a parameter, or stands for one that is complex."""
+        if self.writes:
+            return "None"
+        layout = opened(describe(args, 0))
+        places = {param: f"r[{k}]" for k, param in enumerate(self.taker.params)}
+
+        def place(atom: Atom) -> str:
+            if not isinstance(atom, Term):
+                return "None"
+            return places.get(atom) or place(atom.call.operands[0] if atom.call else "")
+
+        return self.writer.value(tangent_layout(layout), map(place, Packed(layout, args).atoms))
+
+    def _layout(self, value: Value) -> Layout:
+        layout = opened(
+            describe(value, 0), lambda each: self.writes and bool(self.taker.path_of(each))
+        )
+        if isinstance(layout, Clash):
+            refuse(f"the result {layout.cause}", "Return numbers, arrays, and containers of them.")
+        return layout
+
+    def _returned(self, layout: Layout, value: Value) -> str:
+        start = len(self.results)
+        self.results += map(outputs.exported, Packed(layout, value).atoms)
+        return self.writer.value(layout, (f"r[{k}]" for k in itertools.count(start)))
+
+    def _is_written(self, lent: Lent) -> bool:
+        content = lent.cell.get()
+        if isinstance(content, Rows):
+            content.members.get()
+        return content is not lent.initial and lent.cell.written_at is not None
+
+    def _write_back(self, lent: Lent) -> str:
+        target = self.writer.object(lent.path)
+        if isinstance(lent.value, Array):
+            whole = stored(lent.value.base.tensor(), lent.value.base.shape, lent.value.dtype)
+            return f"{target}[...] = {self._returned(self._layout(whole), whole)}"
+        content = self._returned(self._layout(lent.cell.value), lent.cell.value)
+        return f"{self.taker.constant(outputs.overwrite)}({target}, {content})"
+
+    def _check_overlap(self) -> None:
+        """Each of the caller's objects has its own cell, so those that are written must differ."""
+        taker, self.checks = self.taker, []
+        for k, lent in enumerate(taker.lent):
+            for other in taker.lent[:k]:
+                span = lent.cell.written_at or other.cell.written_at
+                if span and type(lent.value) is type(other.value):
+                    a, b = lent.path, other.path
+                    test = (
+                        f"{taker.constant(_overlap)}({a}, {b})"
+                        if isinstance(lent.value, Array)
+                        else f"{a} is {b}"
+                    )
+                    names = f"`{other.cell.name}` or `{lent.cell.name}`"
+                    cause = f"this writes to {names}, which share their memory in this call"
+                    error = taker.constant(
+                        partial(CompileError, f"{cause}\nPass a copy of one.", span)
+                    )
+                    self.checks.append(f"if {test}: raise {error}()")
+
+
+def _tuple(items: Sequence[str]) -> str:
+    return f"({''.join(f'{item}, ' for item in items)})"
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    if a.base is None and b.base is None:
+        return a is b and bool(a.size)
+    return bool(np.shares_memory(a, b))
+
+
+def _span_of(function: Value) -> Span | None:
+    while isinstance(function, Applied | Derived):
+        function = function.function
+    if not (isinstance(function, Instance) and isinstance(function.original, FunctionType)):
+        return None
+    file, node = source.find(function.original)
+    return file.span(node)
+
+
+def overload(target: object) -> Callable[[F], F]:
+    """A user's rule wins over the library's, and over translations that were made without it."""
+    has_rule(target)  # which loads the library's
+    FOLDED.discard(target)
+    _overloads.append(target)
+    return dispatch.overload(target)

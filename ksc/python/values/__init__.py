@@ -1,0 +1,1 @@
+"""Staged values, and the cells that hold them."""

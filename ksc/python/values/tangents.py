@@ -1,0 +1,117 @@
+"""Derivatives of a staged value. They have its structure, with None for all but its floats."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ksc.python.code import integers
+from ksc.python.code.faults import misuse, same_size
+from ksc.python.code.tensors import element, tabulate
+from ksc.python.code.terms import Atom, Int, as_int
+from ksc.python.values.arrays import Array
+from ksc.python.values.cells import Value
+from ksc.python.values.layouts import (
+    Boxed,
+    Fixed,
+    Grid,
+    Group,
+    Hidden,
+    Layout,
+    Listing,
+    Number,
+    Rows,
+    mapped,
+)
+from ksc.python.values.numbers import Scalar, convert, element_type, is_number, scalar
+from ksc.python.values.objects import Mutable, description
+from ksc.python.values.packing import as_rows, assembled, types_of
+
+_KEEP = object()
+
+
+def tangent_layout(layout: Layout) -> Layout:
+    """It has an atom for each of the value's. Only those that hold floats are derivatives."""
+    match layout:
+        case Number(dtype) | Grid(dtype) if dtype.kind not in "fc":
+            return Hidden(layout)
+        case Boxed(_, Listing(item)) if isinstance(tangent_layout(item), Hidden):
+            return Hidden(layout)
+        case Fixed():
+            return Fixed(None, None)
+    return mapped(tangent_layout, layout)
+
+
+def tree_map(change: Callable[[Value], Value], tree: Value, other: Value = _KEEP) -> Value:
+    """Changes each number, array and `Rows`. Whatever else is no container becomes `other`."""
+    if isinstance(tree, Mutable):
+        content = tree.get()
+        return (
+            change(content)
+            if isinstance(content, Rows)
+            else Mutable(tree.kind, tree_map(change, content, other))
+        )
+    if isinstance(tree, dict):
+        return {key: tree_map(change, member, other) for key, member in tree.items()}
+    if isinstance(tree, tuple | list):
+        return assembled(type(tree), [tree_map(change, member, other) for member in tree])
+    if isinstance(tree, Array) or is_number(tree):
+        return change(tree)
+    return tree if other is _KEEP else other
+
+
+def pack_tangent(
+    layout: Layout, primal: Sequence[Atom], value: Value, of: str
+) -> list[Atom | None]:
+    """For each atom of the primal, that of the user's tangent; or None, which is zero."""
+    return list(_tangent_atoms(layout, iter(primal), value, of))
+
+
+def _tangent_atoms(
+    layout: Layout, primal: Iterator[Atom], value: Value, of: str
+) -> Iterator[Atom | None]:
+    mismatch = f"a tangent is not shaped like {of}: an axis has the size {{}}, not {{}}"
+    content = value.get() if isinstance(value, Mutable) else value
+    if value is None or isinstance(tangent_layout(layout), Hidden | Fixed):
+        for _ in types_of(layout):
+            next(primal)
+            yield None
+        return
+    match layout, content:
+        case Number(dtype), _ if is_number(value) or (isinstance(value, Array) and not value.rank):
+            next(primal)
+            yield convert(scalar(value.item(()) if isinstance(value, Array) else value), dtype)
+        case Grid(dtype, extents), Array() as array if array.rank == len(extents):
+            like = next(primal)
+            for axis, n in enumerate(array.shape):
+                same_size(n, integers.size(like, axis), mismatch)
+            read = array.reader()
+            is_alike = element_type(array.dtype) == element_type(dtype)
+            yield (
+                array.tensor()
+                if is_alike
+                else tabulate(array.shape, lambda i: convert(Scalar(read(i), array.dtype), dtype))
+            )
+        case Boxed(_, inner), _:
+            yield from _tangent_atoms(inner, primal, content, of)
+        case Group(_, members, keys), dict() if set(keys) == set(content):
+            for member, key in zip(members, keys, strict=True):
+                yield from _tangent_atoms(member, primal, content[key], of)
+        case Group(_, members, ()), tuple() | list() if len(members) == len(content):
+            for member, part in zip(members, content, strict=True):
+                yield from _tangent_atoms(member, primal, part, of)
+        case Listing(item), Rows() | list():
+            rows, count = as_rows(content, item), as_int(next(primal))
+            same_size(rows.count, count, mismatch)
+            yield None
+            for column in rows.columns:
+                yield _padded(column, count, integers.size(next(primal), 0))
+        case _:
+            needs = content.unknowns if isinstance(content, Rows) else ()
+            misuse(
+                f"a tangent must have the structure of {of}, but has {description(value)}", needs
+            )
+
+
+def _padded(column: Atom, count: Int, size: Int) -> Atom:
+    """The primal's column may be longer than its list."""
+    return tabulate((size,), lambda i: element(column, (integers.minimum(i[0], count - 1),)))
