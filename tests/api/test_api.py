@@ -273,7 +273,7 @@ def test_a_misfit_names_its_parameter(native, name, args, message):
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
-        (lambda m: ksc.grad(np.sin), "'function'"),
+        (lambda m: ksc.grad("f"), "'function'"),
         (lambda m: ksc.grad(m.squares), "needs a Float result"),
         (lambda m: ksc.grad(m.cube, wrt=1), "wrt is 1"),
         (lambda m: ksc.grad(m.cube, wrt="y"), "no parameter 'y'"),
