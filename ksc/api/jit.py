@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, update_wrapper
 from typing import Any, TypeVar
 
 from ksc.api import sources
@@ -43,3 +43,40 @@ def jit(
 def stop_gradient(value: T) -> T:
     """The value, which compiled code takes to have no derivative."""
     return value
+
+
+@staged_as("custom_vjp")
+@guarded
+def custom_vjp(function: Callable[..., T], rule: Callable[..., Any]) -> Callable[..., T]:
+    """The function, with `rule(*args, cotangent)` as its reverse derivative.
+
+    The rule gives the argument's gradient, or for several arguments a tuple of them; None is zero.
+    Keyword arguments are passed to both, and have no derivatives. Forward mode transposes the rule.
+    """
+    return update_wrapper(partial(_with_rule, "rev", function, rule), function)
+
+
+@staged_as("custom_jvp")
+@guarded
+def custom_jvp(function: Callable[..., T], rule: Callable[..., Any]) -> Callable[..., T]:
+    """The function, with `rule(*args, *tangents)`, the result's tangent, as its derivative."""
+    return update_wrapper(partial(_with_rule, "fwd", function, rule), function)
+
+
+@staged_as("with_rule")
+def _with_rule(
+    mode: str, function: Callable[..., T], rule: object, /, *args: object, **named: object
+) -> T:
+    return function(*args, **named)
+
+
+@staged_as("checkpoint")
+@guarded
+def checkpoint(function: Callable[..., T]) -> Callable[..., T]:
+    """The function; but a gradient keeps only about √n of the n states of its outer loops."""
+    return update_wrapper(partial(_checkpointed, function), function)
+
+
+@staged_as("checkpointed")
+def _checkpointed(function: Callable[..., T], /, *args: object, **named: object) -> T:
+    return function(*args, **named)

@@ -13,6 +13,7 @@ from ksc.api.function import Function, named
 from ksc.api.guard import guarded
 from ksc.driver.program import Program, Settings, no_such_function
 from ksc.lang.errors import ArgumentError, CompileError
+from ksc.python.hooks import KsModule
 
 Path: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = list[Path] | tuple[Path, ...]
@@ -24,7 +25,7 @@ class _Unknown(CompileError, KeyError):
     """A name in brackets means no function, and a KeyError is what Python expects of that."""
 
 
-class Module:
+class Module(KsModule):
     """A program. Its attributes are its functions, and nothing else.
 
     `module["name"]` also takes names that Python does not, such as `"aten::add"`, and structured

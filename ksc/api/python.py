@@ -49,7 +49,7 @@ def _program(*parts: Any) -> Program:
     return Program(*parts)
 
 
-class PythonFunction(Function, Wrapper):
+class PythonFunction(Wrapper, Function):
     """A Python function, with any transforms. It compiles for each kind of call that it meets."""
 
     def __init__(self, function: object, settings: Settings, steps: tuple[Step, ...] = ()) -> None:
@@ -143,7 +143,7 @@ class PythonFunction(Function, Wrapper):
         versions.known.clear()
 
     def then(self, name: str, **options: object) -> Function:
-        """With one more transform: the intrinsic of this name in `operations.transforms`."""
+        """With one more transform: the intrinsic of this name in `python.transforms`."""
         step = (
             name,
             tuple((key, tuple(x) if isinstance(x, list) else x) for key, x in options.items()),

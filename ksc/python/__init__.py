@@ -10,6 +10,7 @@ object, so names resolve by identity. What is not known is a variable of the pro
     control/      branches, loops and recursion, which turn changes of cells into results
     dispatch      what a call or an attribute means
     operations/   the core of Python and NumPy, as functions of staged values
+    transforms/   grad, vmap and the rest, rules, and calls of `.ks`
     library/      the rest of NumPy, written in the Python that ksc compiles
     boundary/     what comes in from the caller and the globals, and what goes back
     evaluator/    source, statements and expressions

@@ -98,7 +98,7 @@ def has_rule(callee: Value) -> bool:
         for package in sys.modules.keys() & PENDING.keys():
             import_module(PENDING.pop(package))
         if name := STAGED_AS.get(callee):
-            RULES[callee] = RULES[getattr(sys.modules["ksc.python.operations.transforms"], name)]
+            RULES[callee] = RULES[import_module("ksc.python.transforms").named(name)]
     return callee in RULES or callee in FOLDED
 
 

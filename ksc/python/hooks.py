@@ -11,14 +11,14 @@ from ksc.transforms.recipes import Recipe, Signature
 
 F = TypeVar("F", bound=Callable[..., object])
 
-# The name of an intrinsic of `operations.transforms`, and its keyword arguments.
+# The name of an intrinsic of `python.transforms`, and its keyword arguments.
 Step: TypeAlias = tuple[str, tuple[tuple[str, Hashable], ...]]
 
 STAGED_AS: dict[Hashable, str] = {}
 
 
 def staged_as(name: str) -> Callable[[F], F]:
-    """In compiled code, the function means this intrinsic of `operations.transforms`."""
+    """In compiled code, the function means this intrinsic of `python.transforms`."""
 
     def register(function: F) -> F:
         STAGED_AS[function] = name
@@ -40,6 +40,7 @@ class Memory:
 class Wrapper:
     """A callable that means another, with transforms applied to it in order."""
 
+    __slots__ = ()
     _function: object
     _steps: tuple[Step, ...]
 
@@ -58,3 +59,9 @@ class WrittenInKs:
 
     def _code(self) -> KsCode:
         raise NotImplementedError
+
+
+class KsModule:
+    """Its attributes and items are functions, and never change."""
+
+    __slots__ = ()

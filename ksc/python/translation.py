@@ -22,7 +22,7 @@ from ksc.python.code.terms import Atom, Definition, Term, type_of
 from ksc.python.dispatch import FOLDED, Applied, F, call, has_rule, parameter_names
 from ksc.python.evaluator import functions, source  # noqa: F401  (it registers how they are called)
 from ksc.python.hooks import Memory, Step
-from ksc.python.operations.transforms import Derived
+from ksc.python.transforms.outline import Derived
 from ksc.python.values.arrays import Array, stored
 from ksc.python.values.cells import Region, Value
 from ksc.python.values.layouts import Clash, Layout, Rows, describe, opened
@@ -121,10 +121,12 @@ class _Translator:
             *parameter_names(callee),
             *(f"argument{k}" for k in range(len(parameter_names(callee)), len(args))),
         ]
+        taker.takes_arguments = True
         staged = [taker.take(arg, f"args[{k}]", names[k]) for k, arg in enumerate(args)]
         keywords = {
             key: taker.take(arg, f"named[{taker.constant(key)}]", key) for key, arg in named.items()
         }
+        taker.takes_arguments = False
         gradients = self._gradients(tuple(staged))
         lines: list[str] = []
         try:
@@ -193,7 +195,7 @@ class _Translator:
 
     def _returned(self, layout: Layout, value: Value) -> str:
         start = len(self.results)
-        self.results += map(outputs.exported, Packed(layout, value).atoms)
+        self.results += map(outputs.exported, Packed(layout, value, trims=True).atoms)
         return self.writer.value(layout, (f"r[{k}]" for k in itertools.count(start)))
 
     def _is_written(self, lent: Lent) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from agreeing import agrees, assert_same, jit, slope_agrees
+from agreeing import agrees, assert_same, jit, refusal, slope_agrees
 
 import ksc
 
@@ -145,3 +145,67 @@ def test_stop_gradient():
 def test_misuse(call, words):
     with pytest.raises(ksc.ArgumentError, match=words):
         call()
+
+
+def test_a_reverse_rule_serves_both_modes_and_may_call_its_function():
+    def rule(x, n, cotangent):
+        return 2 * n * cotangent * doubled(x, n), None
+
+    doubled = ksc.custom_vjp(lambda x, n: np.exp(n * x), rule)
+    f = jit(lambda x: doubled(x, 3).sum())
+    agrees(f.__wrapped__, X)
+    assert_same(ksc.grad(f)(X), 6 * np.exp(3 * X))
+    assert_same(ksc.jvp(f, (X,), (X,))[1], 6 * np.exp(3 * X) @ X)
+    assert_same(ksc.hessian(f)(X), np.diag(36 * np.exp(3 * X)))
+
+
+def test_a_forward_rule_made_inside_compiled_code():
+    def f(x, y):
+        rounded = ksc.custom_jvp(
+            lambda a, b: np.floor(a) * b + X[0], lambda a, b, da, db: da * b + db * X[2]
+        )
+        return rounded(x, y)
+
+    assert_same(ksc.value_and_grad(jit(f), (0, 1))(1.5, 3.0), (3.5, (3.0, 2.0)))
+
+
+def test_a_rule_cannot_speak_for_what_its_function_captures():
+    def f(x, y):
+        return ksc.custom_vjp(lambda a: a * y, lambda a, g: g)(x)
+
+    assert "uses `y` from around it" in refusal(f, 1.0, 2.0)
+    assert "must not write" in refusal(lambda x: ksc.custom_vjp(in_place, lambda a, g: g)(x), X)
+
+
+def test_checkpoint():
+    def orbit(x, steps):
+        for _ in range(steps):
+            x[1:] = np.sin(x[1:] * x[:-1])
+        return x.sum()
+
+    def f(x):
+        return ksc.checkpoint(orbit)(x, 5) * x[1]
+
+    agrees(f, X)
+    slope_agrees(f, X)
+    assert "checkpoint" in jit(f).specialise((X,), {})[0].translation.sources[-1].text
+
+
+MODULE = ksc.loads("""
+(def add Float ((a : Float) (b : Float)) (mul a b))
+(def add Integer ((a : Integer) (b : Integer)) 7)
+(def split (Tuple Float (Vec (Vec Float))) (p : Tuple Float (Vec Float))
+  (let ((s v) p) (tuple (mul s (sum v)) (build (size v) (lam (i : Integer) (slice v 0 i))))))
+(def total Float (rows : Vec (Vec Float)) (sum (map (lam (v : Vec Float) (dot v v)) rows)))
+""")
+TOTAL_SLOPE = ksc.grad(MODULE.total)
+
+
+def test_functions_of_a_module_are_called_as_python_calls_them():
+    def f(x):
+        first, rows = MODULE.split((x[0], x))
+        sums = MODULE.total(rows) + MODULE["total"]([x, x[1:]]) + MODULE.add(len(x), 1)
+        return MODULE.add(first, b=2) + sums + rows[2][1] + TOTAL_SLOPE(x[None] * x[1]).sum()
+
+    agrees(f, X, exact_types=False)
+    slope_agrees(f, X)

@@ -35,11 +35,11 @@ from typing import Any
 import numpy as np
 
 from ksc.lang.types import Tensor, Tuple, Type, leaves
+from ksc.python import transforms
 from ksc.python.code import builder, integers, tensors
 from ksc.python.code.terms import COMPLEX, WORD, Atom, Term, as_atom, terms_in
 from ksc.python.dispatch import Applied, call, has_rule
-from ksc.python.hooks import Memory, Step, Wrapper, WrittenInKs
-from ksc.python.operations import transforms
+from ksc.python.hooks import KsModule, Memory, Step, Wrapper, WrittenInKs
 from ksc.python.values.arrays import Order, stored
 from ksc.python.values.cells import Shared, Value
 from ksc.python.values.layouts import Grid, Layout, Number, Rows
@@ -54,7 +54,7 @@ from ksc.python.values.numbers import (
 from ksc.python.values.objects import Instance, Mutable, Range, Unusable, qualified_name
 from ksc.python.values.packing import types_of
 
-_BY_IDENTITY = NoneType, EllipsisType, ModuleType, type, np.ufunc, Enum, WrittenInKs
+_BY_IDENTITY = NoneType, EllipsisType, ModuleType, type, np.ufunc, Enum, WrittenInKs, KsModule
 _BY_VALUE = str, bytes, np.dtype, frozenset, slice, np.finfo, np.iinfo, BuiltinFunctionType
 _ARRAYS = np.ndarray, np.memmap
 _LONGEST_UNROLLED = 8  # items of a list of arrays, for which the length is part of its kind
@@ -80,6 +80,7 @@ class Lent:
 class Inputs:
     def __init__(self, memory: Memory, pinned: set[str]) -> None:
         self.memory, self.pinned = memory, pinned
+        self.takes_arguments = False
         self.lines: list[str] = []
         self.constants: dict[str, object] = {}
         self.params: list[Term] = []
@@ -237,6 +238,7 @@ class Inputs:
         param = builder.variable(
             Tuple(leaves(t)) if is_complex else t, name.removeprefix("__main__.")
         )
+        param.is_inert = not self.takes_arguments
         self.params.append(param)
         self.leaves.append(f"({leaf}.real, {leaf}.imag)" if len(leaves(t)) > 1 else leaf)
         return builder.emit(f"$as {t}", t, param) if is_complex else param
@@ -381,7 +383,7 @@ def _is_numpy_object(value: object) -> bool:
 
 def transformed(function: Value, steps: Iterable[Step]) -> Value:
     for name, options in steps:
-        function = call(getattr(transforms, name), function, **dict(options))
+        function = call(transforms.named(name), function, **dict(options))
     return function
 
 

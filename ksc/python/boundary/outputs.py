@@ -110,16 +110,15 @@ def _array_of(leaf: Any, dtype: DType) -> Any:
 
 
 def _rows(count: int | None, *columns: Any) -> Sequence[tuple[Any, ...]]:
-    def items(column: Any) -> list[Any]:
-        if isinstance(column, tuple):
-            return list(zip(*map(items, column), strict=True))
-        return column.tolist() if isinstance(column, np.ndarray) else list(column)
+    return list(zip(*map(_items, columns), strict=True)) if columns else [()] * (count or 0)
 
-    return (
-        list(zip(*(items(column)[:count] for column in columns), strict=True))
-        if columns
-        else [()] * (count or 0)
-    )
+
+def _items(column: Any) -> Sequence[Any]:
+    """A column of complex numbers is a pair."""
+    if isinstance(column, tuple):
+        return _rows(None, *column)
+    is_flat = isinstance(column, np.ndarray) and column.ndim == 1
+    return column.tolist() if is_flat else list(column)
 
 
 def _record(kind: type, fields: dict[str, object]) -> object:

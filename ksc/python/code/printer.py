@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ksc.lang.errors import Source, Span
 from ksc.lang.printer.unparser import Names, quoted
-from ksc.lang.types import Type, packed
+from ksc.lang.types import Type, has_derivative, leaves, packed, tangent
+from ksc.python.code.faults import Refusal
 from ksc.python.code.terms import (
     Binding,
     Block,
@@ -75,6 +76,8 @@ class _Uses:
         free: set[Term] = set()
         self._needed = self.needed[definition] = set()
         self._mark(definition.body, free)
+        if definition.rule:
+            free.update(self.captured.setdefault(definition.rule[1], []))
         pending, redone = list(free), set()
         while pending:
             term = pending.pop()
@@ -107,12 +110,10 @@ class _Uses:
                     live.update(_terms([*operands, *(extra for extra, _ in extras)]))
                     if isinstance(callee, Definition):
                         live.update(self.captured.setdefault(callee, []))
-                        for rule in callee.rules.values():
-                            self.captured.setdefault(rule, [])
 
     def _has_effect(self, op: Op) -> bool:
         if isinstance(op, Call | Invoke):
-            return op.has_effect if isinstance(op, Call) else True
+            return op.has_effect if isinstance(op, Call) else not op.is_droppable
         if id(op) not in self._effects:
             inner = (binding.op for block in _blocks(op) for binding in block.scope.bindings)
             self._effects[id(op)] = any(map(self._has_effect, inner))
@@ -133,9 +134,6 @@ class _Printer:
         self.needed: set[int] = set()
         self.derived: dict[Recipe, str] = {}
         self.pending: list[tuple[str, Span | None]] = []
-        for definition in uses.captured:
-            for derivation, rule in definition.rules.items():
-                self.titles[rule] = f"[{derivation} {self.titles[definition]}]"
 
     def line(self, text: str, indent: int, span: Span | None) -> None:
         self.lines.append(" " * min(indent, 40) + text)
@@ -167,9 +165,44 @@ class _Printer:
         redone = [Binding((t,), t.call, span) for t in self.uses.redone[definition] if t.call]
         self.block(definition.body, 2, span, redone)
         self.lines[-1] += ")"
+        if definition.rule:
+            self.rule(definition, *definition.rule)
         while self.pending:
             text, span = self.pending.pop()
             self.line(text, 0, span)
+
+    def rule(self, function: Definition, mode: str, rule: Definition) -> None:
+        """The derived function that calls a rule, which takes the atoms and then the seeds.
+
+        The rule says nothing of what the function captures, so that must have no derivative.
+        """
+        params, captured = self.params(function), self.uses.captured[function]
+        for term in captured:
+            if any(map(has_derivative, leaves(term.type))) and not term.is_inert:
+                cause = f"a function that has a rule uses `{term.name or 'a float'}` from around it"
+                raise Refusal(cause, "Pass it as a positional argument.", function.span, ())
+        argument, own = packed([param.type for param in params]), len(function.params)
+        seed, result = tangent(packed(function.result)), tangent(argument)
+        seed, result = (seed, result) if mode == "rev" else (result, seed)
+        seeds = [f"d'{k}" for k in range(len(function.result if mode == "rev" else params))]
+        outs = [f"r'{k}" for k in range(len(rule.result))]
+        operands: list[Operand] = [
+            *function.params,
+            *seeds[: len(rule.params) - own],
+            *self.uses.captured[rule],
+        ]
+        zeros = [
+            f"($prelude {self.form('$zero_tangent', [term])})" for term in captured if mode == "rev"
+        ]
+        call = self.form(self.titles[rule], operands)
+        steps: list[tuple[Sequence[Operand], str]] = [(params, "x'"), (seeds, "d'"), (outs, call)]
+        bindings = " ".join(f"({self.target(names)} {value})" for names, value in steps)
+        header = f"(def [{mode} {self.titles[function]}] {result} ((x' : {argument}) (d' : {seed}))"
+        self.line(f"{header} (let ({bindings}) {self.packed([*outs, *zeros])}))", 0, rule.span)
+
+    def target(self, operands: Sequence[Operand]) -> str:
+        names = list(map(self.name, operands)) or ["_"]
+        return names[0] if len(names) == 1 else f"({' '.join(names)})"
 
     def block(
         self, block: Block, indent: int, span: Span | None, first: Sequence[Binding] = ()
@@ -185,9 +218,7 @@ class _Printer:
         self.line(f"{self.packed(block.results)})", indent + 2, span)
 
     def binding(self, binding: Binding, indent: int) -> None:
-        names = [self.name(out) for out in binding.outs] or ["_"]
-        target = names[0] if len(names) == 1 else f"({' '.join(names)})"
-        self.line(f"({target} {self.opening(binding)}", indent, binding.span)
+        self.line(f"({self.target(binding.outs)} {self.opening(binding)}", indent, binding.span)
         for block in (blocks := _blocks(binding.op)):
             self.block(block, indent + 2, binding.span)
         self.lines[-1] += "))" if blocks else ")"

@@ -6,8 +6,19 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from ksc.lang.types import INTEGER, Tensor, Type, index_type, row_type
-from ksc.python.code.builder import emit, operand, simple_loop, variable
-from ksc.python.code.terms import Atom, Int, Slot, Term, as_atom, type_of
+from ksc.python.code.builder import bind, depth, emit, operand, simple_loop, variable
+from ksc.python.code.terms import (
+    Atom,
+    Block,
+    Bool,
+    Branch,
+    Int,
+    Scope,
+    Slot,
+    Term,
+    as_atom,
+    type_of,
+)
 
 Shape: TypeAlias = tuple[Int, ...]
 Index: TypeAlias = tuple[Int, ...]
@@ -37,6 +48,14 @@ def vector(items: Sequence[Atom]) -> Term:
     if len(items) == 1:  # the arity rule would spread a lone pair
         return simple_loop(1, Slot("stack"), lambda _: Tensor(1, t), lambda _: items[0])
     return emit("$vec", Tensor(1, t), *items)
+
+
+def chosen(condition: Bool, a: Atom, b: Atom) -> Atom:
+    """As `$select`, for any type."""
+    if isinstance(condition, bool):
+        return a if condition else b
+    then, otherwise = (Block(Scope(depth() + 1), (operand(x),)) for x in (a, b))
+    return as_atom(bind(Branch(condition, then, otherwise), [type_of(a)])[0])
 
 
 def placeholder(t: Type) -> Atom:

@@ -39,6 +39,7 @@ class Term:
     name: str = ""  # the user's, if it has been given one
     call: Call | None = None  # that defines it
     twin: Operand | None = None  # what stands for it, if it turned out not to be needed
+    is_inert: bool = False  # it is a global, or the like, which no transform moves
 
     # What is known of an Integer
     magnitude: int = WORD
@@ -147,7 +148,7 @@ class Definition:
     params: tuple[Term, ...] = ()
     result: tuple[Type, ...] = ()
     body: Block | None = None
-    rules: dict[str, Definition] = field(default_factory=dict)  # by derivation
+    rule: tuple[str, Definition] | None = None  # "rev" or "fwd"; see `_Printer.rule`
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,6 +162,7 @@ class Invoke:
     operands: tuple[Operand, ...]
     transforms: tuple[Transform, ...] = ()
     extras: tuple[tuple[Operand, Type], ...] = ()
+    is_droppable: bool = False  # if nothing reads its results, whatever it checks or prints
 
 
 Op: TypeAlias = Call | Branch | Loop | Directed | Invoke

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
+from functools import partial, reduce
+from itertools import chain
 
 from ksc.lang.types import BOOL, FLOAT, INTEGER
 from ksc.python.code import builder, integers
 from ksc.python.code.faults import Diverges, Refusal
 from ksc.python.code.logic import negation
-from ksc.python.code.terms import Atom, Binding, Block, Bool, Branch, Call, Term, type_of
+from ksc.python.code.terms import Atom, Binding, Block, Bool, Branch, Call, Directed, Term, type_of
 from ksc.python.values.arrays import Base
-from ksc.python.values.cells import Cell, Mark, Region, Value
+from ksc.python.values.cells import Cell, Mark, Region, Value, Write, writes_in
 from ksc.python.values.layouts import Clash, Layout, Leaf, describe, join
-from ksc.python.values.objects import Missing, Unusable
-from ksc.python.values.packing import Packed, Sharing, Unpacker
+from ksc.python.values.objects import Missing, Unusable, bound
+from ksc.python.values.packing import Packed, Unpacker
+from ksc.python.values.sharing import Sharing
 
 Arm = Callable[[], Value]
 
@@ -57,7 +60,7 @@ def branch(
             _fail_if(taken, arm)
             return other()
     with builder.located(span):
-        _merge(condition, arms, dead, is_usual)
+        _merge(arms, partial(_chosen, condition, arms), dead, (condition,), is_usual=is_usual)
     if isinstance(result.value, Unusable):
         result.value.refuse("this expression")
     return result.value
@@ -76,56 +79,110 @@ def _fail_if(condition: Bool, arm: Region) -> None:
             builder.bind(Branch(builder.operand(condition), Block(arm, ()), empty), ())
 
 
+def directed(directive: str, run: Arm) -> Value:
+    """Evaluates an arm as the region of a directive."""
+    span, result, arm = builder.current().span, Cell(None), Region.new()
+    try:
+        with arm.opened():
+            result.write(run())
+    except Diverges:
+        return run()
+
+    def emit(packs: Sequence[list[Atom]]) -> Sequence[Atom]:
+        [body] = _blocks([arm], packs)
+        return builder.bind(Directed(directive, body), list(map(type_of, packs[0])))
+
+    with builder.located(span):
+        _merge([arm], emit)
+    return bound(result.value, "the result")
+
+
 def layout_in(cell: Cell, depth: int) -> Layout:
     return Leaf(cell.type) if isinstance(cell, Base) else describe(cell.value, depth)
 
 
 def _merge(
-    condition: Term, arms: tuple[Region, Region], dead: Container[Cell], is_usual: bool
+    arms: Sequence[Region],
+    emit: Callable[[Sequence[list[Atom]]], Sequence[Atom]],
+    dead: Container[Cell] = (),
+    needs: tuple[Atom, ...] = (),
+    *,
+    is_usual: bool = False,
 ) -> None:
+    """`emit` is given the atoms of each arm, and gives those of the whole."""
     depth = builder.depth()
-    changed = [*arms[0].final | arms[1].final]
-    cells = [cell for cell in changed if not (cell in dead or isinstance(cell, Mark))]
+    _settle(arms)
+    stale = {cell: _writes(cell, arms) for cell in _changed(arms) if isinstance(cell, Mark)}
+    cells = [cell for cell in _changed(arms) if not (cell in dead or isinstance(cell, Mark))]
     described = []
     for arm in arms:
         with arm.opened():
             described.append([layout_in(cell, depth) for cell in cells])
-    layouts = list(map(join, *described))
+    layouts = [reduce(join, each) for each in zip(*described, strict=True)]
     for k, cell in enumerate(cells):
         if is_usual and isinstance(layouts[k], Clash) and type(cell) is Cell:
             arms[1].final[cell] = Missing.RETYPED
             layouts[k] = join(described[0][k], describe(Missing.RETYPED, depth))
 
-    packs, sharing = (Packed(), Packed()), Sharing(depth)
+    packs, sharing = [Packed() for _ in arms], Sharing(depth)
     for arm, packed in zip(arms, packs, strict=True):
         with arm.opened():
             for cell, layout in zip(cells, layouts, strict=True):
                 packed.add(layout, cell.value)
-        sharing.note(packed.owners)
-    unpacker = Unpacker(_chosen(condition, arms, packs))
+        sharing.note(packed.sources)
+    unpacker = Unpacker(emit([[*each.atoms, *sharing.flags(each.sources)] for each in packs]))
     values = [unpacker.take(layout, c.name) for c, layout in zip(cells, layouts, strict=True)]
-    sharing.apply(unpacker.cells)
+    sharing.apply(unpacker.cells, unpacker.atoms)
 
-    for cell in changed:
-        marks = [arm.final.get(cell) for arm in arms]
-        cell.write(marks[0] or marks[1] if isinstance(cell, Mark) else Missing.DEAD)
+    for mark, writes in stale.items():
+        mark.write(tuple(dict.fromkeys(chain(*writes))))
+    for cell in _changed(arms):
+        if cell in dead:
+            cell.write(Missing.DEAD)
     for cell, layout, value in zip(cells, layouts, values, strict=True):
         if isinstance(layout, Clash):
-            value = Unusable(f"{layout.cause}, as the data decides", ONE_TYPE, (condition,))
+            value = Unusable(f"{layout.cause}, as the data decides", ONE_TYPE, needs)
             if type(cell) is not Cell:
                 value.refuse(f"`{cell.name}`" if cell.name else "a container")
         cell.write(value)
 
 
-def _chosen(
-    condition: Term, arms: tuple[Region, Region], packs: tuple[Packed, Packed]
-) -> list[Atom]:
-    pairs = list(zip(packs[0].atoms, packs[1].atoms, strict=True))
-    types = [type_of(atom) for atom, _ in pairs]
-    if not (arms[0].bindings or arms[1].bindings) and set(types) <= {BOOL, INTEGER, FLOAT}:
-        return [integers.select(condition, a, b) for a, b in pairs]
+def _changed(arms: Sequence[Region]) -> list[Cell]:
+    return list(dict.fromkeys(cell for arm in arms for cell in arm.final))
+
+
+def _writes(mark: Mark, arms: Sequence[Region]) -> list[tuple[Write, ...]]:
+    return [writes_in(arm.final.get(mark, mark.value)) for arm in arms]
+
+
+def _settle(arms: Sequence[Region]) -> None:
+    """A stale cell can wait until after the branch only if every arm would catch it up alike."""
+    changed = _changed(arms)
+    for mark in changed:
+        if isinstance(mark, Mark):
+            orders = {
+                tuple(each.cell for each in writes) for writes in _writes(mark, arms) if writes
+            }
+            is_due = (
+                len(orders) > 1
+                or mark.owner in changed
+                or any(arm.must_settle(mark) for arm in arms)
+            )
+            for arm in arms if is_due else ():
+                with arm.opened():
+                    mark.owner.settle()
+
+
+def _blocks(arms: Sequence[Region], packs: Sequence[list[Atom]]) -> list[Block]:
     blocks = []
-    for arm, packed in zip(arms, packs, strict=True):
+    for arm, atoms in zip(arms, packs, strict=True):
         with arm.opened():
-            blocks.append(builder.block(arm, packed.atoms))
-    return list(builder.bind(Branch(condition, *blocks), types))
+            blocks.append(builder.block(arm, atoms))
+    return blocks
+
+
+def _chosen(condition: Term, arms: Sequence[Region], packs: Sequence[list[Atom]]) -> Sequence[Atom]:
+    types = list(map(type_of, packs[0]))
+    if not any(arm.bindings for arm in arms) and set(types) <= {BOOL, INTEGER, FLOAT}:
+        return [integers.select(condition, a, b) for a, b in zip(*packs, strict=True)]
+    return builder.bind(Branch(condition, *_blocks(arms, packs)), types)

@@ -32,7 +32,7 @@ from ksc.python.code.terms import (
 from ksc.python.control.branches import ONE_TYPE
 from ksc.python.values import lists
 from ksc.python.values.arrays import Base, tensor_in
-from ksc.python.values.cells import Cell, Mark, Region, Shared, Value
+from ksc.python.values.cells import Cell, Mark, Region, Shared, StaleBefore, Value
 from ksc.python.values.layouts import (
     COUNTER,
     Clash,
@@ -49,7 +49,8 @@ from ksc.python.values.layouts import (
 )
 from ksc.python.values.numbers import INT64, is_number, scalar
 from ksc.python.values.objects import Missing, Mutable, Unusable
-from ksc.python.values.packing import Packed, Sharing, Unpacker
+from ksc.python.values.packing import Packed, Unpacker
+from ksc.python.values.sharing import Sharing, Source
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,8 +82,14 @@ def repeat(
 ) -> None:
     """A loop that `stops` runs at least once, and then while its body gives true."""
     loop = _Loop(count, body, hints, stops)
-    while not loop.settles(is_unrollable):
-        pass
+    while True:
+        try:
+            if loop.settles(is_unrollable):
+                break
+        except StaleBefore as stale:
+            if stale.loop is not loop.trial.region:
+                raise
+            stale.cell.get()
     with builder.located(loop.span):
         loop.finish()
 
@@ -117,7 +124,8 @@ class _Loop:
         with builder.located(self.span):
             for cell, layout in self.layouts.items():
                 self.initial.add(layout, cell.value)
-        self.sharing.note([*self.initial.owners, *([cell] for cell in self.growing.values())])
+        self.initial.sources += [Source([cell], is_many=True) for cell in self.growing.values()]
+        self.sharing.note(self.initial.sources)
 
     def settles(self, is_unrollable: bool) -> bool:
         """Runs one trial."""
@@ -133,29 +141,37 @@ class _Loop:
         if self._widens(left):
             self._start()
             return False
-        owners = []
         with trial.region.opened(), builder.located(self.span):
             for cell, layout in self.layouts.items():
                 trial.final.add(layout, cell.value)
             for cell, members in self.growing.items():
                 chunk = self._chunk(left[cell])
                 trial.chunks[cell] = chunk, Packed(chunk, cell.value)
-                owners.append([members, *trial.chunks[cell][1].all_owners])
-        return not self.sharing.note([*trial.final.owners, *owners])
+                items = trial.chunks[cell][1].candidates
+                trial.final.sources.append(Source([members, *items], is_many=True))
+        return not self.sharing.note(trial.final.sources)
 
     def _run(self, trial: _Trial) -> None:
         self.index = builder.counter(self.count)
-        trial.params = [builder.variable(type_of(atom)) for atom in self.initial.atoms]
+        trial.params = [builder.variable(type_of(atom)) for atom in self._atoms(self.initial)]
         unpacker = Unpacker(trial.params)
         for cell, layout in self.layouts.items():
             cell.write(unpacker.take(layout, cell.name))
-        self.sharing.apply([*unpacker.cells, *self.growing.values()])
+        self.sharing.apply([*unpacker.cells, *self.growing.values()], unpacker.atoms)
         for cell in self.growing:
             cell.write([])
         try:
             trial.more = self.body(Linear.of(self.index))
         except Diverges:
             trial.diverges = True
+            return
+        region = trial.region
+        for mark in list(region.saved):
+            if isinstance(mark, Mark) and (mark.owner in region.read or region.must_settle(mark)):
+                mark.owner.settle()
+
+    def _atoms(self, packed: Packed) -> list[Atom]:
+        return [*packed.atoms, *self.sharing.flags(packed.sources)]
 
     def _changed(self) -> list[Cell]:
         saved = self.trial.region.saved
@@ -199,22 +215,23 @@ class _Loop:
 
     def finish(self) -> None:
         trial, region = self.trial, self.trial.region
-        for cell, write in region.final.items():
-            if isinstance(cell, Mark) and cell.owner in region.read:
-                raise cell.refusal(write)  # the next round would read it
+        for cell, writes in region.final.items():
+            if isinstance(cell, Mark) and writes and cell.owner in region.read:
+                raise cell.owner.refusal(writes)  # the next round would read it
         bases = [cell for cell in region.final if isinstance(cell, Base)]
         for cell, (initial, param) in region.entries.items():
             param.twin = None if cell in region.final else builder.operand(initial)
 
-        inits = [*self.initial.atoms, *(region.entries[base][0] for base in bases)]
+        inits = [*self._atoms(self.initial), *(region.entries[base][0] for base in bases)]
         params = [*trial.params, *(region.entries[base][1] for base in bases)]
         slots = [
             Slot("carry", (builder.operand(x),), p) for x, p in zip(inits, params, strict=True)
         ]
         types: list[Type] = [param.type for param in params]
         with region.opened():
-            results = [*trial.final.atoms, *(tensor_in(base.value) for base in bases)]
-            results = list(params) if trial.diverges else results
+            results: list[Atom] = list(params)
+            if not trial.diverges:
+                results = [*self._atoms(trial.final), *(tensor_in(base.value) for base in bases)]
             for _, packed in trial.chunks.values():
                 results += packed.atoms
                 slots += [Slot("stack")] * len(packed.atoms)
@@ -244,7 +261,7 @@ class _Loop:
                 cell.write(value if isinstance(cell, Mark) else Missing.DEAD)
         for cell, layout in self.layouts.items():
             cell.write(unpacker.take(_after(layout, trial.region.final[cell]), cell.name))
-        self.sharing.apply([*unpacker.cells, *self.growing.values()])
+        self.sharing.apply([*unpacker.cells, *self.growing.values()], unpacker.atoms)
         for base in bases:
             base.write(unpacker.take(Leaf(base.type), base.name))
         for cell, (chunk, packed) in trial.chunks.items():

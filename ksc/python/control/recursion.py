@@ -14,7 +14,8 @@ from ksc.python.code.terms import Definition, Invoke, type_of
 from ksc.python.control.branches import ONE_TYPE, layout_in
 from ksc.python.values.cells import Cell, Mark, Region, Shared, Value
 from ksc.python.values.layouts import Clash, Layout, describe, join
-from ksc.python.values.packing import Packed, Sharing, Unpacker, types_of
+from ksc.python.values.packing import Packed, Unpacker, types_of
+from ksc.python.values.sharing import Sharing
 
 
 class _Widened(Exception):
@@ -39,7 +40,7 @@ class Recursion:
 
     def define(self, body: Callable[[Value], Value], arguments: Value) -> None:
         """`arguments` are those of the outermost call."""
-        self.passed = dict.fromkeys(Packed(self.arguments, arguments).all_owners)
+        self.passed = dict.fromkeys(Packed(self.arguments, arguments).candidates)
         while True:
             try:
                 if self._settles(body):
@@ -66,6 +67,9 @@ class Recursion:
                 _read(cell)
                 cell.write(unpacker.take(layout, cell.name))
             result = body(arguments)
+            for mark in list(region.saved):
+                if isinstance(mark, Mark):
+                    mark.owner.get()  # a caller could not catch it up
             if any(cell.written_at for cell in copies):
                 refuse(
                     "this recursion writes to an array or a list that differs from call to call",
@@ -86,7 +90,7 @@ class Recursion:
                     packed = self._packed(self.result, result)
                     self.definition.result = tuple(map(type_of, packed.atoms))
                     self.definition.body = builder.block(region, packed.atoms)
-                    return not self.sharing.note(packed.owners)
+                    return not self.sharing.note(packed.sources)
         for cell, layout in left.items():
             head = self.state.get(cell) or layout_in(cell, self.depth)
             self.state[cell] = self._joined(head, layout, f"`{cell.name}`")
@@ -128,9 +132,9 @@ class Recursion:
         for cell, layout in self.state.items():
             value = unpacker.take(layout, cell.name)
             cell.set(value) if isinstance(cell, Shared) else cell.write(value)
-        self.sharing.apply(unpacker.cells)
+        self.sharing.apply(unpacker.cells, None)
         for cell in unpacker.cells:
-            cell.link(packed.all_owners)
+            cell.link(packed.candidates)
         return result
 
 

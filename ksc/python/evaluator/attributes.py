@@ -124,7 +124,8 @@ def _(value: tuple[Value, ...], name: str) -> Value:
         return value[fields.index(name)]
     if fields and name in ("_replace", "_asdict"):
         return Applied(_replace if name == "_replace" else _as_dict, (value,), {})
-    return method_of(tuple, value, name) if hasattr(tuple, name) else _of_class(value, kind, name)
+    is_inherited = getattr(kind, name, None) is getattr(tuple, name, _ABSENT)
+    return method_of(tuple, value, name) if is_inherited else _of_class(value, kind, name)
 
 
 @intrinsic(dataclasses.replace, takes_none=True)

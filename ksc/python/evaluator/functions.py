@@ -20,6 +20,7 @@ from ksc.python.evaluator import source
 from ksc.python.evaluator.frames import Closure, Frame, named
 from ksc.python.evaluator.scopes import Scope
 from ksc.python.evaluator.statements import Run
+from ksc.python.hooks import Wrapper
 from ksc.python.operations.operators import special
 from ksc.python.operations.text import Error
 from ksc.python.values.cells import Value
@@ -66,6 +67,12 @@ def _(callee: Mutable, args: Sequence[Value], keywords: Named) -> Value:
     if not isinstance(inspect.getattr_static(callee.kind, "__call__", None), FunctionType):
         return _refuse_call(callee, args, keywords)
     return call(attribute(callee, "__call__"), *args, **keywords)
+
+
+@invoke.register
+def _(callee: Wrapper, args: Sequence[Value], keywords: Named) -> Value:
+    taker = inputs.current()
+    return call(taker.take(callee, taker.constant(callee), "function"), *args, **keywords)
 
 
 @invoke.register

@@ -156,3 +156,8 @@ def setdefault(fields, key, default=None, /):
 @overload(warnings.simplefilter, warnings.filterwarnings)
 def ignore_filter(*args, **named):
     """Compiled code gives no warnings."""
+
+
+@overload(functools.wraps)
+def wraps(wrapped):
+    return lambda wrapper: wrapper

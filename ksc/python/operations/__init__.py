@@ -13,5 +13,4 @@ from ksc.python.operations import (  # noqa: F401  (each registers its rules)
     reductions,
     shapes,
     text,
-    transforms,
 )

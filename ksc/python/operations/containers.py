@@ -12,6 +12,7 @@ from ksc.python.code.faults import fail, refuse, require
 from ksc.python.code.terms import Int
 from ksc.python.control.iteration import Body, Items, OneShot, for_each, items_of, prefer_constant
 from ksc.python.dispatch import adopt, call, has_rule, intrinsic
+from ksc.python.hooks import KsModule
 from ksc.python.operations import indexing
 from ksc.python.operations.operators import special
 from ksc.python.values import lists
@@ -185,7 +186,7 @@ def get_item(value: Value, key: Value) -> Value:
     method = getattr(type(value), "__getitem__", None)
     if has_rule(method):
         return call(method, value, key)
-    if not isinstance(value, str | bytes | type | GenericAlias):
+    if not isinstance(value, str | bytes | type | GenericAlias | KsModule):
         refuse(
             f"ksc cannot take a subscript of {description(value)}",
             "Use an array, a list or a dict.",

@@ -96,6 +96,9 @@ def _gathered(values: Sequence[Value], dtype: DType | None) -> Array:
     atoms = [as_array(row, dtype).tensor() for row in rows]
     if not shape:
         return stored(tensors.vector(atoms), (len(rows),), dtype)
+    if dtype.kind == "c":  # `$stack` takes no pairs
+        ragged = tensors.vector(atoms)
+        return formula((len(rows), *shape), dtype, lambda index: tensors.element(ragged, index))
     t = Tensor(1 + len(shape), element_type(dtype))
     return stored(builder.emit("$stack", t, *atoms), (len(rows), *shape), dtype)
 

@@ -169,7 +169,8 @@ def kernel_of(
         refuse(cause, "Write it with others, or give it a body with ksc.ext.overload.")
 
     def element(*atoms: Atom) -> Atom:
-        result = call(rule, *(Scalar(x, t, origin) for x, t in zip(atoms, dtypes, strict=False)))
+        xs = [Scalar(x, t, origin) for x, t in zip(atoms, dtypes, strict=False)]
+        result = call(rule, *(xs if rule in RULES else [x.plain() for x in xs]))
         return convert(scalar(present(result)), dtypes[-1])
 
     return element

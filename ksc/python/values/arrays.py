@@ -23,7 +23,7 @@ from ksc.python.code import builder, tensors
 from ksc.python.code.faults import fail
 from ksc.python.code.tensors import Index, Reader, Shape
 from ksc.python.code.terms import Atom, Linear, Term, as_atom, type_of
-from ksc.python.values.cells import Region, Shared, Staged, Value
+from ksc.python.values.cells import Region, Shared, Staged, StaleBefore, Value, region, writes_in
 from ksc.python.values.numbers import DType, Scalar, element_type, held
 
 
@@ -87,6 +87,19 @@ class Base(Shared):
 
     def tensor(self) -> Atom:
         return tensor_in(self.get())
+
+    def catch_up(self) -> None:
+        tensor, is_open = tensor_in(self.value), builder.current().is_open
+        for other, _, loops in writes_in(self.stale.value):
+            is_same = self.links[other] if other and is_open(other.scope) else None
+            if other is None or is_same is None:
+                raise self.refusal(self.stale.value)
+            for loop in region().loops:
+                if loop not in loops:
+                    raise StaleBefore(self, loop)
+            tensor = tensors.chosen(is_same, tensor_in(other.peek()), tensor)
+        self.write(tensor)
+        self.stale.write(())
 
 
 @dataclass(eq=False, slots=True)

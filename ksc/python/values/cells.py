@@ -7,20 +7,22 @@ body may change, through whatever calls and aliases: it looks at what did change
 
 Note [Aliases]
 A view shares its base's cell, so most aliasing is exact. But after `z = x if c else y`, only the
-data says whether z is x. Then z gets a cell of its own, which is *linked* to those of x and y. A
-write to a cell leaves those that are linked to it stale, and a read of a stale cell is refused.
+data says whether z is x. Then z gets a cell of its own, which is *linked* to those of x and y, and
+a write to a cell leaves those that are linked to it stale. A link between two whole arrays has a
+Bool that says whether they are one, by which a stale base catches up when it is next read; that is
+how a loop swaps two buffers. Any other read of a stale cell is refused.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from ksc.lang.errors import Span
 from ksc.python.code import builder
 from ksc.python.code.faults import Refusal
-from ksc.python.code.terms import Atom, Scope, Term
+from ksc.python.code.terms import Atom, Bool, Scope, Term
 
 # Any staged value: an object that is known at compile time, a tuple of values, or a `Staged`.
 Value: TypeAlias = object
@@ -62,38 +64,57 @@ class Cell(Staged):
         self.value = value
 
 
+class Write(NamedTuple):
+    """To a linked cell; or with None, to one from which there is no catching up."""
+
+    cell: Shared | None
+    span: Span | None
+    loops: tuple[Region, ...] = ()  # that were open at the first such write
+
+
 class Mark(Cell):
-    """Holds the place of a write that has left its owner stale, or None."""
+    """Holds the writes that have left its owner stale, in order."""
 
     __slots__ = ("owner",)
 
     def __init__(self, owner: Shared) -> None:
-        super().__init__(None)
+        super().__init__(())
         self.owner = owner
 
-    def refusal(self, write: Value) -> Refusal:
-        assert isinstance(write, Span)
-        other = f"`{self.owner.name}`" if self.owner.name else "another"
-        cause = f"this writes to an object that may or may not be {other}, which is used later"
-        advice = "Write to a copy, or to each object by a name that always means it."
-        return Refusal(cause, advice, write, ())
+
+class StaleBefore(Exception):
+    """A loop reads a cell that was stale when it began, and so must first catch up."""
+
+    def __init__(self, cell: Shared, loop: Region) -> None:
+        self.cell, self.loop = cell, loop
+
+
+def writes_in(content: Value) -> tuple[Write, ...]:
+    assert isinstance(content, tuple)
+    return content
 
 
 class Shared(Cell):
     """The content of a mutable object. See Note [Aliases]."""
 
-    __slots__ = ("links", "stale", "stands_for", "written_at")
+    __slots__ = ("links", "scope", "stale", "stands_for", "written_at")
 
     def __init__(self, value: Value, name: str = "") -> None:
         super().__init__(value, name)
-        self.links: dict[Shared, None] = {}
+        self.scope = builder.current().scopes[-1]
+        self.links: dict[Shared, Bool | None] = {}
         self.stale = Mark(self)
         self.stands_for: Shared | None = None  # if it is a transform's copy of an argument
         self.written_at: Span | None = None  # on any path, even if that was undone
 
     def get(self) -> Value:
+        self.peek()
         if self.stale.value:
-            raise self.stale.refusal(self.stale.value)
+            self.catch_up()
+        return self.value
+
+    def peek(self) -> Value:
+        """The content, even if it is stale."""
         for loop in region().loops:
             if self.depth < loop.depth and self not in loop.read:
                 loop.read.add(self)
@@ -103,12 +124,30 @@ class Shared(Cell):
     def enter(self, loop: Region) -> None:
         """Called when a loop first reads this cell."""
 
+    def catch_up(self) -> None:
+        raise self.refusal(self.stale.value)
+
+    def refusal(self, writes: Value) -> Refusal:
+        other = f"`{self.name}`" if self.name else "another"
+        cause = f"this writes to an object that may or may not be {other}, which is used later"
+        advice = "Write to a copy, or to each object by a name that always means it."
+        return Refusal(cause, advice, writes_in(writes)[0].span, ())
+
+    def settle(self) -> None:
+        """Catches up now, since it could not later; or else gives up."""
+        try:
+            self.get()
+        except Refusal as refusal:
+            self.stale.write((Write(None, refusal.span),))
+
     def set(self, value: Value) -> None:
         span = builder.current().span
         for cell in self.candidates:
             cell._note_write(span)
-        for other in self.links:
-            other.stale.write(other.stale.value or span)
+        for other in self.candidates[1:]:
+            writes = {each.cell: each for each in writes_in(other.stale.value)}
+            own = writes.pop(self, Write(self, span, region().loops))
+            other.stale.write((*writes.values(), own))
         self.write(value)
 
     def _note_write(self, span: Span | None) -> None:
@@ -116,15 +155,16 @@ class Shared(Cell):
         if self.stands_for:
             self.stands_for._note_write(span)
 
-    def link(self, others: Iterable[Shared]) -> None:
+    def link(self, others: Iterable[Shared], flag: Bool | None = None) -> None:
         for other in list(others):
             if other is not self:
-                self.links[other] = other.links[self] = None
+                self.links[other] = other.links[self] = flag
 
     @property
     def candidates(self) -> list[Shared]:
-        """The cells that may hold the same object."""
-        return [self, *self.links]
+        """The cells that may hold the same object, this one first."""
+        is_open = builder.current().is_open
+        return [self, *(other for other in self.links if is_open(other.scope))]
 
 
 class Region(Scope):
@@ -148,6 +188,11 @@ class Region(Scope):
         made = Region(builder.depth() + 1, region().loops)
         made.loops += (made,) * is_loop
         return made
+
+    def must_settle(self, mark: Mark) -> bool:
+        """Whether the cell that was written will be out of reach once this region has closed."""
+        writes = writes_in(self.final.get(mark, mark.value))
+        return any(each.cell and each.cell.depth >= self.depth for each in writes)
 
     @contextmanager
     def opened(self) -> Iterator[Region]:

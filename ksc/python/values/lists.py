@@ -65,7 +65,7 @@ def with_item(content: Content, index: Int, value: Value) -> Content:
         else tensors.updated(column, (index,), atom)
         for column, atom in zip(rows.columns, packed.atoms, strict=True)
     ]
-    members = _summary([*rows.members.candidates, *packed.all_owners])
+    members = _summary([*rows.members.candidates, *packed.candidates])
     return Rows(rows.count + is_new, rows.item, _terms(columns), members)
 
 

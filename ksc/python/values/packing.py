@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from ksc.lang.types import BOOL, INTEGER, Tensor, Type
 from ksc.python.code import builder, integers, tensors
@@ -36,6 +37,7 @@ from ksc.python.values.layouts import (
 )
 from ksc.python.values.numbers import Scalar, convert, element_type, held, scalar
 from ksc.python.values.objects import Maybe, Mutable
+from ksc.python.values.sharing import Source
 
 
 def types_of(layout: Layout) -> list[Type]:
@@ -58,11 +60,14 @@ def types_of(layout: Layout) -> list[Type]:
 
 
 class Packed:
-    """Atoms; and for each mutable object among the values, the cells that it may be."""
+    """Atoms; and where each mutable object among the values comes from."""
 
-    def __init__(self, layout: Layout | None = None, value: Value = None) -> None:
+    def __init__(
+        self, layout: Layout | None = None, value: Value = None, *, trims: bool = False
+    ) -> None:
+        self.trims = trims  # each list's columns, to its length
         self.atoms: list[Atom] = []
-        self.owners: list[list[Shared]] = []
+        self.sources: list[Source] = []
         if layout:
             self.add(layout, value)
 
@@ -74,18 +79,23 @@ class Packed:
                     x.atom if x.dtype.kind == dtype.kind == "f" else convert(x, dtype)
                 )
             case Grid(), Array() as array:
-                self.owners.append(array.base.candidates)
+                self.sources.append(Source(array.base.candidates, is_whole=array.locate is None))
                 self.atoms.append(array.tensor())
             case Group(_, members), _:
                 for member, part in zip(members, _members(value), strict=True):
                     self.add(member, part)
             case Boxed(_, content), Mutable() as box:
-                self.owners.append(box.candidates)
+                self.sources.append(Source(box.candidates))
                 self.add(content, box.get())
             case Listing(item), _:
                 rows = as_rows(value, item)
-                self.owners.append(rows.members.candidates)
-                self.atoms += [rows.count, *rows.columns]
+                self.sources.append(Source(rows.members.candidates, is_many=True))
+                self.atoms.append(rows.count)
+                for column in rows.columns:
+                    read = partial(tensors.element, column)
+                    self.atoms.append(
+                        tensors.tabulate((rows.count,), read) if self.trims else column
+                    )
             case Partial(absent, present), _ if value is absent:
                 self.atoms.append(False)
                 self._add_nothing(present)
@@ -102,11 +112,11 @@ class Packed:
 
     def _add_nothing(self, layout: Layout) -> None:
         self.atoms += map(tensors.placeholder, types_of(layout))
-        self.owners += [[] for _ in range(_count_mutables(layout))]
+        self.sources += [Source()] * _count_mutables(layout)
 
     @property
-    def all_owners(self) -> list[Shared]:
-        return [cell for cells in self.owners for cell in cells]
+    def candidates(self) -> list[Shared]:
+        return [cell for source in self.sources for cell in source.candidates]
 
 
 def _members(value: Value) -> Iterable[Value]:
@@ -189,40 +199,6 @@ def assembled(kind: type, members: Sequence[Value], keys: Sequence[Value] = ()) 
     return list(members) if kind is list else tuple.__new__(kind, members)
 
 
-class Sharing:
-    """Which of some new cells may hold the same object as an older cell, or as each other."""
-
-    def __init__(self, depth: int) -> None:
-        self.depth = depth
-        self.older: dict[tuple[int, Shared], None] = {}
-        self.pairs: set[tuple[int, int]] = set()
-
-    def note(self, owners: Sequence[Sequence[Shared]]) -> bool:
-        """Takes in what one path packed. Says whether that was news."""
-        before = len(self.older) + len(self.pairs)
-        places: dict[Shared, list[int]] = {}
-        for k, cells in enumerate(owners):
-            self.older.update(((k, cell), None) for cell in cells if cell.depth <= self.depth)
-            for cell in cells:
-                places.setdefault(cell, []).append(k)
-        for k, cells in enumerate(owners):
-            # Cells that are both linked to a third need not be linked to each other.
-            for cell in cells[:1] if len(cells) and not _is_summary(cells[0]) else cells:
-                self.pairs.update((k, other) for other in places[cell] if other != k)
-        return len(self.older) + len(self.pairs) > before
-
-    def apply(self, cells: Sequence[Shared]) -> None:
-        for k, cell in self.older:
-            cells[k].link([cell])
-        for j, k in self.pairs:
-            cells[j].link([cells[k]])
-
-
-def _is_summary(cell: Shared) -> bool:
-    """Whether it stands for the members of a list, and so for no one object."""
-    return type(cell) is Shared
-
-
 def row(rows: Rows, index: Int) -> Value:
     """The index is in range."""
     rows.members.get()
@@ -250,7 +226,7 @@ def as_rows(content: Value, item: Layout) -> Rows:
         return Rows(content.count, item, columns, content.members)
     assert isinstance(content, list | tuple)
     packs, members = [Packed(item, value) for value in content], Shared(None)
-    members.link(cell for packed in packs for cell in packed.all_owners)
+    members.link(cell for packed in packs for cell in packed.candidates)
     made = [
         tensors.vector([packed.atoms[k] for packed in packs])
         if packs

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from ksc.python.code import integers
 from ksc.python.code.faults import misuse, same_size
 from ksc.python.code.tensors import element, tabulate
-from ksc.python.code.terms import Atom, Int, as_int
+from ksc.python.code.terms import Atom, as_int
 from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Value
 from ksc.python.values.layouts import (
@@ -104,14 +105,10 @@ def _tangent_atoms(
             same_size(rows.count, count, mismatch)
             yield None
             for column in rows.columns:
-                yield _padded(column, count, integers.size(next(primal), 0))
+                next(primal)
+                yield tabulate((count,), partial(element, column))
         case _:
             needs = content.unknowns if isinstance(content, Rows) else ()
             misuse(
                 f"a tangent must have the structure of {of}, but has {description(value)}", needs
             )
-
-
-def _padded(column: Atom, count: Int, size: Int) -> Atom:
-    """The primal's column may be longer than its list."""
-    return tabulate((size,), lambda i: element(column, (integers.minimum(i[0], count - 1),)))

@@ -1,0 +1,444 @@
+"""Statements, functions and containers act as in CPython. Each function here is one case."""
+
+import functools
+import math
+import operator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from agreeing import agrees, slope_agrees
+
+CASES = []
+INPUTS = [
+    np.array([0.7, -1.3, 2.1, 0.4, -0.2]),
+    np.array([-0.6, 1.9]),
+    np.array([1.1]),
+    np.empty(0),
+]
+
+
+def case(function):
+    CASES.append(function)
+    return function
+
+
+# Jumps
+
+
+@case
+def breaks_and_continues(x):
+    total, i = 0.0, -1
+    for i, value in enumerate(x):
+        if value < -1:
+            continue
+        for j in range(i):
+            if x[j] > value:
+                break
+            total += x[j] * value
+        else:
+            total *= 0.5
+            if total > 0.5:
+                break
+    else:
+        total -= 1
+    return total, i
+
+
+@case
+def returns_from_a_nest(x):
+    for i in range(len(x)):
+        j = 0
+        while True:
+            if j == i:
+                break
+            if x[i] + x[j] > 2:
+                return x[i] * x[j], (i, j)
+            j += 1
+    return 0.0, (-1, -1)
+
+
+@case
+def endless_loop(x):
+    t = abs(x.sum()) + 2
+    while True:
+        t /= 2
+        if t < 0.1:
+            return t
+
+
+@case
+def while_else(x):
+    k = 0
+    while k < len(x) and (value := x[k]) < 2:
+        k += 1
+    else:
+        k = -k
+    return k * value
+
+
+@case
+def jumps_in_a_loop_that_is_written_out(x):
+    total = 0.0
+    for f, limit in (np.sin, 0), (np.cos, 1), (abs, 2):
+        if f(x.sum()) > limit:
+            continue
+        total += f(x[0])
+        if total > 0.7:
+            break
+    return total
+
+
+@case
+def may_return_none(x):
+    for value in x:
+        if value > 1.5:
+            return value * 2
+
+
+@case
+def starts_as_none(x):
+    best = previous = None
+    for value in x:
+        if previous is not None and (best is None or value * previous > best):
+            best = value * previous
+        previous = value
+    return best or 0.0
+
+
+@case
+def may_be_unbound(x):
+    for value in x:
+        if value > 2:
+            found = value
+    return found
+
+
+@case
+def starts_as_a_number(x):
+    total = 0
+    for k in range(len(x) + 1):
+        total += x * k
+    return total
+
+
+@case
+def dead_variables_may_differ(x):
+    for value in x:
+        scratch = (value, value) if len(x) > 99 and False else value
+        if value > 0:
+            scratch = np.ones(3) * scratch
+            x = x + scratch[0]
+    return x
+
+
+@case
+def raises_its_own(x):
+    assert len(x) != 2, f"not {len(x)} of them"
+    if len(x) > 3:
+        y = x[1:]
+    elif len(x):
+        raise ArithmeticError
+    else:
+        raise KeyError("empty")
+    y *= 2
+    return x
+
+
+@case
+def comparisons_and_connectives(x):
+    a, n = x.sum(), len(x)
+    return (
+        0 < a <= 2 < n,
+        n and a,
+        a > 0 or n > 1,
+        not n,
+        n in (1, 2),
+        0.4 not in x,
+        (n, 1) < (2, 2),
+    )
+
+
+# Assignment
+
+
+@case
+def unpacking(x):
+    (a, b), c = x[:2], x[-1]
+    first, *middle, last = x
+    a, b = b, a + c
+    x[0], x[1] = x[1], x[0]
+    p = q = x * a
+    p += 1
+    return a * b + first * last + sum(middle), q
+
+
+@case
+def annotated_and_deleted(x):
+    y: np.ndarray = x * 2
+    del x
+    with np.errstate(divide="ignore"):
+        return y / 3
+
+
+# Functions
+
+
+@case
+def closures(x):
+    count = 0
+
+    def add(value, times=2, *more, scale=1.0, **named):
+        nonlocal count
+        count += value * times * scale + sum(more) + named.get("extra", 0)
+
+    for value in x:
+        add(value)
+        add(value, 3, 1, 2, scale=value, **{"extra": 1})
+    late = [lambda: k for k in range(3)]  # noqa: B023
+    return 1.0 * count + late[0]()
+
+
+def twice(function):
+    @functools.wraps(function)
+    def both(value):
+        return function(function(value))
+
+    return both
+
+
+@twice
+def wave(value):
+    return np.sin(value) + 1
+
+
+@case
+def higher_order(x):
+    scaled = functools.partial(operator.mul, 3.0)
+
+    @twice
+    def square(v):
+        return v * v
+
+    return (
+        wave(x),
+        list(map(scaled, x)),
+        square(x),
+        functools.reduce(lambda a, b: a * b + 1, x, 0.5),
+    )
+
+
+def quicksort(a, low, high):
+    if high - low < 2:
+        return
+    pivot, k = a[high - 1], low
+    for i in range(low, high):
+        if a[i] <= pivot:
+            a[i], a[k] = a[k], a[i]
+            k += 1
+    quicksort(a, low, k - 1)
+    quicksort(a, k, high)
+
+
+def is_even(n):
+    return n == 0 or is_odd(n - 1)
+
+
+def is_odd(n):
+    return n != 0 and is_even(n - 1)
+
+
+def halves(a):
+    return (
+        a.sum() if len(a) < 2 else halves(a[: len(a) // 2]) * 0.5 + np.sin(halves(a[len(a) // 2 :]))
+    )
+
+
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+@case
+def recursion(x):
+    visits = 0
+
+    def walk(k):
+        nonlocal visits
+        visits += 1
+        return 1.0 if k >= len(x) else x[k] * walk(k + 1) + walk(k + 2)
+
+    value = walk(0)
+    quicksort(x, 0, len(x))
+    return value, visits, is_even(len(x)), halves(x), fibonacci(12)
+
+
+# Containers
+
+
+@case
+def lists_that_grow(x):
+    kept, pairs, sums = [], [(0, 1.0)], [0.5]
+    for i, value in enumerate(x):
+        if value > 0:
+            kept.append(value)
+        for j in range(i):
+            pairs.append((j, value * x[j]))
+        sums.append(sums[-1] * value)
+    kept += [1.0, 2.0]
+    return kept, pairs[::-2], sums, np.array(kept), len(pairs)
+
+
+@case
+def a_list_as_a_stack(x):
+    stack = []
+    for value in x:
+        while stack and stack[-1] < value:
+            value += stack.pop()
+        stack.append(value)
+    stack.insert(0, 9.0)
+    stack.reverse()
+    return stack
+
+
+@case
+def lists_of_arrays(x):
+    rows = [x[:k] * k for k in range(len(x))]
+    path = [x]
+    for _ in x:
+        path.append(np.sin(path[-1]))
+    return [row.sum() for row in rows], rows, np.array(path)
+
+
+@case
+def list_indexed_by_the_data(x):
+    counts, weights = [0.0] * (len(x) + 1), (1, 2.5, 4)
+    for value in x:
+        counts[int(abs(value))] += value * weights[int(value)]
+    return counts
+
+
+@case
+def comprehensions(x):
+    products = [a * b for i, a in enumerate(x) if a > -1 for b in x[:i] if b]
+    table = {name: f(x).sum() for name, f in zip("ab", (np.sin, np.cos), strict=True)}
+    return products, table, any(v > 2 for v in x), all(x > -1), max((v * v for v in x), default=0.0)
+
+
+@case
+def extremes(x):
+    return max(x, key=abs), min(x), max(x[0], 0.5, -x[-1]), min(len(x), 3), max(range(len(x)))
+
+
+@case
+def ranges(x):
+    n, total = len(x), 0.0
+    for i in [*range(n - 1, -1, -2), *reversed(range(1, n, 3))]:
+        total = 0.5 * total + x[i]
+    for a, b, c in zip(x, (1, 2, 3), range(n - 4, 99, n + 1)):  # noqa: B905
+        total += a * b * c
+    return total, range(2, 3 * n + 4, 3)[-1], len(range(n, 2))
+
+
+@case
+def dicts(x):
+    state = {"sum": 0.0, "rows": []}
+    for value in x:
+        state["sum"] += value
+        state["rows"].append(value * state["sum"])
+    state.update(last=state.pop("sum"))
+    state.setdefault("size", len(x))
+    return {**state, "has": "last" in state}, [key for key, _ in state.items()]
+
+
+class Point(NamedTuple):
+    x: float
+    y: float = 1.0
+
+    def __add__(self, other):
+        return Point(self.x + other.x, self.y * other.y)
+
+
+@dataclass
+class Body:
+    place: Point
+    trail: list = field(default_factory=list)
+
+    def __post_init__(self):
+        self.mass = 2 * self.place.y
+
+    @property
+    def moment(self):
+        return self.mass * self.place.x
+
+    @staticmethod
+    def unit():
+        return Point(1.0)
+
+    def move(self, by):
+        self.place += Point(by, 0.5)
+        self.trail.append(self.moment)
+
+
+class Counter:
+    step = 2
+
+    def __init__(self):
+        self.total = 0.0
+
+    def __call__(self, value):
+        self.total += self.step * value
+        return self.total
+
+
+@case
+def classes(x):
+    body, count = Body(Body.unit()._replace(y=3.0)), Counter()
+    for value in x:
+        body.move(count(value))
+    return body.place, body.trail, replace(body, trail=[]).moment, isinstance(body.place, tuple)
+
+
+# Numbers
+
+
+@case
+def integer_arithmetic(x):
+    found = []
+    for n in range(-len(x), len(x)):
+        d = 2 * n + 1
+        found.append(
+            (7 // d, 7 % d, n // 2, n % -3, d**3, 2 ** abs(n), n << 2, n >> 1, ~n & 5, divmod(n, d))
+        )
+    return found
+
+
+@case
+def float_arithmetic(x):
+    return [
+        (v // 0.37, v % -0.37, round(v * 5), int(v), math.floor(v), 2 ** -len(x), abs(v) ** 1.5)
+        for v in x
+    ]
+
+
+@case
+def outgrows_64_bits(x):
+    n = 1
+    for _ in range(30 * len(x)):
+        n = n * 3 + 1
+    return np.int64(n)
+
+
+@case
+def divides_by_zero(x):
+    return 10 // len(x), np.int64(10) // (len(x) - 1)
+
+
+@pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
+def test_it_acts_as_in_python(function):
+    found = [agrees(function, x, exact_types=False) for x in INPUTS]
+    if not isinstance(found[0], Exception) and function not in (
+        integer_arithmetic,
+        divides_by_zero,
+    ):
+        slope_agrees(function, INPUTS[0])
