@@ -201,9 +201,30 @@ KS_INLINE Floats at_most(Floats x, Floats limit) {
         asm("vminps %1, %2, %0" : "=v"(x) : "v"(x), "v"(limit));
     return x;
 }
+KS_INLINE Float at_least(Float x, Float limit) {
+    if constexpr (is_double)
+        asm("vmaxsd %1, %2, %0" : "=v"(x) : "v"(x), "v"(limit));
+    else
+        asm("vmaxss %1, %2, %0" : "=v"(x) : "v"(x), "v"(limit));
+    return x;
+}
+KS_INLINE Float at_most(Float x, Float limit) {
+    if constexpr (is_double)
+        asm("vminsd %1, %2, %0" : "=v"(x) : "v"(x), "v"(limit));
+    else
+        asm("vminss %1, %2, %0" : "=v"(x) : "v"(x), "v"(limit));
+    return x;
+}
 #endif
 
-// A NaN in either operand is the result.
+// A NaN in either operand is the result. On scalars the test is a branch, which nothing waits for.
+KS_INLINE Float unless_nan(Float b, Float otherwise) {
+    if (!KS_UNLIKELY(b != b)) return otherwise;
+    asm volatile("");
+    return b;
+}
+KS_INLINE Float max(Float a, Float b) { return unless_nan(b, at_least(a, b)); }
+KS_INLINE Float min(Float a, Float b) { return unless_nan(b, at_most(a, b)); }
 template <class T> KS_INLINE T max(T a, T b) { return select(ne(b, b), b, at_least(a, b)); }
 template <class T> KS_INLINE T min(T a, T b) { return select(ne(b, b), b, at_most(a, b)); }
 

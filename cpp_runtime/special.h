@@ -1,7 +1,8 @@
-// The scalar functions of the prelude that have no vector form.
+// The scalar functions of the prelude that may fail, or that have no vector form.
 #pragma once
 
 #include "context.h"
+#include "lanes.h"
 
 namespace ks {
 
@@ -17,9 +18,26 @@ inline Integer shift_right(Integer n, Integer count) {
 }
 
 inline Integer to_integer(Float x, Site site) {
+#ifdef __AVX2__  // where whatever is out of range converts to the least Integer
+  Integer n;
+  if constexpr (sizeof x == 8)
+    asm("vcvttsd2si %1, %0" : "=r"(n) : "x"(x));
+  else
+    asm("vcvttss2si %1, %0" : "=r"(n) : "x"(x));
+  if (!KS_UNLIKELY(n == -__LONG_MAX__ - 1)) return n;
+#endif
   if (!(x >= Float(-0x1p63) && x < Float(0x1p63)))
     fail(site, "%g is out of range for an Integer", static_cast<double>(x));
   return static_cast<Integer>(x);
+}
+
+// Every processor converts a vector to 32 bits at once.
+KS_INLINE Integers to_integer(Mask active, Floats x, Site site) {
+  typedef int Halves __attribute__((vector_size(width * sizeof(int))));
+  x = select(active, x, Floats());
+  if (KS_UNLIKELY(any(~(abs(x) < Float(0x1p31)))))
+    return by_lane<Integer>(active, [&](int lane) { return to_integer(x[lane], site); });
+  return __builtin_convertvector(__builtin_convertvector(x, Halves), Integers);
 }
 
 namespace special {

@@ -112,7 +112,7 @@
 
 (edef to_integer Integer Float
   (cpp "ks::to_integer({0}, {site})") (python "ksc.backends.interpreter.scalars:to_integer")
-  (partial 1) ($graph "piecewise linear"))
+  ($masked "ks::to_integer({0}, {1}, {site})") (partial 1) ($graph "piecewise linear"))
 
 (def bool_to_float Float (b : Bool) ($select b 1.0 0.0))
 

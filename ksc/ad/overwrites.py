@@ -23,6 +23,7 @@ from ksc.ad.tape import RECOMPUTE
 from ksc.lang.ir import Atom, Binding, Block, Body, Call, Carry, Function, If, Loop, Var, walk
 from ksc.lang.prims import WRITES, Prim
 from ksc.lang.types import Tensor, Type, depth
+from ksc.opt.freshness import is_fresh
 from ksc.opt.optimiser import Optimiser
 from ksc.opt.passes.inline import callees
 from ksc.opt.updates.dependence import Access, Dependences
@@ -90,6 +91,7 @@ class Overwrites:
     def __init__(self, body: Body, owned: Owned, contract: Contract) -> None:
         self.uses, self.versions, self.owned = Uses(body), Versions(body.block), owned
         self.dependences = Dependences(self.uses)
+        self._is_callee = bool(contract.given)
         self.marked: set[Atom] = set()  # the results of marks
         self.moved: set[Atom] = set()
         self.volatile: set[Atom] = set(owned.overwritten)
@@ -171,10 +173,15 @@ class Overwrites:
     def _frequency(self, write: Access) -> float:
         """How many scalars its log would hold, as a power of the usual count of a loop."""
         assert isinstance(call := write.binding.op, Call)
-        value = call.args[1].type
-        if call.prim is Prim.ADD_AT and isinstance(value, Tensor):  # it may touch very few of them
-            return float("inf")
-        return len(self.dependences.loops_around(write.block)) + depth(value)
+        value, loops = call.args[1], self.dependences.loops_around(write.block)
+        if call.prim is Prim.ADD_AT and isinstance(value.type, Tensor):
+            # The whole part would be saved, of which the term may touch very little.
+            is_once = not self._is_callee and self._carriers[self._family(write.array)].isdisjoint(
+                loops
+            )
+            if not (is_once or is_fresh(self.uses.code, value, write.block.defined)):
+                return float("inf")
+        return len(loops) + depth(value.type)
 
     def changes_within(self, element: Var, block: Block) -> bool:
         """Whether an element may be overwritten after it is read, before a block around it ends."""

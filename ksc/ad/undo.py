@@ -77,6 +77,9 @@ class UndoLog:
             saving.append(Binding((old,), read, b.span))
             b.adopt(saving[-1])
             self.found.volatile.update([old] if isinstance(old.type, Tensor) else ())
+        if not path:
+            self.restored[array] = old
+            return []
         args = self.restored[array], old, *path
         function = write.function if write.prim is Prim.REPLACE else b.primitive("$set", args)
         (self.restored[array],) = b.call(function, args)

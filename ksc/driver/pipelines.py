@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from ksc.lang.ir import Body, Call, walk
 from ksc.loops.pipeline import LOOP_PASSES
-from ksc.opt.passes.base_cases import inline_base_cases
 from ksc.opt.passes.carried_shapes import infer_carried_shapes
 from ksc.opt.passes.contract import find_contractions
+from ksc.opt.passes.decide import decide
 from ksc.opt.passes.fuse import fuse
 from ksc.opt.passes.hoist import hoist
+from ksc.opt.passes.raising import raise_updates
+from ksc.opt.passes.recursion.base_cases import inline_base_cases
+from ksc.opt.passes.stale_reads import refresh_reads
 from ksc.opt.pipeline import PASSES, Job, Named, Pass, parse
 from ksc.opt.simplify import simplify
 
@@ -44,6 +47,21 @@ for _pass in (
         lambda body, job, _: infer_carried_shapes(body, job.facts),
         "find the states of loops that keep their shape",
     ),
+    Pass(
+        "decide",
+        lambda body, job, _: decide(body, job.facts),
+        "decide the tests of Integers that loops and branches settle",
+    ),
+    Pass(
+        "refresh",
+        lambda body, job, _: refresh_reads(body, job.facts),
+        "read from the latest version of an array that a loop updates",
+    ),
+    Pass(
+        "raise",
+        lambda body, job, _: raise_updates(body, job.facts, final=job.final),
+        "make sums and stacks of loops that update an array",
+    ),
     Pass("hoist", lambda body, job, _: hoist(body, job.facts), "move work out of loops"),
     Pass("fuse", lambda body, job, _: fuse(body, job.facts), "join loops, to save temporaries"),
     Pass(
@@ -63,7 +81,9 @@ for _pass in (
 ):
     PASSES.add(_pass.name, _pass, yields=_pass.name not in _RESERVED)
 
-_CORE = "inline,fix(carried-shapes,fix(hoist,contract,fuse),simplify),base-cases"
+_CORE = (
+    "inline,decide,fix(carried-shapes,refresh,raise,fix(hoist,contract,fuse),simplify),base-cases"
+)
 _LOOPS = ",".join(step.name for step in LOOP_PASSES if not step.always)
 for _name, _text in {"loops": f"{_CORE},{_LOOPS}", "default": "loops,replace:blas"}.items():
     PASSES.add(_name, Named(_name, parse(_text)))

@@ -138,6 +138,8 @@ class OnLanes:
             cost, varies = own_cost(statement), self.divergence.affects(statement)
             cost = max(cost, _CHEAP_VECTOR) if varies and cost else cost
             match statement:
+                case Let(_, ops.Edef(is_masked=True)):
+                    pass
                 case Let(_, op) if varies and not op.lanewise:
                     cost = (cost + 2) * width
                 case Load() | Store():

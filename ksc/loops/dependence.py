@@ -203,6 +203,8 @@ class Dependences:
         self, x: Affine, y: Affine, a: Access, b: Access, index: Reg, varying: frozenset[Reg]
     ) -> Overlap | None:
         """When a subscript x of one access equals the subscript y of the other."""
+        if _exceeds(x, y, varying) or _exceeds(y, x, varying):
+            return None
         stride = x.stride(index)
         if stride == y.stride(index) and stride.constant is not None:
             step, gap = stride.constant, x - y
@@ -286,12 +288,16 @@ class Dependences:
         is_one_buffer = all(access.buffer is row.buffer for access in accesses)
         return is_one_buffer and self.overlap(row, row, loop, outer) == Overlap(0)
 
+    def shares_only_memory(self, loop: For) -> bool:
+        """Whether nothing but its accesses could keep a loop in order."""
+        return not (loop.keeps_heap or isinstance(_reductions(loop), Obstacle))
+
     def can_interchange(self, outer: For, inner: For) -> Obstacle | None:
         """None if no step of `inner` depends on a later one in an earlier iteration of `outer`."""
         obstacle = self.of(inner).obstacle or self.of(outer).obstacle
         if obstacle and obstacle.reason is Reason.CARRIED and not self.of(inner).obstacle:
             is_perfect = not any(access_of(each) for each in outer.body)
-            if is_perfect and not (outer.keeps_heap or isinstance(_reductions(outer), Obstacle)):
+            if is_perfect and self.shares_only_memory(outer):
                 pairs = self._carried(inner, outer)
                 return None if all(a.commutes(b) for a, b in pairs) else obstacle
         return obstacle
@@ -332,6 +338,14 @@ def _axes(a: Access, b: Access) -> Iterator[tuple[Affine, Affine]]:
     yield from zip(a.subscripts, b.subscripts, strict=False)
     if a.index and b.index:
         yield a.index, b.index
+
+
+def _exceeds(x: Affine, y: Affine, varying: frozenset[Reg]) -> bool:
+    """Whether a subscript is another that stays fixed, plus a constant and some loop indices."""
+    gap = x - y
+    is_small = all(len(regs) < 2 and c <= _LARGEST_STRIDE for regs, c in gap.terms)
+    has_sizes = any(not reg.is_index for reg in gap.regs())
+    return is_small and not (has_sizes or y.mentions(varying)) and (gap - 1).is_natural
 
 
 def _is_never_zero(value: Affine) -> bool:

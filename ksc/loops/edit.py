@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 from ksc.lang.prims import Prim
 from ksc.lang.types import BOOL, Type
 from ksc.loops import ops
-from ksc.loops.affine import Affine, Reg
+from ksc.loops.affine import ZERO, Affine, Reg
 from ksc.loops.ir import (
     For,
     If,
@@ -51,6 +51,19 @@ def bottom_up(statements: Statements, change: Change) -> Statements:
 
 def each_loop(statements: Statements, change: Callable[[For], Sequence[Statement]]) -> Statements:
     return bottom_up(statements, lambda each: change(each) if isinstance(each, For) else (each,))
+
+
+def scalar_loops(
+    statements: Statements, change: Callable[[For], Sequence[Statement]]
+) -> Statements:
+    """Change the innermost loops that are not marked to run on lanes, nor lie in one that is."""
+    done: list[Statement] = []
+    for each in statements:
+        if isinstance(each, For) and (each.vectors or each.is_innermost):
+            done += [each] if each.vectors else change(each)
+        else:
+            done.append(with_nested(each, lambda block: scalar_loops(block, change)))
+    return tuple(done)
 
 
 def each_block(statements: Statements, change: Callable[[Statements], Statements]) -> Statements:
@@ -117,3 +130,13 @@ class Code(list[Statement]):
             return value
         indices = dict.fromkeys(reg for reg in value.regs() if reg.is_index)
         return value.substitute({i: self.integer(ops.COPY, Affine.of(i)) for i in indices})
+
+
+def if_it_runs(loop: For, statements: list[Statement]) -> list[Statement]:
+    """Some statements that may touch only what the loop would."""
+    count = loop.count
+    if count is None or ((count - 1).is_natural and all(reg.is_index for reg in count.regs())):
+        return statements
+    code = Code()
+    runs = code.test(Prim.GT, count, ZERO)
+    return [*code, If(runs, tuple(statements))]

@@ -89,12 +89,13 @@ class Op:
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True, match_args=False)
 class Edef(Op):
-    """Its code is an association of the function."""
+    """Its code is an association of the function. `$masked` code takes a mask, then vectors."""
 
     function: Function
+    is_masked: bool = False
 
 
-def edef(function: Function, traits: Traits, *, lanewise: bool) -> Edef:
+def edef(function: Function, traits: Traits, *, lanewise: bool, is_masked: bool) -> Edef:
     def sort(leaf: Type) -> Sort:
         return Sort(Shape.ARRAY if isinstance(leaf, Tensor) else Shape.SCALAR, scalar_of(leaf))
 
@@ -116,6 +117,7 @@ def edef(function: Function, traits: Traits, *, lanewise: bool) -> Edef:
         lanewise=lanewise,
         prim=function.prim,
         function=function,
+        is_masked=is_masked,
     )
 
 

@@ -18,11 +18,16 @@ from ksc.loops.passes.reciprocals import share_reciprocals
 from ksc.loops.passes.registers import use_registers
 from ksc.loops.passes.reuse import reuse_buffers
 from ksc.loops.passes.tile import tile_marked_loops
+from ksc.loops.recurrences.carry import carry_in_registers
+from ksc.loops.recurrences.forwards import run_forwards
+from ksc.loops.recurrences.skew import skew_recurrences
+from ksc.loops.recurrences.zeros import skip_zeros
 from ksc.loops.schedule.lanes import choose_lanes
 from ksc.loops.schedule.threads import choose_threads
 from ksc.loops.vector.align import align_sums
-from ksc.loops.vector.jam import prefetch_rows, unroll_and_jam
+from ksc.loops.vector.jam import unroll_and_jam
 from ksc.loops.vector.pack import pack_rows
+from ksc.loops.vector.prefetch import prefetch
 from ksc.loops.vector.strips import strip_mine
 from ksc.loops.vector.subnormals import flush_subnormals
 from ksc.loops.vector.widen import widen_marked_loops
@@ -50,10 +55,12 @@ class LoopPass:
 
 
 LOOP_PASSES = (
+    LoopPass("forwards", run_forwards, "turn round a loop that need not walk backwards"),
     LoopPass("interior", split_interiors, "peel the boundary off a stencil's loop"),
     LoopPass("bounds", remove_checks, "prove checks away, or make each once for a whole loop"),
     LoopPass("tile", tile_marked_loops, "tile the loops that ask for it", always=True),
     LoopPass("interchange", interchange_loops, "make inner loops walk along the rows of arrays"),
+    LoopPass("skew", skew_recurrences, "run several rows of a recurrence together"),
     LoopPass("clears", drop_clears, "store a sum's first terms in place of zeros"),
     LoopPass("reuse", reuse_buffers, "write results over buffers that are dead"),
     LoopPass("reciprocals", share_reciprocals, "divide once for several derivatives"),
@@ -62,10 +69,12 @@ LOOP_PASSES = (
     LoopPass(
         "parallel", choose_threads, "run loops on threads where that pays", has_directive=True
     ),
+    LoopPass("zeros", skip_zeros, "skip the steps of a recurrence whose derivative is zero"),
+    LoopPass("recurrences", carry_in_registers, "hand a recurrence's element on in a register"),
     LoopPass("pack", pack_rows, "transpose, once, the rows that lanes would gather"),
     LoopPass("strip-mine", strip_mine, "split off a vector loop's last iterations", always=True),
     LoopPass("unroll-and-jam", unroll_and_jam, "take the rows of a product two at a time"),
-    LoopPass("prefetch", prefetch_rows, "fetch those rows ahead"),
+    LoopPass("prefetch", prefetch, "fetch ahead those rows, and what a scattering loop reads"),
     LoopPass("flush", flush_subnormals, "take subnormal derivatives for zero in inner loops"),
     LoopPass("fma", fuse_products, "fuse products into the sums that accumulate them"),
     LoopPass("widen", widen_marked_loops, "turn scalars into vectors", always=True),

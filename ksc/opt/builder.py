@@ -265,12 +265,6 @@ class Builder(Definitions):
         zero = ZERO[scalar_of(leaf)]
         return self.prim("$zeros", zero, *[integer(0)] * depth(leaf)) if depth(leaf) else zero
 
-    def is_zero(self, atom: Atom) -> bool:
-        if isinstance(atom, Const):
-            return not atom.value
-        op = self.op_of(atom)
-        return isinstance(op, Call) and op.prim in (Prim.ZEROS, Prim.ZERO)
-
 
 def _without_units(outs: Sequence[Var]) -> Atoms:
     return tuple([NOTHING if out.type == UNIT else out for out in outs])

@@ -5,7 +5,7 @@ A builder knows this of what it has built so far. `Definitions.of` finds it for 
 
 from __future__ import annotations
 
-from ksc.lang.ir import Atom, Binding, Block, Call, Carry, Loop, Op, Slot, Var, walk
+from ksc.lang.ir import Atom, Binding, Block, Call, Carry, Const, Loop, Op, Slot, Var, walk
 from ksc.lang.prims import Prim
 
 
@@ -44,3 +44,9 @@ class Definitions:
             return None
         position = self.position_of(atom)
         return loop, loop.slots[position], loop.body.results[position]
+
+    def is_zero(self, atom: Atom) -> bool:
+        if isinstance(atom, Const):
+            return not atom.value
+        op = self.op_of(atom)
+        return isinstance(op, Call) and op.prim in (Prim.ZEROS, Prim.ZERO)

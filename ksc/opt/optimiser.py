@@ -15,9 +15,9 @@ from ksc.lang.verifier import verify
 from ksc.opt import directives, pipeline
 from ksc.opt.facts import Facts
 from ksc.opt.passes.inline import callees, choose_inlined
+from ksc.opt.passes.recursion.tail_calls import loop_tail_calls
 from ksc.opt.passes.replace import Replacer
 from ksc.opt.passes.rewrite import apply_rewrites
-from ksc.opt.passes.tail_calls import loop_tail_calls
 from ksc.opt.pipeline import Job, Pass, Pipeline, Refusal
 from ksc.opt.simplify import simplify
 

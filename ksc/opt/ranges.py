@@ -9,13 +9,13 @@ and every subscript that is in range. A comparison is trusted only if it is of s
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ksc.lang.ir import ZERO, Atom, Call, Const, Var
 from ksc.lang.prims import Prim
 from ksc.lang.types import INTEGER
 from ksc.opt.definitions import Definitions
-from ksc.opt.inequalities import Linear, combined, excess
+from ksc.opt.inequalities import Linear, combined, excess, is_feasible
 
 _LONGEST = 8  # terms; a longer sum is an unknown of its own
 _SMALL_FACTOR, _SMALL_CONSTANT = 64, 2**40
@@ -76,31 +76,33 @@ class Ranges:
         ]
 
     def in_loop(self, known: Known, index: Var, count: Atom | None) -> Known:
-        facts: list[Linear] = [*known.facts, {index: 1}]
-        small = known.small | {index}
-        for bound, is_exact, least in self._bounds(count, {index: 1, None: 1}) if count else ():
-            facts.append(excess(bound, least))
-            match self._large_parts(bound, Known((), small)):
-                case [Var() as unknown] if is_exact and abs(bound[unknown]) == 1:
-                    small |= {unknown}
-        return Known((*facts, *(self._equalities(count) if count else ())), small)
+        known = Known((*known.facts, {index: 1}), known.small | {index})
+        return self._at_least(count, {index: 1, None: 1}, known) if count else known
 
-    def _bounds(
-        self, count: Atom, least: Linear, *, is_exact: bool = True
-    ) -> Iterator[tuple[Linear, bool, Linear]]:
-        """What follows if a number is at least some positive one: a form, whether it is as small as
-        the number, and what it is at least.
-        """
-        yield self.linear(count), is_exact, least
-        if (same := self._if_positive(count)) is not None:
-            yield from self._bounds(same, least, is_exact=is_exact)
+    def _at_least(self, count: Atom, least: Linear, known: Known) -> Known:
+        """Adds what follows if a small number is at least some positive one."""
+        form = self.linear(count)
+        known = replace(known, facts=(*known.facts, excess(form, least)))
+        match self._large_parts(form, known):
+            case [Var() as unknown] if abs(form[unknown]) == 1:
+                known = replace(known, small=known.small | {unknown})
+        if same := self._if_positive(count):
+            other = self.linear(same)
+            equal = filter(None, (excess(form, other), excess(other, form)))
+            return self._at_least(same, least, replace(known, facts=(*known.facts, *equal)))
         match self.code.op_of(count):
             case Call(Prim.DIV, (a, Const(int(c)))) if 0 < c <= _SMALL_FACTOR:
-                yield from self._bounds(a, combined((c, least)), is_exact=is_exact)
+                return self._at_least(a, combined((c, least)), known)
             case Call(Prim.MIN, operands):  # the greater may be anything, and may have wrapped
-                for bound in map(self.linear, operands):
-                    if self.is_small(bound, Known()):
-                        yield bound, False, least
+                bounds = [each for each in map(self.linear, operands) if self.is_small(each, known)]
+                return replace(known, facts=(*known.facts, *(excess(b, form) for b in bounds)))
+        return known
+
+    def if_positive(self, number: Atom) -> Iterator[Atom]:
+        """A number, and the others that it equals unless it is 0."""
+        yield number
+        if same := self._if_positive(number):
+            yield from self.if_positive(same)
 
     def _if_positive(self, number: Atom) -> Atom | None:
         """What a number is, given that it is positive."""
@@ -111,11 +113,6 @@ class Ranges:
             case Call(Prim.MAX, (a, b)) | Call(Prim.SELECT, (_, a, b)) if zero in (a, b):
                 return a if b == zero else b
         return None
-
-    def _equalities(self, count: Atom) -> Iterator[Linear]:
-        while (same := self._if_positive(count)) is not None:
-            a, b, count = self.linear(count), self.linear(same), same
-            yield from filter(None, (excess(a, b), excess(b, a)))
 
     def in_branch(self, known: Known, condition: Atom, *, taken: bool) -> Known:
         return Known((*known.facts, *self._implied(condition, known, holds=taken)), known.small)
@@ -143,3 +140,14 @@ class Ranges:
             return [excess(high, low, least if holds else 1 - least)]
         is_equal = prim is (Prim.EQ if holds else Prim.NE)
         return [excess(a, b), excess(b, a)] if is_equal else None
+
+    def decides(self, prim: Prim, left: Atom, right: Atom, known: Known) -> bool | None:
+        """The outcome of a comparison, if only one is possible."""
+        for holds in (True, False):
+            if (facts := self.comparison(prim, left, right, known, holds=holds)) is None:
+                continue
+            facts += known.facts
+            sizes = {x: None for fact in facts for x in fact if self.is_size(x)}
+            if not is_feasible([*facts, *({size: 1} for size in sizes)]):
+                return not holds
+        return None

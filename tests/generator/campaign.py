@@ -93,7 +93,9 @@ def _check(subject, *, native):
     with mock.patch.dict(os.environ, KSC_VERIFY="1" if verifies else ""):
         done = [f"changed by: {name}" for name in subject.check(native=native)]
     done += ["also checked: the verifiers"] * verifies
-    if case.mode and case.one_in(DERIVATIVES, "derivatives"):
+    updates = "(update" in case.program.text  # what they overwrite, reverse mode must restore
+    done += ["also checked: updates"] * updates
+    if case.mode and (updates or case.one_in(DERIVATIVES, "derivatives")):
         check_derivatives(subject)
         done.append("also checked: derivatives")
     if case.one_in(PRINTING, "printing"):

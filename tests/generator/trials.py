@@ -94,6 +94,8 @@ class Trial:
         def noisy(leaf):
             if isinstance(leaf, np.floating):
                 return leaf * leaf.dtype.type(1 + size * rng.standard_normal())
+            if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f":  # a term of a sum, perhaps
+                return leaf * (1 + size * rng.standard_normal(leaf.shape)).astype(leaf.dtype)
             return leaf
 
         def observe(function, operands, results, place):

@@ -120,3 +120,28 @@
 
 (def normalised Float (a : Vec (Vec Float))
   (logsumexp (map (lam (row : Vec Float) (sin (sum row))) a)))
+
+; A table, each cell of which is made from three before it.
+(def aligned Float (a : Tensor 2 Float)
+  (let ((n m) (size a))
+    (sum
+      (fold (lam ((t : Tensor 2 Float) (i : Integer))
+              (fold (lam ((t : Tensor 2 Float) (j : Integer))
+                      (let (next (tuple (add i 1) (add j 1)))
+                        (update next
+                                (add (mul (index next a) (index (tuple i j) t))
+                                     (min (index (tuple i (add j 1)) t) (index (tuple (add i 1) j) t)))
+                                t)))
+                    t (max 0 (sub m 1))))
+            a (max 0 (sub n 1))))))
+
+; All but the first row lose a multiple of it.
+(def decayed Float (a : Tensor 2 Float)
+  (let (((n m) (size a))
+        (b (fold (lam ((t : Tensor 2 Float) (i : Integer))
+                   (fold (lam ((t : Tensor 2 Float) (j : Integer))
+                           (let (at (tuple (add i 1) j))
+                             (update at (sub (index at t) (sin (index (tuple 0 j) t))) t)))
+                         t m))
+                 a (max 0 (sub n 1)))))
+    (ts_dot b b)))

@@ -15,7 +15,16 @@ from ksc.loops.pipeline import LOOP_PASSES
 from ksc.opt.pipeline import parse, passes_of
 
 KERNELS = (Path(__file__).parent / "kernels.ks").read_text(encoding="utf-8")
-NAMES = ["by_columns", "clamped", "normalised", "pairs", "triangles", "padded"]
+NAMES = [
+    "by_columns",
+    "clamped",
+    "normalised",
+    "pairs",
+    "triangles",
+    "padded",
+    "aligned",
+    "decayed",
+]
 CORE = "inline,fix(carried-shapes,fix(hoist,contract,fuse),simplify)"
 OPTIONAL = [step.name for step in LOOP_PASSES if not step.always]
 MATRIX = np.random.default_rng(0).uniform(-0.9, 0.9, (6, 9))

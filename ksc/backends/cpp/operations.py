@@ -61,6 +61,12 @@ def expression(let: Let, text: Callable[[Operand], str], symbols: Symbols) -> st
     if not isinstance(op := let.op, ops.ByLane):
         return _code(let, op, let.args, args, symbols)
     assert result
+    if (
+        isinstance(inner := op.inner, ops.Edef)
+        and inner.is_masked
+        and all(map(is_vector, let.args))
+    ):
+        return str(symbols.associate("$masked", inner.function)).format(*args, site=site(let.span))
     mask, *rest = args
     pairs = zip(let.args[1:], rest, strict=True)
     scalars = [f"ks::at({arg}, lane)" if is_vector(operand) else arg for operand, arg in pairs]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ksc.lang.errors import CompileError
-from ksc.lang.ir import NOTHING, Atom, Binding, Call, Const, Var
+from ksc.lang.ir import NOTHING, Atom, Binding, Call, Const, Var, integer
 from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, FLOAT, INTEGER, UNIT, Tensor, depth, is_flat, row_type, scalar_of
 from ksc.loops import ops
@@ -96,12 +96,14 @@ def _edef(low: Placement, binding: Binding, call: Call) -> Value:
         case Call(Prim.DIV | Prim.MOD, (_, Const(int(divisor)))) if divisor not in (0, -1):
             op = ops.QUOTIENT if call.prim is Prim.DIV else ops.REMAINDER
         case _:
-            op = ops.edef(function, low.facts.traits(function), lanewise=lanewise)
+            traits, is_masked = low.facts.traits(function), symbols.associate("$masked", function)
+            op = ops.edef(function, traits, lanewise=lanewise, is_masked=bool(is_masked))
     (out,), args = binding.outs, map(low.opened_operand, call.args)
     if out.type == UNIT:
         low.memory.run(op, *args)
         return NOTHING
-    return low.memory.value_in(low.memory.let(Reg(out.name, out.type), op, *args))
+    is_size = call.prim is Prim.MAX and integer(0) in call.args  # as a range's count is
+    return low.memory.value_in(low.memory.let(Reg(out.name, out.type, is_size=is_size), op, *args))
 
 
 def _zero_like(low: Placement, out: Var, like: Atom) -> Value:

@@ -30,6 +30,7 @@ from ksc.loops.lower.memory import Destination, Flat, Handle, Value
 from ksc.loops.lower.storage import Storage
 from ksc.loops.lower.values import Sunk, Values
 from ksc.opt.facts import Facts
+from ksc.opt.ranges import Ranges
 from ksc.opt.shapes import shaped_like
 from ksc.opt.updates.marks import Owned
 from ksc.opt.uses import Use
@@ -78,7 +79,7 @@ class Placement(Values):
             case Call(Prim.COPY) if is_flat(outs[0].type) and (extents := self.extents(outs[0])):
                 return self.roots.get(outs[0]) or self.buffer_for(outs[0], extents)
             case Call(Prim.ADD_AT, (array, _, *path)) if use.position == 1:
-                if all(map(self.is_ready, (array, *path))):
+                if all(map(self.is_ready, (array := self._before_additions(array), *path))):
                     with self.memory.blaming(use.binding.span):
                         return self.part(use.block, array, path)
             case Loop(_, _, slots):
@@ -87,6 +88,21 @@ class Placement(Values):
                     if isinstance(slot, Sum) and slot.init is init:
                         return self.place(out)
         return None
+
+    def _before_additions(self, array: Atom) -> Atom:
+        """The earliest version since which an array has only been added to. Those commute."""
+        while not self.is_ready(array):
+            match self.uses.code.op_of(array):
+                case Call(Prim.MOVE, (Var() as total,)) if self.uses.only_use(total):
+                    pass
+                case _:
+                    break
+            match self.uses.code.op_of(total):
+                case Call(Prim.ADD_AT, (earlier, *_)):
+                    array = earlier
+                case _:
+                    break
+        return array
 
     def part(self, block: Block, array: Atom, path: Sequence[Atom]) -> Destination:
         """The part of an owned array that some indices lead to, as a place to add to."""
@@ -146,8 +162,10 @@ class Placement(Values):
     def _ranges_over(self, loop: Loop, extents: Sequence[Affine]) -> bool:
         """Whether this is a nest of loops whose counts are about these extents."""
         first, *rest = extents
-        count = loop.count and self.number(loop.count)
-        if not count or (first - count).constant is None:
+        counts = map(
+            self.number, Ranges(self.uses.code).if_positive(loop.count) if loop.count else ()
+        )
+        if not any(count and (first - count).constant is not None for count in counts):
             return False
         inner = (each.op for each in loop.body.bindings if isinstance(each.op, Loop))
         return not rest or any(self._ranges_over(each, rest) for each in inner)

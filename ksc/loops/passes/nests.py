@@ -1,4 +1,4 @@
-"""What tiling and interchange both need: a nest whose inner loop can be run piece by piece.
+"""What tiling, interchange and skewing need: a nest whose inner loop can be run piece by piece.
 
     for i: s = 0; (for j: s += f i j); b[i] += s
 
@@ -27,12 +27,12 @@ def inner_loop(outer: For, dependences: Dependences, target: Target) -> For | Ob
         return obstacle
     if not outer.changing.isdisjoint(inner.reads):
         return Obstacle(Reason.VARYING_COUNT)
-    if not _can_sink_the_rest(outer, dependences, target):
+    if not can_sink_the_rest(outer, dependences, target):
         return Obstacle(Reason.NEEDS_WHOLE_INNER_LOOP)
     return inner
 
 
-def _can_sink_the_rest(outer: For, dependences: Dependences, target: Target) -> bool:
+def can_sink_the_rest(outer: For, dependences: Dependences, target: Target) -> bool:
     partial: set[Reg] = set()  # sums over one piece
     for statement in outer.body:
         reads_no_partial = partial.isdisjoint(statement.reads)

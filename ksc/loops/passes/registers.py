@@ -7,16 +7,15 @@ from dataclasses import replace
 
 from ksc.lang.prims import Prim
 from ksc.lang.types import FLOAT
-from ksc.loops.affine import ZERO, Affine, Reg
+from ksc.loops.affine import Affine, Reg
 from ksc.loops.context import Context
 from ksc.loops.dependence import Dependences, Mode, access_of
-from ksc.loops.edit import Code, each_block, with_nested
+from ksc.loops.edit import Code, each_block, if_it_runs, with_nested
 from ksc.loops.ir import (
     Assign,
     Check,
     Declare,
     For,
-    If,
     Let,
     Load,
     Statement,
@@ -51,13 +50,15 @@ def _promoted(loop: For, dependences: Dependences) -> list[Statement]:
     before: list[Statement] = []
     totals: dict[tuple[Reg, Affine], tuple[Reg, Store]] = {}
     body: list[Statement] = []
-    follows_check = False  # a load may rely on a check that is still in the loop
+    checked: set[object] = set()  # by the checks that are still in the loop; a load may rely on any
     for statement in loop.body:
         is_invariant = changing.isdisjoint(statement.reads)
         match statement:
-            case Load(reg) if is_invariant and not follows_check and may_move(statement):
+            case Load(reg) if is_invariant and not checked and may_move(statement):
                 before.append(statement)
                 changing.discard(reg)
+            case Let(Reg(is_size=True), _, args) if args in checked:  # it is no size before that
+                body.append(statement)
             case Let(Reg() as reg, op) if is_invariant and op.is_speculable:
                 before.append(statement)
                 changing.discard(reg)
@@ -70,26 +71,17 @@ def _promoted(loop: For, dependences: Dependences) -> list[Statement]:
                 total, _ = totals.setdefault((buffer, index), (new, replace(statement, value=new)))
                 body.append(Assign(total, value, Prim.ADD))
             case _:
-                follows_check |= isinstance(statement, Check)
+                checked.update([statement.args] if isinstance(statement, Check) else ())
                 body.append(statement)
     before += [Declare(total, zero_of(FLOAT)) for total, _ in totals.values()]
     after = [store for _, store in totals.values()]
     whole = [*before, with_nested(loop, lambda _: body), *after]
     touches_memory = after or any(isinstance(statement, Load) for statement in before)
-    return _if_it_runs(loop, whole) if touches_memory else whole
+    return if_it_runs(loop, whole) if touches_memory else whole
 
 
 def _is_sum(statement: Store) -> bool:
     return statement.accumulate and loaded_type(statement.buffer.type) is FLOAT
-
-
-def _if_it_runs(loop: For, statements: list[Statement]) -> list[Statement]:
-    count = loop.count
-    if count is None or ((count - 1).is_natural and all(reg.is_index for reg in count.regs())):
-        return statements
-    code = Code()
-    runs = code.test(Prim.GT, count, ZERO)
-    return [*code, If(runs, tuple(statements))]
 
 
 def _merge_sums(statements: list[Statement]) -> Statements:

@@ -9,18 +9,16 @@ This is done within the loops that run on jammed vectors, where each load is sev
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from ksc.lang.prims import Prim
 from ksc.lang.types import FLOAT
 from ksc.loops import cost, ops
-from ksc.loops.affine import ONE, ZERO, Affine, Reg
+from ksc.loops.affine import ZERO, Affine, Reg
 from ksc.loops.context import Context
 from ksc.loops.dependence import Dependences, Mode, access_of
-from ksc.loops.divergence import Divergence, divergence_of_marked
-from ksc.loops.edit import Code, bottom_up, cloned, each_loop, substituted, with_nested
+from ksc.loops.edit import Code, cloned, each_loop, substituted, with_nested
 from ksc.loops.ir import (
     Alloc,
     Assign,
@@ -38,7 +36,6 @@ from ksc.loops.ir import (
 )
 
 _SHARE = 0.15  # of a nest's cost, below which the copies are not worth compiling
-_AHEAD = 4  # rows
 _LARGEST_ROW = 40  # statements in all
 _LARGEST_INNER = 12
 _MOST_SUMS = 1  # in one inner loop, since each row keeps its own in registers
@@ -167,38 +164,4 @@ def _own(rows: For, dependences: Dependences) -> set[Reg]:
 def _is_common(access: Load | Store, own: set[Reg]) -> bool:
     return access.buffer not in own and not any(
         x.mentions(own) for x in (access.index, *access.subscripts)
-    )
-
-
-def prefetch_rows(body: Statements, context: Context) -> Statements:
-    """Rows that are read a scalar at a time are too short for the processor to fetch ahead."""
-
-    def within(nest: For) -> Sequence[Statement]:
-        if not (nest.vectors and any(isinstance(s, For) and s.step == 2 for s in nest.inside)):
-            return [nest]
-        divergence = divergence_of_marked(nest)
-        return each_loop((nest,), lambda rows: [_prefetching(rows, divergence)])
-
-    return each_loop(body, within)
-
-
-def _prefetching(pairs: For, divergence: Divergence) -> For:
-    ahead = {pairs.index: Affine.of(pairs.index) + _AHEAD}
-
-    def fetching(loop: Statement) -> Statements:
-        if not (isinstance(loop, For) and loop.start == ZERO):
-            return (loop,)
-        later = loop.changing - {loop.index}  # not yet defined where the fetches go
-        fetches = [
-            Let(None, ops.PREFETCH, (each.buffer, each.index.substitute(ahead)))
-            for each in loop.body
-            if isinstance(each, Load | Store) and each.index.mentions(ahead)
-            if not (divergence.varies(each.buffer) or divergence.varies(each.index))
-            if each.index.stride(loop.index) == ONE
-            if each.buffer not in later and not each.index.mentions(later)
-        ]
-        return (with_nested(loop, lambda block: (*fetches, *block)),)
-
-    return (
-        with_nested(pairs, lambda block: bottom_up(block, fetching)) if pairs.step == 2 else pairs
     )

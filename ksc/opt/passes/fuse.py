@@ -12,7 +12,9 @@ An array that is read at other indices is instead computed where it is read, if 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Set
 from dataclasses import replace
+from typing import TypeAlias
 
 from ksc.lang.editing import substitute, with_bindings, with_blocks
 from ksc.lang.ir import (
@@ -26,6 +28,7 @@ from ksc.lang.ir import (
     Stack,
     Var,
     blocks,
+    captures,
     operands,
     reads,
     walk,
@@ -35,16 +38,21 @@ from ksc.lang.types import depth
 from ksc.opt.dead import prune
 from ksc.opt.definitions import Definitions
 from ksc.opt.facts import COSTLY, Facts
+from ksc.opt.passes.stale_reads import with_fresh_reads
 from ksc.opt.rules.loops import extrema
 from ksc.opt.simplify import simplify
+from ksc.opt.updates.states import alone, updates_independently
 from ksc.opt.updates.versions import overwritten_by
 
 _REACH = 400  # how many bindings may lie between two loops that fuse; it bounds compile time
 _TRIES = 3  # how many earlier branches on the same condition a branch may join
 
+# For each Integer that an assertion has shown to equal another, that other.
+_Equal: TypeAlias = dict[Atom, Atom]
+
 
 def fuse(body: Body, facts: Facts) -> Body:
-    block = _fuse_block(body.block, facts)
+    block = _fuse_block(body.block, facts, {})
     if block is not body.block:
         return simplify(Body(body.params, block), facts)
     views = _cheap_producers(block, facts)
@@ -54,16 +62,18 @@ def fuse(body: Body, facts: Facts) -> Body:
     return simplify(body, facts, views=views) if views else body
 
 
-def _fuse_block(block: Block, facts: Facts) -> Block:
+def _fuse_block(block: Block, facts: Facts, outer: _Equal) -> Block:
+    equal = dict(outer)
     done: list[Binding] = []
     producers: dict[Var, Binding] = {}
+    tests: dict[Atom, Call] = {}
     branches: dict[Atom, list[Binding]] = defaultdict(list)
     for binding in block.bindings:
         later: list[Binding] = []
         if isinstance(binding.op, Loop):
             candidates = dict.fromkeys(producers[v] for v in reads(binding.op) if v in producers)
             for producer in candidates:
-                fused = _fuse_pair(producer, binding, done, facts)
+                fused = _fuse_pair(producer, binding, done, equal, facts)
                 _remark(producer, binding, fused if isinstance(fused, str) else None, facts)
                 if not isinstance(fused, str):
                     binding, moved = fused
@@ -79,9 +89,29 @@ def _fuse_block(block: Block, facts: Facts) -> Block:
                     earlier.remove(first)
                     break
             earlier.append(binding)
+        else:
+            _note_equality(binding, tests, equal)
         done += [binding, *later]
-    inner = [with_blocks(each, lambda nested: _fuse_block(nested, facts)) for each in done]
+    equal, inner = dict(outer), []
+    for each in done:
+        _note_equality(each, tests, equal)
+        inner.append(with_blocks(each, lambda nested: _fuse_block(nested, facts, equal)))
     return with_bindings(block, inner)
+
+
+def _note_equality(binding: Binding, tests: dict[Atom, Call], equal: _Equal) -> None:
+    match binding.op:
+        case Call(Prim.EQ) as test:
+            tests[binding.outs[0]] = test
+        case Call(Prim.REQUIRE, (condition, *_)) if condition in tests:
+            one, other = (_leader(each, equal) for each in tests[condition].args)
+            equal.update({other: one} if other != one else {})
+
+
+def _leader(number: Atom, equal: _Equal) -> Atom:
+    while number in equal:
+        number = equal[number]
+    return number
 
 
 def _remark(producer: Binding, consumer: Binding, obstacle: str | None, facts: Facts) -> None:
@@ -95,16 +125,21 @@ def _remark(producer: Binding, consumer: Binding, obstacle: str | None, facts: F
 
 
 def _fuse_pair(
-    producer: Binding, consumer: Binding, done: list[Binding], facts: Facts
+    producer: Binding, consumer: Binding, done: list[Binding], equal: _Equal, facts: Facts
 ) -> tuple[Binding, list[Binding]] | str:
     """The fused loop and what must now follow it, both taken out of `done`; or the obstacle."""
     first, second = producer.op, consumer.op
     assert isinstance(first, Loop) and isinstance(second, Loop)
-    if first.count is None or first.count != second.count:
+    if not (first.count and second.count) or _leader(first.count, equal) != _leader(
+        second.count, equal
+    ):
         return "they are not known to take the same number of steps"
     if producer not in done[-_REACH:]:
         return "too much lies between them"
-    if (extrema(first) is None) != (extrema(second) is None):
+    is_sequential = extrema(first) is None, extrema(second) is None
+    if is_sequential == (True, False) or (
+        is_sequential == (False, True) and not updates_independently(consumer)
+    ):
         return "one is sequential, and the other would lose its lanes and threads"
     if first.directives != second.directives:
         return "their directives differ"
@@ -114,18 +149,32 @@ def _fuse_pair(
     if rows is None:
         return "a step needs more than the element that the same step of the first makes"
 
-    if isinstance(after := _make_adjacent(producer, consumer, done, facts), str):
-        return after
     tail = substitute(second.body, {second.index: first.index, **rows})
     joined = Block(first.body.bindings + tail.bindings, first.body.results + tail.results)
-    loop = replace(first, slots=first.slots + second.slots, body=joined)
-    return Binding(producer.outs + consumer.outs, loop, consumer.span), after
+    loop = replace(first, count=second.count, slots=first.slots + second.slots, body=joined)
+    fused = Binding(producer.outs + consumer.outs, loop, consumer.span)
+    overwritten = set(overwritten_by(consumer, facts)).intersection(reads(first))
+    if overwritten:
+        (fused,) = with_fresh_reads(alone(fused), facts).bindings
+        kept = prune(Block((fused,), fused.outs), facts).bindings[0]
+        if not overwritten.isdisjoint(captures(kept.op)):
+            return "the second would overwrite what the first has yet to read"
+    if isinstance(after := _make_adjacent(producer, consumer, done, facts, overwritten), str):
+        return after
+    return fused, after
 
 
 def _make_adjacent(
-    first: Binding, second: Binding, done: list[Binding], facts: Facts
+    first: Binding,
+    second: Binding,
+    done: list[Binding],
+    facts: Facts,
+    safe: Set[Atom] = frozenset(),
 ) -> list[Binding] | str:
-    """Take out of `done` the first binding and those that need it, which are returned."""
+    """Take out of `done` the first binding and those that need it, which are returned.
+
+    The first may read the `safe` arrays, although the second overwrites them.
+    """
     start = done.index(first, max(0, len(done) - _REACH))
     dependent = set(first.outs)
     before: list[Binding] = []
@@ -138,8 +187,12 @@ def _make_adjacent(
             dependent.update(binding.outs)
     if not dependent.difference(first.outs).isdisjoint(reads(second.op)):
         return "the second needs a value that is known only after the first has ended"
-    overwritten = {array for each in (*before, second) for array in overwritten_by(each, facts)}
-    if overwritten and any(not overwritten.isdisjoint(reads(each.op)) for each in (first, *after)):
+    passed = {array for each in before for array in overwritten_by(each, facts)}
+    overwritten = passed.union(overwritten_by(second, facts))
+    late = [var for each in after for var in reads(each.op)] if overwritten else []
+    if not (
+        overwritten.isdisjoint(late) and (overwritten - safe | passed).isdisjoint(reads(first.op))
+    ):
         return "an array would be overwritten before it is read"
     is_late = facts.checks(first) and any(map(facts.prints, before))  # it would fail after output
     if is_late or any(facts.prints(binding) or facts.checks(binding) for binding in after):

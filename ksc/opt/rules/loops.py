@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 from ksc.lang.ir import (
+    ZERO,
     Atom,
     Binding,
     Block,
@@ -20,7 +21,7 @@ from ksc.lang.ir import (
     reads,
 )
 from ksc.lang.prims import Prim
-from ksc.lang.types import STRING, depth, is_flat, rank_of
+from ksc.lang.types import FLOAT, INTEGER, STRING, depth, is_flat, rank_of, scalar_of
 from ksc.opt.builder import Atoms, Builder
 from ksc.opt.freshness import is_fresh
 from ksc.opt.rules.shapes import known_extents, known_zero
@@ -50,7 +51,9 @@ def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
             case Sum():
                 parts = _sum_parts(b, loop, slot, result)
                 sums.append([add(*p, hint) if isinstance(p, tuple) else p for p in parts])
-            case Stack() if whole := _copied_array(b, loop, slot, result):
+            case Stack() if whole := _copied_array(b, loop, slot, result) or _zeros(
+                b, loop, slot, result
+            ):
                 sums.append([whole])
             case Stack(()) if is_flat(result.type) and _has_fresh_rows(b, loop, result):
                 sums.append([add(Stack(known_extents(b, result) or ()), result, hint)])
@@ -113,6 +116,17 @@ def _copied_array(b: Builder, loop: Loop, slot: Stack, row: Atom) -> Atom | None
             if (loop.count, *slot.extents) == extents[: 1 + len(slot.extents)]:
                 return whole
     return None
+
+
+def _zeros(b: Builder, loop: Loop, slot: Stack, row: Atom) -> Atom | None:
+    """build n (λi. 0)  =  $zeros 0 n"""
+    zero = ZERO.get(scalar_of(row.type))
+    if not (loop.count and zero and zero.type in (FLOAT, INTEGER)) or loop.directives:
+        return None
+    match b.op_of(row):
+        case Call(Prim.ZEROS, (_, *extents)) if tuple(extents) == slot.extents:
+            return b.prim("$zeros", zero, loop.count, *extents)
+    return b.prim("$zeros", zero, loop.count) if row == zero else None
 
 
 def _sum_parts(b: Builder, loop: Loop, slot: Sum, term: Atom) -> list[Atom | tuple[Slot, Atom]]:

@@ -11,7 +11,7 @@ from ksc.lang.editing import with_blocks, with_operands
 from ksc.lang.errors import Span
 from ksc.lang.ir import Atom, Binding, Block, Body, Call, Function, Var, helper, operands
 from ksc.lang.prims import Prim
-from ksc.lang.types import Tensor, Type
+from ksc.lang.types import Type
 from ksc.opt.updates.plan import Plan, Positions
 from ksc.opt.uses import Use
 
@@ -97,7 +97,4 @@ class _Marker:
 
 
 def _adds(binding: Binding) -> bool:
-    match binding.op:
-        case Call(Prim.ADD_AT, (_, term, *_)):
-            return isinstance(term.type, Tensor)
-    return False
+    return isinstance(binding.op, Call) and binding.op.prim is Prim.ADD_AT

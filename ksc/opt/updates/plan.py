@@ -32,7 +32,7 @@ Positions: TypeAlias = frozenset[int]
 
 
 class _Kind(Enum):
-    """What an alias has of an array. A write may take either of the first two for its value."""
+    """What an alias has of an array."""
 
     PART = auto()  # it is the array or a row. Two rows are the same, or lie apart
     SHAPE = auto()
@@ -181,7 +181,7 @@ class Plan:
         self._visited.add(array)
         may_move = not (kind is _Kind.PART and array is not consumer.atom and _sets_row(consumer))
         for use in self.uses.of.get(array, ()):
-            is_harmless = _is_size(use) or (kind is not _Kind.ANY and _is_value(use, consumer))
+            is_harmless = _is_size(use) or _is_safe_value(use, kind, consumer)
             if use == consumer or is_harmless:
                 continue
             precedes = self._precedes(use, consumer, may_move=may_move)
@@ -240,10 +240,11 @@ def _takes_row(use: Use) -> bool:
     return False
 
 
-def _is_value(use: Use, consumer: Use) -> bool:
+def _is_safe_value(use: Use, kind: _Kind, consumer: Use) -> bool:
+    """Whether this is what a write writes, and reads nothing that has changed by then."""
     match consumer.binding:
-        case Binding(_, Call(prim)) if prim in WRITES:
-            return use == replace(consumer, position=1)
+        case Binding(_, Call(prim)) if prim in WRITES and use == replace(consumer, position=1):
+            return kind is _Kind.SHAPE or (kind is _Kind.PART and prim is not Prim.ADD_AT)
     return False
 
 

@@ -22,8 +22,8 @@ from ksc.lang.ir import (
 from ksc.lang.types import BOOL, INTEGER
 from ksc.opt.builder import Builder
 from ksc.opt.facts import Facts
-from ksc.opt.passes.counting import as_counted_loop
-from ksc.opt.passes.tails import exits, tail_call, with_exits
+from ksc.opt.passes.recursion.counting import as_counted_loop
+from ksc.opt.passes.recursion.tails import exits, tail_call, with_exits
 
 
 def loop_tail_calls(function: Function, body: Body, facts: Facts) -> Body:

@@ -29,7 +29,7 @@ from ksc.lang.types import INTEGER, UNIT
 from ksc.opt.builder import Atoms
 from ksc.opt.dead import prune
 from ksc.opt.facts import Facts
-from ksc.opt.passes.tails import exits, tail, tail_call, with_exits
+from ksc.opt.passes.recursion.tails import exits, tail, tail_call, with_exits
 from ksc.opt.simplify import Env, Simplifier
 
 _NEGATED = {

@@ -12,7 +12,7 @@ from ksc.lang.ir import Binding, Block, Body, Call, Function, Loop, Var, helper,
 from ksc.opt.dead import prune
 from ksc.opt.facts import Facts
 from ksc.opt.passes.inline import callees
-from ksc.opt.passes.tails import exits, with_exits
+from ksc.opt.passes.recursion.tails import exits, with_exits
 from ksc.opt.simplify import simplify
 
 _LARGEST = 24  # bindings in the base cases, with the tests that lead to them

@@ -1,0 +1,1 @@
+"""The passes over loops that update an array, and over their reverses."""

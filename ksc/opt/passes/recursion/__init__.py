@@ -1,0 +1,1 @@
+"""The passes over functions that call themselves."""
