@@ -67,13 +67,13 @@ def agrees(function, *args, backend="interpreter", exact_types=True, **named):
     return got
 
 
-def _moved(value, step):
+def moved(value, step):
     if dataclasses.is_dataclass(value):
-        return type(value)(**_moved(vars(value), step))
+        return type(value)(**moved(vars(value), step))
     if isinstance(value, dict):
-        return {key: _moved(member, step) for key, member in value.items()}
+        return {key: moved(member, step) for key, member in value.items()}
     if isinstance(value, tuple | list):
-        return getattr(value, "_make", type(value))(_moved(member, step) for member in value)
+        return getattr(value, "_make", type(value))(moved(member, step) for member in value)
     is_float = np.asarray(value).dtype.kind == "f"
     return value + step * np.cos(7 * value) if is_float else copy.copy(value)
 
@@ -91,10 +91,10 @@ def slope_agrees(function, *args, backend="interpreter"):
     before = copy.deepcopy(args)
     value, pullback = ksc.vjp(jit(function, backend), *args)
     assert_same(args, before)
-    weights = _moved(value, 1.0)
+    weights = moved(value, 1.0)
     slope = floats(pullback(weights)) @ np.cos(7 * floats(args))
     step = 1e-6
-    ahead, behind = (floats(in_python(function, _moved(args, h), {})) for h in (step, -step))
+    ahead, behind = (floats(in_python(function, moved(args, h), {})) for h in (step, -step))
     difference = (ahead - behind) @ floats(weights) / (2 * step)
     np.testing.assert_allclose(slope, difference, 1e-5, 1e-6 * (1 + abs(floats(value)).sum()))
 
