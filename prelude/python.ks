@@ -31,6 +31,9 @@
 (def [rev $fmod] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
   ($spread d ($fmod_slopes p)))
 
+; Unlike a comparison, this sees the sign of a zero or of a NaN.
+(edef $signbit Bool Float (cpp "(__builtin_signbit({0}) != 0)") (python "numpy:signbit"))
+
 ; Where a mask is true.
 (def $positions (Vec Integer) (mask : Vec Bool)
   (let ((count (sumbuild (size mask) (lam (i : Integer) ($select (index i mask) 1 0))))

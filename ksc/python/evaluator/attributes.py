@@ -63,7 +63,7 @@ def _(value: object, name: str) -> Value:
         and callable(descriptor)
     ):
         return method_of(np.ndarray, value, name)
-    if not isinstance(value, type | ModuleType) and has_rule(descriptor):
+    if not isinstance(value, type | ModuleType | np.dtype) and has_rule(descriptor):
         return method_of(type(value), value, name)
     found = getattr(value, name, NotImplemented)
     home = (

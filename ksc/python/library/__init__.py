@@ -4,7 +4,24 @@ The modules mirror those that they stand for. Nothing here is ever run by CPytho
 """
 
 from ksc.python.dispatch import PENDING
-from ksc.python.library import builtins, complex, creation, math, reductions, shapes, ufuncs  # noqa: F401
+from ksc.python.library import (  # noqa: F401
+    builtins,
+    calculus,
+    complex,
+    creation,
+    indexing,
+    joining,
+    logic,
+    math,
+    matrices,
+    padding,
+    products,
+    reductions,
+    sets,
+    shapes,
+    statistics,
+    ufuncs,
+)
 
 # The rules for a package that ksc does not need are loaded once the program has imported it.
 PENDING.update({"numba": f"{__name__}.numba"})

@@ -1,10 +1,12 @@
 """The module `math`. It computes in float64, and gives Python's own numbers."""
 
 import math
+import operator
 
 import numpy as np
 
 from ksc.python.dispatch import folded, overload
+from ksc.python.operations.primitives import prelude
 
 folded(*(each for each in vars(math).values() if callable(each)))
 
@@ -13,11 +15,19 @@ def _like(ufunc):
     return lambda *xs: float(ufunc(*[float(x) for x in xs]))
 
 
-for _name in ("exp", "expm1", "log1p", "log2", "log10", "sqrt", "cbrt", "fabs", "fmod", "hypot"):
+def _of_prelude(name):
+    return lambda x: float(prelude(name, float(x)))
+
+
+for _name in ("exp", "expm1", "log1p", "log2", "log10", "sqrt", "cbrt", "fabs", "fmod"):
     overload(getattr(math, _name))(_like(getattr(np, _name)))
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
     overload(getattr(math, _name))(_like(getattr(np, _name)))
     overload(getattr(math, f"a{_name}"))(_like(getattr(np, f"arc{_name}")))
+for _name in ("exp2", "copysign", "degrees", "radians"):
+    overload(getattr(math, _name))(_like(getattr(np, _name)))
+for _name in ("erf", "erfc", "lgamma"):
+    overload(getattr(math, _name))(_of_prelude(_name))
 overload(math.atan2)(_like(np.arctan2))
 overload(math.pow)(_like(np.power))
 
@@ -35,3 +45,145 @@ def floor(x, /):
 @overload(math.ceil)
 def ceil(x, /):
     return int(np.ceil(x))
+
+
+@overload(math.trunc)
+def trunc(x, /):
+    return int(x)
+
+
+@overload(math.isnan)
+def isnan(x, /):
+    return bool(np.isnan(float(x)))
+
+
+@overload(math.isinf)
+def isinf(x, /):
+    return bool(np.isinf(float(x)))
+
+
+@overload(math.isfinite)
+def isfinite(x, /):
+    return bool(np.isfinite(float(x)))
+
+
+@overload(math.isclose)
+def isclose(a, b, *, rel_tol=1e-09, abs_tol=0.0):
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    a, b = float(a), float(b)
+    bound = max(rel_tol * max(abs(a), abs(b)), abs_tol)
+    return a == b or (math.isfinite(a) and math.isfinite(b) and bool(abs(a - b) <= bound))
+
+
+@overload(math.modf)
+def modf(x, /):
+    return tuple(float(part) for part in np.modf(float(x)))
+
+
+@overload(math.frexp)
+def frexp(x, /):
+    fraction, exponent = np.frexp(float(x))
+    return float(fraction), int(exponent)
+
+
+@overload(math.ldexp)
+def ldexp(x, i, /):
+    return float(np.ldexp(float(x), i))
+
+
+@overload(math.hypot)
+def hypot(*coordinates):
+    length = abs(float(coordinates[0])) if coordinates else 0.0
+    for x in coordinates[1:]:
+        length = float(np.hypot(length, float(x)))
+    return length
+
+
+@overload(math.dist)
+def dist(p, q, /):
+    return math.sqrt(sum((float(x) - float(y)) ** 2 for x, y in zip(p, q, strict=True)))
+
+
+@overload(math.gamma)
+def gamma(x, /):
+    """Below 0, its sign changes at each whole number. A factorial is exact."""
+    x = float(x)
+    if x <= 0 and x == np.floor(x):
+        return 1 / x if x == 0 else math.nan
+    size = math.exp(math.lgamma(x))
+    if 1 <= x <= 23 and x == np.floor(x):
+        exact = math.prod((float(k) for k in range(2, int(x))), start=1.0)
+        return size + (exact - float(prelude("stop_gradient", size)))
+    return -size if x < 0 and np.floor(x) % 2 == 1 else size
+
+
+@overload(math.fsum)
+def fsum(seq, /):
+    """Neumaier's sum, which carries the rounding errors along."""
+    total = lost = 0.0
+    for item in seq:
+        x = float(item)
+        big, small = (total, x) if abs(total) >= abs(x) else (x, total)
+        total += x
+        lost += (big - total) + small
+    return total + lost if math.isfinite(total) else total
+
+
+@overload(math.prod)
+def prod(iterable, /, *, start=1):
+    for item in iterable:
+        start = start * item
+    return start
+
+
+# Integers
+
+
+def _natural(n):
+    if operator.index(n) < 0:
+        raise ValueError("this function is not defined for negative numbers")
+    return operator.index(n)
+
+
+@overload(math.gcd)
+def gcd(*integers):
+    divisor = 0
+    for n in integers:
+        divisor = int(np.gcd(divisor, operator.index(n)))
+    return divisor
+
+
+@overload(math.lcm)
+def lcm(*integers):
+    multiple = 1
+    for n in integers:
+        multiple = multiple // max(math.gcd(multiple, n), 1) * abs(operator.index(n))
+    return multiple
+
+
+@overload(math.isqrt)
+def isqrt(n, /):
+    root = int(math.sqrt(_natural(n)))
+    return root - 1 if root * root > n else root
+
+
+@overload(math.factorial)
+def factorial(n, /):
+    return math.prod(range(2, _natural(n) + 1))
+
+
+@overload(math.perm)
+def perm(n, k=None, /):
+    n, k = _natural(n), _natural(n if k is None else k)
+    return 0 if k > n else math.prod(range(n - k + 1, n + 1))
+
+
+@overload(math.comb)
+def comb(n, k, /):
+    """C(n, i + 1) = C(n, i) (n - i) / (i + 1). Dividing first keeps each step within the result."""
+    n, k, count = _natural(n), _natural(k), 1
+    for i in range(min(k, n - k)):
+        common = math.gcd(count, i + 1)
+        count = count // common * ((n - i) // ((i + 1) // common))
+    return 0 if k > n else count
