@@ -11,6 +11,26 @@ def example(name):
     return runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
 
 
+def test_tomography(tmp_path):
+    words = ["--size", "32", "--iterations", "15", "-o", str(tmp_path / "speeds.png")]
+    assert example("tomography")["main"](words) < 0.4
+
+
+def test_kalman(tmp_path):
+    fit = example("kalman")
+    found, errors = fit["main"](["--size", "2000", "-o", str(tmp_path / "filter.png")])
+    assert all(errors < 0.25 * fit["TRUTH"])
+    assert all(abs(found - fit["TRUTH"]) < 3 * errors)
+
+
+def test_force_field(tmp_path):
+    fit = example("force_field")
+    words = ["--atoms", "20", "--frames", "150", "-o", str(tmp_path / "chain.png")]  # so it folds
+    drift, found = fit["main"](words)
+    assert drift < 0.02
+    assert_allclose(found, fit["TRUTH"], rtol=0.1)
+
+
 def test_predator_prey(tmp_path):
     fit = example("predator_prey")
     assert_allclose(fit["main"](["-o", str(tmp_path / "fit.png")]), fit["TRUTH"], rtol=0.1)
