@@ -4,7 +4,7 @@ A page's blocks run in order, in one fresh folder that also holds `examples` and
 
     ```lisp title="model.ks"    any block with a title is written to that file
     ```lisp                     a whole program, which must load
-    ```python                   runs; the page's blocks share their variables
+    ```python                   runs, as a notebook's cell; the page's blocks share their variables
     ```pycon                    runs as a doctest
     ```console                  each "$ command" runs, and must print what follows it
 
@@ -12,9 +12,11 @@ In expected output, `...` stands for any text. Blocks of other kinds, such as `s
 """
 
 import doctest
+import linecache
 import os
 import re
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -29,8 +31,14 @@ COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
-def run_session(text, variables, page):
-    test = doctest.DocTestParser().get_doctest(text, variables, page.name, str(page), 0)
+def run_cell(text, variables, name):
+    """ksc reads a function's source, which a notebook keeps in `linecache`."""
+    linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
+    exec(compile(text, name, "exec"), variables)
+
+
+def run_session(text, variables, name):
+    test = doctest.DocTestParser().get_doctest(text, variables, name, name, 0)
     report = []
     results = doctest.DocTestRunner(optionflags=FLAGS).run(
         test, out=report.append, clear_globs=False
@@ -57,18 +65,21 @@ def test_examples_run(page, tmp_path, monkeypatch):
         (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
-    for extra in re.findall(r"import (torch|jax|dask|IPython)\b", page.read_text(encoding="utf-8")):
+    monkeypatch.syspath_prepend(tmp_path)
+    whole = page.read_text(encoding="utf-8")
+    for extra in re.findall(r"import (torch|jax|dask|IPython|numba)\b", whole):
         pytest.importorskip(extra)
     variables = {"__name__": "__main__"}
-    for kind, title, text in BLOCK.findall(page.read_text(encoding="utf-8")):
+    for number, (kind, title, text) in enumerate(BLOCK.findall(whole)):
         if title:
             Path(title).write_text(text, encoding="utf-8")
+            sys.modules.pop(title.removesuffix(".py"), None)  # another page's
         elif kind == "lisp":
             ksc.loads(text)
         elif kind == "python":
-            exec(compile(text, page.name, "exec"), variables)
+            run_cell(text, variables, f"{page.name}#{number}")
         elif kind == "pycon":
-            run_session(text, variables, page)
+            run_session(text, variables, f"{page.name}#{number}")
         elif kind == "console":
             run_commands(text)
 
