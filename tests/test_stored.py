@@ -1,6 +1,8 @@
 """Files that a release wrote, which every later release must open. Never generate them again.
 
 `format1.kso` is from `ksc diff model.ks loss`, and `format1.pickle` holds a module and transforms.
+`python1.pickle` holds Python functions: a closure with a rule, a checkpoint and a call of `.ks`,
+under each transform, and the Module of a file that has a class. Their files no longer exist.
 """
 
 import pickle
@@ -43,6 +45,16 @@ def test_a_stored_pickle_runs(monkeypatch):
     assert gradient == pytest.approx(slopes(loss, 1e-6))
     assert dir(module) == ["loss", "nest", "settle"]
     assert hvp(W, [1.0, 0.0], ROWS) == pytest.approx(hessian(W, ROWS)[0])
+
+
+def test_stored_python_functions_run():
+    """With their globals, they are transforms of 0.5 + 3 a³ + a² + 6 b³ + b²."""
+    made, w = pickle.loads((STORED / "python1.pickle").read_bytes()), np.array([1.0, 2.0])
+    [value], [gradient] = made["batched"](w[None])
+    assert (value, list(gradient)) == (56.5, [11, 76])
+    assert list(made["hvp"](w, np.array([1.0, 0.0]))) == [20, 0]
+    assert made["hessian"](w).tolist() == [[20, 0], [0, 74]]
+    assert ksc.grad(made["module"].area)(3.0) == 6
 
 
 def test_what_is_written_states_its_format_and_a_later_one_is_refused(command, monkeypatch):

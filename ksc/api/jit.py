@@ -67,6 +67,7 @@ def custom_jvp(function: Callable[..., T], rule: Callable[..., Any]) -> Callable
 def _with_rule(
     mode: str, function: Callable[..., T], rule: object, /, *args: object, **named: object
 ) -> T:
+    """Stored pickles name this function, so it keeps its name and its parameters."""
     return function(*args, **named)
 
 
@@ -79,4 +80,5 @@ def checkpoint(function: Callable[..., T]) -> Callable[..., T]:
 
 @staged_as("checkpointed")
 def _checkpointed(function: Callable[..., T], /, *args: object, **named: object) -> T:
+    """Stored pickles name this function, so it keeps its name and its parameters."""
     return function(*args, **named)

@@ -17,12 +17,16 @@ def plain_program(program: Program) -> dict[str, Any]:
     return {"format": FORMAT_VERSION, "sources": sources, "settings": asdict(program.settings)}
 
 
-def program_from(plain: Mapping[str, Any]) -> Program:
-    if plain["format"] > FORMAT_VERSION:
+def require_known(format: int) -> None:
+    if format > FORMAT_VERSION:
         raise CompileError(
-            f"this pickle has format {plain['format']}, but this ksc reads only up to format "
+            f"this pickle has format {format}, but this ksc reads only up to format "
             f"{FORMAT_VERSION}: upgrade ksc"
         )
+
+
+def program_from(plain: Mapping[str, Any]) -> Program:
+    require_known(plain["format"])
     sources = tuple(Source(*source) for source in plain["sources"])
     return _shared_program(sources, Settings(**plain["settings"]))
 

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache, partial
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
+from ksc.api import pickling
 from ksc.api.function import Function, named
 from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.driver.program import Program, Settings
 from ksc.driver.threads import thread_count
 from ksc.lang import forks
 from ksc.lang.errors import CompilerBug, ExecutionError
+from ksc.lang.limits import FORMAT_VERSION
 from ksc.python.hooks import Memory, Step, Wrapper
 
 if TYPE_CHECKING:  # `import ksc` does not wait for the front end
@@ -74,7 +76,11 @@ class PythonFunction(Wrapper, Function):
         return f"<ksc.Function {self.__name__}>"
 
     def __reduce__(self) -> Any:
-        raise TypeError("a compiled Python function cannot be pickled")
+        """See Note [Snapshots]."""
+        with forks.postponed():
+            from ksc.api import snapshots
+
+        return _unpickle, (FORMAT_VERSION, *snapshots.dump(self, {PythonFunction: _reduced}))
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else MethodType(self, instance)
@@ -157,6 +163,24 @@ class PythonFunction(Wrapper, Function):
 
 def as_function(function: Callable[..., Any]) -> Function:
     return function if isinstance(function, Function) else PythonFunction(function, Settings())
+
+
+def _reduced(f: PythonFunction) -> tuple[object, ...]:
+    return _rebuilt, (f._function, asdict(f._settings), f._steps)
+
+
+def _rebuilt(function: object, settings: Mapping[str, Any], steps: tuple[Step, ...]) -> Function:
+    """Stored pickles name this function, and the steps with their options, so those stay."""
+    return PythonFunction(function, Settings(**settings), steps)
+
+
+def _unpickle(format: int, data: bytes, classes: Sequence[type]) -> Any:
+    """Stored pickles name this function, so it keeps its name and its parameters."""
+    pickling.require_known(format)
+    with forks.postponed():
+        from ksc.api import snapshots
+
+    return snapshots.load(data, classes)
 
 
 def _code_of(function: object) -> Hashable:

@@ -19,7 +19,7 @@ from ksc.lang.errors import KscError
 
 COMMANDS = ("run", "grad", "diff", "check", "build", "explain", "passes", "cache")
 
-_DESCRIPTION = "Differentiate programs in the .ks language, and run them as C++."
+_DESCRIPTION = "Differentiate programs in Python or the .ks language, and run them as C++."
 _EPILOG = """\
 `ksc COMMAND --help` describes a command, and `ksc --generate-cpp --help` Knossos's flags.
 The exit status is 0; 1 for a fault in the program or its input; 2 for wrong usage.
@@ -85,6 +85,8 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         _configure(command, module)
     if not chosen:
         return parser.parse_args(words)
+    if hasattr(module, "configure_for"):
+        module.configure_for(command, words[1:])
     # argparse takes -1e-3 for an option, unless it holds a space, which JSON ignores.
     rest = [f" {word}" if _NEGATIVE_NUMBER.match(word) else word for word in words[1:]]
     return _parse_command(command, rest)

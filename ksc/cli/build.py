@@ -11,7 +11,7 @@
 With no FUNCTION, it takes every function of the program, and each gdef.
 
   ksc build model.ks '[rev loss]' --emit loops
-  ksc build model.ks loss --wrt w --emit lib -o libmodel.so
+  ksc build model.py loss --wrt w --emit lib -o libmodel.so
 """
 
 from __future__ import annotations

@@ -4,6 +4,7 @@ Checks each FUNCTION, or all that FILE defines, on random inputs that it finds b
 tests that associates agree. The exit status is 1 if a check fails or has too few valid inputs.
 
   ksc check model.ks
+  ksc check model.py loss --like @w.npy 0.5
   ksc check model.ks loss --range p=0:1 --shape w=3,_ --order 2
 """
 
@@ -11,6 +12,7 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from os.path import realpath
@@ -21,8 +23,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from ksc.api import sources
-from ksc.cli import common, values
+from ksc.api import files, sources
+from ksc.cli import common, python, values
 from ksc.driver import listing
 from ksc.driver.program import Program
 from ksc.lang.errors import ArgumentError
@@ -32,6 +34,7 @@ from ksc.testing import modes
 from ksc.testing.checker import Plan, Report, check, require_parameters
 from ksc.testing.inputs import Limits
 from ksc.testing.reports import complaint
+from ksc.testing.subjects import Subject, of_standalone
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -47,13 +50,21 @@ def configure(parser: ArgumentParser) -> None:
     several = partial(add, action="append", default=[])
     several("--range", type=_range, metavar="x=LOW:HIGH", help="the numbers of a parameter")
     several("--shape", type=_shape, metavar="x=3,_", help="the sizes of a parameter; _ is any")
-    add("--like", metavar="ARGS", help="start from these arguments: a JSON list, or @FILE.json")
-    add("--at", metavar="ARGS", help="check at these arguments alone")
     several("--with", dest="others", metavar="FILE", help="another file of the program")
     several("--cpp", metavar="FILE", help="C++ that implements edefs")
     add("--passes", default="default", help="the optimiser's pipeline")
     add("--backend", choices=("interpreter", "cpp"), default=usual.backend, help="what runs it")
     parser.set_defaults(dtype="float64", threads=1)
+
+
+def configure_for(parser: ArgumentParser, words: Sequence[str]) -> None:
+    """A .py file's arguments are a word each, as for `ksc run`. A .ks file's are one JSON list."""
+    is_python = any(map(files.is_python, words))
+    add = partial(parser.add_argument, metavar="ARG" if is_python else "ARGS")
+    form = "a word each" if is_python else "a JSON list or @FILE.json; for a .py FILE, a word each"
+    count = "+" if is_python else None
+    add("--like", nargs=count, help=f"start from these arguments: {form}")
+    add("--at", nargs=count, help="check at these arguments alone")
 
 
 def _range(text: str) -> tuple[str, tuple[float, float]]:
@@ -85,18 +96,13 @@ def _arguments(word: str | None) -> list[object] | None:
 def run(options: Namespace) -> int:
     wrt = options.wrt and tuple(name.strip() for name in options.wrt.split(","))
     limits = Limits(dict(options.range), dict(options.shape))
-    like, at = _arguments(options.like), _arguments(options.at)
     try:
         numbers = options.examples, options.seed, options.order, options.tolerance
-        plan = Plan(*numbers, wrt, limits, like, at, options.backend)
+        plan = Plan(*numbers, wrt, limits, backend=options.backend)
     except ArgumentError as error:
         options.usage_error(str(error))
-    checked = set(map(sources.name_of, options.files))
-    options.files = [*(o for o in options.others if not _among(o, options.files)), *options.files]
-    loaded = common.program(options)
-    program = Program(loaded.sources, replace(loaded.settings, backend="cpp"))
-    functions = program.compile(partial(_chosen, options.functions, checked))
-    require_parameters(functions, plan)
+    subjects = (_in_python if python.is_meant(options) else _in_ks)(options, plan)
+    require_parameters([subject.signature for subject in subjects], plan)
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     console, reports = Console(stderr=True), []
@@ -107,18 +113,39 @@ def run(options: Namespace) -> int:
         redirect_stdout=False,
         disable=not sys.stderr.isatty(),
     ) as progress:
-        for number, function in enumerate(functions, 1):
-            title = f"{function.name.base.name} ({number} of {len(functions)})"
+        for number, subject in enumerate(subjects, 1):
+            title = f"{subject.title} ({number} of {len(subjects)})"
             task = progress.add_task(title, total=plan.examples)
-            reports.append(
-                check(program, str(function.name), plan, partial(progress.advance, task))
-            )
+            advance = partial(progress.advance, task)
+            reports.append(check(subject.program, subject.name, subject.plan, advance))
             progress.remove_task(task)
-    for report in reports:
+    for report, subject in zip(reports, subjects, strict=True):
         if not report.passed:
-            print(complaint(report, program, plan), end="\n\n")
+            print(complaint(report, subject), end="\n\n")
     Console(width=None if sys.stdout.isatty() else 10_000).print(_table(reports))
     return 0 if all(report.passed for report in reports) else 1
+
+
+def _in_ks(options: Namespace, plan: Plan) -> list[Subject]:
+    plan = replace(plan, like=_arguments(options.like), at=_arguments(options.at))
+    checked = set(map(sources.name_of, options.files))
+    options.files = [*(o for o in options.others if not _among(o, options.files)), *options.files]
+    loaded = common.program(options)
+    program = Program(loaded.sources, replace(loaded.settings, backend="cpp"))
+    functions = program.compile(partial(_chosen, options.functions, checked))
+    return [Subject(program, str(function.name), plan) for function in functions]
+
+
+def _in_python(options: Namespace, plan: Plan) -> list[Subject]:
+    if options.others or (options.like and options.at):
+        options.usage_error("a .py file takes no --with, and only one of --like and --at")
+    settings, words = common.settings(options), options.at or options.like
+    subjects = []
+    for found in python.standalones(options, settings, options.functions, words):
+        args = found.arguments.example
+        given = replace(plan, like=options.like and args, at=options.at and args)
+        subjects.append(replace(of_standalone(found, settings, given), file=options.file))
+    return subjects
 
 
 def _among(path: str, paths: list[str]) -> bool:

@@ -16,6 +16,7 @@ from ksc.api.function import Function
 from ksc.api.module import DTYPES
 from ksc.backends.cpp.foreign import UserCode
 from ksc.backends.toolchain.compiler import Toolchain
+from ksc.cli import python
 from ksc.driver.program import Program, Settings, Work
 from ksc.driver.progress import progress
 from ksc.lang.errors import KscError
@@ -24,7 +25,7 @@ T = TypeVar("T")
 
 
 def add_files(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a program; more .ks or .kso files may follow")
+    parser.add_argument("file", metavar="FILE", help="a .py file, or one or more .ks or .kso files")
 
 
 def add_program_options(parser: ArgumentParser, *, runs: bool = False) -> None:
@@ -41,13 +42,23 @@ def add_program_options(parser: ArgumentParser, *, runs: bool = False) -> None:
             "--find-nan", action="store_true", help="say what made the result NaN or infinite"
         )
     else:
+        parser.add_argument(
+            "--like", nargs="+", metavar="ARG", help="for a .py file, arguments of the right types"
+        )
         parser.set_defaults(backend="cpp")
 
 
-def program(options: Namespace) -> Program:
+def settings(options: Namespace) -> Settings:
     cpp = sources.cpp_files(options.cpp)
-    settings = Settings(options.dtype, options.threads, options.passes, options.backend, cpp)
-    return Program(imports.of_files(options.files), settings)
+    return Settings(options.dtype, options.threads, options.passes, options.backend, cpp)
+
+
+def program(options: Namespace) -> Program:
+    if python.is_meant(options):
+        return python.program(options, settings(options))
+    if "output" in options and getattr(options, "like", None):
+        options.usage_error("--like is for a .py file: a .ks function declares its types")
+    return Program(imports.of_files(options.files), settings(options))
 
 
 def report_nan(options: Namespace, function: Function, args: Sequence[object]) -> None:

@@ -5,7 +5,7 @@ no FUNCTION, every function that takes and returns a Float is differentiated. Wi
 derivative is a plain function, such as loss_rev_w, which takes the parameters and then the seeds.
 
   ksc diff model.ks loss --mode fwd -o loss.kso
-  ksc diff model.ks loss --wrt w
+  ksc diff model.py loss --wrt w --like @w.npy 0.5
 """
 
 from __future__ import annotations

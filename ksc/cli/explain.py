@@ -3,7 +3,7 @@
 For FUNCTION and then for its gradient, this lists by place what was fused, stored, recomputed,
 vectorised, threaded or sent to BLAS. The code is that for this machine and rectangular arguments.
 
-  ksc explain model.ks loss --wrt w
+  ksc explain model.py loss --wrt w
   ksc explain model.ks loss --after fuse --time
 """
 
@@ -15,12 +15,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from textwrap import shorten
 from typing import TypeVar
 
 from ksc.backends.toolchain.compiler import Toolchain
 from ksc.cli import common
 from ksc.driver.compiler import Compiler
-from ksc.driver.listing import named
+from ksc.driver.listing import named, spoken
 from ksc.driver.progress import progress
 from ksc.lang.errors import ArgumentError, CompileError, Source, Span
 from ksc.lang.ir import Body, Function
@@ -61,7 +62,7 @@ def _report(compiler: Compiler, sources: Sequence[Source], options: Namespace) -
     for function in named(compiler, [options.function]):
         recipe = Recipe(str(function.name))
         types = tuple(map(flattened, function.arg_leaves))
-        yield f"\n{function.name}"
+        yield f"\n{spoken(function)}"
         yield from _explained(afresh(), recipe, types, options)
         if wrt := _wrt(function, options.wrt):
             yield f"\nits gradient in {', '.join(function.params[k].name for k in wrt)}"
@@ -101,7 +102,7 @@ def _wrt(function: Function, asked: str | None) -> tuple[int, ...]:
     names = dict.fromkeys(name.strip() for name in asked.split(","))
     for name in names:
         if name not in active:
-            raise ArgumentError(f"--wrt: {function.name} has no parameter '{name}' with a Float")
+            raise ArgumentError(f"--wrt: {spoken(function)} has no parameter '{name}' with a Float")
     return tuple(active[name] for name in names)
 
 
@@ -118,14 +119,21 @@ def _explained(
 
 def _remarks(remarks: Collection[tuple[Span, str]]) -> list[str]:
     by_place: dict[tuple[str, int, int], list[str]] = {}
+    code: dict[tuple[str, int, int], str] = {}  # one line of NumPy may be many loops
     for span, text in remarks:
         denied = text.partition(": ")[0].removeprefix("not ")
         if text.startswith("not ") and (span, denied) in remarks:
             continue  # a later round did it after all
-        by_place.setdefault((span.source.name, span.line, span.column), []).append(text)
+        place = span.source.name, span.line, span.column
+        if text not in by_place.setdefault(place, []):
+            by_place[place].append(text)
+        if span.source.is_python:
+            line = span.source.text.split("\n")[span.line - 1]
+            code[place] = "  " + shorten(line[span.column - 1 :][: span.length], 72)
     lines = []
     for place in sorted(by_place):
-        lines += ["  {}:{}:{}".format(*place), *(f"    {text}" for text in by_place[place])]
+        lines += ["  {}:{}:{}".format(*place) + code.get(place, "")]
+        lines += (f"    {text}" for text in by_place[place])
     return lines or ["  no loops"]
 
 

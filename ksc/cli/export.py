@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -62,6 +63,8 @@ def module(options: Namespace) -> None:
     if not (name.isascii() and name.isidentifier()):
         options.usage_error(f"Python could not import a module named {name!r}")
     interface, source = _export(options, name)
+    if (hidden := path.with_name(f"{name}.py")).exists():
+        print(f"note: `import {name}` now finds this module, and not {hidden}", file=sys.stderr)
     with progress("Building"):
         code = binaries.module(_toolchain(options), source, interface, name, bundle(interface))
     _write(options, {path if path.suffix == ".so" else path.with_name(f"{name}.abi3.so"): code})
@@ -172,6 +175,8 @@ def _compiled(compiler: Compiler, function: Function, wrt: tuple[int, ...]) -> E
 def _comment_above(function: Function) -> list[str]:
     span = function.span
     if span is None or function.origin is not Origin.USER:
+        return []
+    if span.source.is_python:
         return []
     above = reversed(span.source.text.split("\n")[: span.line - 1])
     lines = list(takewhile(lambda line: line.startswith(";"), above))

@@ -2,15 +2,16 @@
 
 With no FUNCTION, runs main and discards its value. Any other function's result prints as JSON.
 
-  ksc run model.ks loss '[1, 2.5]' @data.npy
+  ksc run model.py loss '[1, 2.5]' @data.npy
 """
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from copy import deepcopy
 
-from ksc.api.function import named
-from ksc.cli import common, values
+from ksc.api.function import Function, named
+from ksc.cli import common, python, values
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,9 +23,16 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    function = named(common.program(options), options.function)
-    args = values.parse(options.args, function)
-    result = function(*args)
+    function: Function
+    if python.is_meant(options):
+        function = python.function(
+            python.module(options, common.settings(options)), options.function
+        )
+        args = python.arguments(function, options.args)
+    else:
+        function = named(common.program(options), options.function)
+        args = values.parse(options.args, function)
+    result = function(*(deepcopy(args) if options.find_nan else args))  # it may write to them
     if options.function != "main":
         values.show(result)
     common.report_nan(options, function, args)

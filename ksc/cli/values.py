@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import csv
+import dataclasses
 import json
 import os
 import zlib
 from argparse import ArgumentParser
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 
 from ksc.api.function import Function
+from ksc.calling.containers import members
 from ksc.cli.tables import read_table
 from ksc.lang.errors import ArgumentError
 from ksc.lang.ir import Param
@@ -30,18 +33,25 @@ def parse(words: Sequence[str], function: Function | None = None) -> list[object
     """The function's parameters say how to lay out a table, and which array of several is meant."""
     signatures = [overload.signature for overload in function._overloads] if function else []
     fitting = [each.params for each in signatures if len(each.params) == len(words)]
-    return [_parse(word, k, [params[k] for params in fitting]) for k, word in enumerate(words)]
+    return [parse_one(word, k, [params[k] for params in fitting]) for k, word in enumerate(words)]
 
 
 def show(value: object) -> None:
     print(json.dumps(value, default=_plain, ensure_ascii=False))
 
 
-def _parse(word: str, position: int, params: Sequence[Param]) -> object:
+def parse_one(word: str, position: int, params: Sequence[Param]) -> object:
+    with reading(word, position):
+        return _read(Path(word[1:]), params) if word.startswith("@") else json.loads(word)
+
+
+@contextmanager
+def reading(word: str, position: int) -> Iterator[None]:
+    """Whatever goes wrong inside is told as a fault of this argument."""
     is_file = word.startswith("@")
     place = word[1:] if is_file else f"argument {position + 1}"
     try:
-        return _read(Path(place), params) if is_file else json.loads(word)
+        yield
     except json.JSONDecodeError as error:
         if not is_file and (word.lower().endswith(_SUFFIXES) or os.access(word, os.F_OK)):
             raise ArgumentError(f"{place} is not JSON: to read the file, write @{word}") from None
@@ -90,4 +100,8 @@ def _member(path: Path, names: Sequence[str], params: Sequence[Param]) -> str:
 
 
 def _plain(value: object) -> object:
-    return value.tolist() if isinstance(value, np.ndarray) else repr(value)
+    if isinstance(value, complex):
+        return {"real": value.real, "imag": value.imag}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return members(value) if dataclasses.is_dataclass(type(value)) else repr(value)

@@ -18,6 +18,7 @@ from ksc.lang.types import Tuple
 OUTPUTS: Point[Callable[[Compiler, list[Function]], str]] = Point("output")
 
 _PASSES = Derivation.SUFFWDPASS, Derivation.SUFREVPASS
+_MODES = {Derivation.FWD: "forward", Derivation.REV: "reverse"}
 
 
 def chosen(compiler: Compiler, names: Sequence[str]) -> list[Function]:
@@ -27,6 +28,15 @@ def chosen(compiler: Compiler, names: Sequence[str]) -> list[Function]:
 
 def named(compiler: Compiler, names: Sequence[str]) -> list[Function]:
     return list(dict.fromkeys(f for name in names for f in functions_named(compiler, name)))
+
+
+def spoken(function: Function) -> str:
+    """Its name in a message. One that was translated from Python goes by the name it has there."""
+    name, span = function.name, function.span
+    if not (span and span.source.is_python):
+        return str(name)
+    words = [f"the {_MODES.get(each, each.value)} derivative of" for each in name.derivations]
+    return " ".join([*words, name.base.name.partition(".")[0]])
 
 
 def own_functions(compiler: Compiler) -> list[Function]:

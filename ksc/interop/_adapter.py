@@ -71,7 +71,8 @@ class Adapter:
     def result(self, arrays: Sequence[object]) -> Any:
         return from_columns(self.overload.signature.result, iter(arrays))
 
-    def describe(self, wrapper: Any) -> None:
-        """Gives a wrapper the function's name, help and signature."""
-        wrapper.__name__ = wrapper.__qualname__ = self.name
-        wrapper.__doc__, wrapper.__signature__ = self.function.__doc__, self.function.__signature__
+
+def describe(wrapper: Any, function: Function) -> None:
+    """Gives a wrapper the function's name, help and signature."""
+    wrapper.__name__ = wrapper.__qualname__ = function.__name__
+    wrapper.__doc__, wrapper.__signature__ = function.__doc__, function.__signature__

@@ -18,14 +18,16 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import NamedSharding, PartitionSpec
 
-from ksc.api.function import Function
 from ksc.api.guard import guarded
+from ksc.api.python import PythonFunction, as_function
+from ksc.api.transforms import Differentiable
 from ksc.backends.leaves import Leaf
 from ksc.calling.arrays import Mismatch, fits
 from ksc.driver.shapes import Extents
 from ksc.interop import _xla
-from ksc.interop._adapter import Adapter
+from ksc.interop._adapter import Adapter, describe
 from ksc.interop._operator import Operator
+from ksc.interop._python import Bridge, Framework
 from ksc.lang.types import INTEGER, Type, scalar_of
 from ksc.transforms.recipes import Pullback, Pushforward, Vmap
 
@@ -39,11 +41,19 @@ _vary = partial(_lax.pcast, to="varying") if hasattr(_lax, "pcast") else _lax.pv
 
 
 @guarded
-def as_jax(function: Function) -> Callable[..., Any]:
+def as_jax(function: Differentiable) -> Callable[..., Any]:
     """The function as one that JAX can compile, differentiate and batch, on the CPU.
 
-    It computes in the dtype of its arguments, float32 or float64.
+    Its results have the dtype of its arguments, float32 or float64. It writes to none of them.
     """
+    if isinstance(function := as_function(function), PythonFunction):
+        bridge = Bridge(function, Framework(_own_dtype, _widest, _narrowed, as_jax))
+
+        def through_bridge(*args: object, **named: object) -> Any:
+            return bridge(args, named)
+
+        describe(through_bridge, function)
+        return through_bridge
     adapter = Adapter(function)
     if function._program.settings.backend != "cpp":
         raise adapter.refusal("XLA calls compiled code: load the program with backend='cpp'")
@@ -63,8 +73,28 @@ def as_jax(function: Function) -> Callable[..., Any]:
         shapes = operator.shapes.of_results([x.shape for x in arrays], known)
         return adapter.result(_bind(operator, _varying_alike(arrays), shapes))
 
-    adapter.describe(call)
+    describe(call, function)
     return call
+
+
+def _widest(value: Any) -> Any:
+    array = jnp.asarray(value)
+    return (
+        array.astype(jnp.promote_types(array.dtype, jnp.result_type(float)))
+        if _is_inexact(array)
+        else array
+    )
+
+
+def _narrowed(result: Any, arrays: Sequence[Any]) -> Any:
+    floats = [array.real for array in map(jnp.asarray, arrays) if _is_inexact(array)]
+    if not (floats and isinstance(result, jax.Array) and _is_inexact(result)):
+        return result
+    return result.astype(jnp.result_type(*floats, 1j if jnp.iscomplexobj(result) else 1.0))
+
+
+def _is_inexact(array: Any) -> bool:
+    return jnp.issubdtype(array.dtype, jnp.inexact)
 
 
 def _own_dtype(value: object) -> np.dtype[Any] | None:

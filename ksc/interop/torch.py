@@ -18,27 +18,34 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, no_type_check
+from uuid import uuid4
 from weakref import finalize
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.fx.immutable_collections import immutable_dict, immutable_list
 
 from ksc.api.function import Function
 from ksc.api.guard import guarded
+from ksc.api.python import PythonFunction, as_function
+from ksc.api.transforms import Differentiable
 from ksc.backends.leaves import Array, Leaf
 from ksc.calling.arrays import Mismatch
+from ksc.calling.containers import members, with_members
 from ksc.driver.shapes import Extents
-from ksc.interop._adapter import Adapter
+from ksc.interop._adapter import Adapter, describe
 from ksc.interop._operator import Operator, Positions
+from ksc.interop._python import Bridge, Framework
 from ksc.lang.types import INTEGER, Type, depth, scalar_of
 from ksc.transforms.recipes import Pullback, Pushforward, Vmap
 
 __all__ = ["as_torch"]
 
 # A graph holds only tensors, numbers and strings, so it refers to these by key.
-_adapters: dict[str, Adapter] = {}
+_callers: dict[str, Callable[..., Any]] = {}
 _operators: dict[str, Operator] = {}
 
 _SYMBOLS: dict[type, np.dtype[Any]] = {  # what `torch.compile` passes for a number that varies
@@ -49,20 +56,27 @@ _SYMBOLS: dict[type, np.dtype[Any]] = {  # what `torch.compile` passes for a num
 
 
 @guarded
-def as_torch(function: Function) -> Callable[..., Any]:
+def as_torch(function: Differentiable) -> Callable[..., Any]:
     """The function as a differentiable operator on CPU tensors.
 
-    It computes in the dtype of its arguments, float32 or float64.
+    Its results have the dtype of its arguments, float32 or float64. It writes to none of them.
     """
-    return _TorchFunction(function)
+    return _TorchFunction(as_function(function))
 
 
 class _TorchFunction:
     def __init__(self, function: Function) -> None:
-        adapter = Adapter(function)
-        adapter.describe(self)
-        self._function, self._key = function, adapter.operator(adapter.default_dtype).key
-        _adapters.setdefault(self._key, adapter)
+        describe(self, function)
+        self._function = function
+        if isinstance(function, PythonFunction):  # what it means may change from call to call
+            self._key = uuid4().hex
+            bridge = Bridge(function, Framework(_own_dtype, _widest, _narrowed, as_torch))
+            _callers[self._key] = lambda args, named: bridge(_thawed(args), _thawed(named))
+            finalize(self, _callers.pop, self._key)
+        else:
+            adapter = Adapter(function)
+            self._key = adapter.operator(adapter.default_dtype).key
+            _callers.setdefault(self._key, partial(_adapt, adapter))
 
     @no_type_check  # torch.compile reads this method, and could not read checks added to it
     def __call__(self, /, *args: object, **named: object) -> Any:
@@ -78,12 +92,24 @@ class _TorchFunction:
 @torch.compiler.allow_in_graph
 @no_type_check
 def _enter(key: str, args: Sequence[object], named: dict[str, object]) -> Any:
-    return _adapt(_adapters[key], args, named)
+    return _dispatch(key, args, named)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _adapt(adapter: Adapter, args: Sequence[object], named: dict[str, object]) -> Any:
+def _dispatch(key: str, args: Sequence[object], named: dict[str, object]) -> Any:
     """If a graph breaks at `_enter`, the tracer follows it in, but must come no further."""
+    return _callers[key](args, named)
+
+
+def _thawed(value: Any) -> Any:
+    """A graph has lists and dicts of its own kinds."""
+    if isinstance(value, immutable_dict | immutable_list):
+        value = dict(value) if isinstance(value, dict) else list(value)
+    found = members(value)
+    return value if found is None else with_members(value, map(_thawed, found.values()))
+
+
+def _adapt(adapter: Adapter, args: Sequence[object], named: dict[str, object]) -> Any:
     operands = adapter.operands(args, named, _own_dtype)
     # As in PyTorch's own operators, tensors with axes outrank those without, and those, numbers.
     floats = [x.value for x in operands if x.is_float and hasattr(x.value, "dtype")]
@@ -91,6 +117,24 @@ def _adapt(adapter: Adapter, args: Sequence[object], named: dict[str, object]) -
     operator = adapter.operator(max(ranks)[-1] if ranks else adapter.default_dtype)
     pairs = zip(operands, operator.arguments, strict=True)
     return adapter.result(_apply(operator, [_tensor(operator, x.value, t) for x, t in pairs]))
+
+
+def _widest(value: Any) -> Any:
+    if not _is_inexact(value):
+        return value
+    return value.to(torch.promote_types(value.dtype, torch.float64))
+
+
+def _narrowed(result: Any, arrays: Sequence[Any]) -> Any:
+    ranks = [(x.ndim > 0, x.dtype.to_real()) for x in arrays if _is_inexact(x)]
+    if not (ranks and _is_inexact(result)):
+        return result
+    _, dtype = max(ranks, key=lambda rank: (rank[0], rank[1].itemsize))
+    return result.to(dtype.to_complex() if result.is_complex() else dtype)
+
+
+def _is_inexact(value: object) -> bool:
+    return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
 
 
 def _own_dtype(value: object) -> np.dtype[Any] | None:

@@ -15,6 +15,7 @@ class Source:
     name: str
     text: str = field(repr=False)
     places: tuple[Span | None, ...] = field(default=(), repr=False)
+    is_python: bool = False
 
 
 @dataclass(slots=True, unsafe_hash=True)  # every token has one, and `frozen` triples the cost

@@ -15,6 +15,7 @@ object, so names resolve by identity. What is not known is a variable of the pro
     boundary/     what comes in from the caller and the globals, and what goes back
     evaluator/    source, statements and expressions
     translation   the whole
+    standalone    a translation as a program that needs no Python around it
 
 A part imports only from those above it here.
 """

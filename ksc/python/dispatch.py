@@ -18,6 +18,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from ksc.lang.errors import Span
 from ksc.python.code import tensors
 from ksc.python.code.faults import fail, refuse
 from ksc.python.code.terms import Atom, as_int
@@ -173,6 +174,17 @@ def parameter_names(callee: Value) -> Sequence[str]:
 @parameter_names.register
 def _(callee: Applied) -> Sequence[str]:
     return parameter_names(callee.function)[len(callee.args) :]
+
+
+@singledispatch
+def origin(callee: Value) -> tuple[str, Span] | None:
+    """The name of the user's function that it calls, and the place where that is defined."""
+    return None
+
+
+@origin.register
+def _(callee: Applied) -> tuple[str, Span] | None:
+    return origin(callee.function)
 
 
 @singledispatch

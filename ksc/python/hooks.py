@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from importlib.machinery import SourceFileLoader
 from typing import TypeAlias, TypeVar
 
 from ksc.lang.errors import Source
@@ -35,6 +36,27 @@ class Memory:
     constants: dict[str, str] = field(default_factory=dict)  # the globals that were taken for such
     varying: set[str] = field(default_factory=set)  # and those that have since changed
     stretches: bool = False  # see Note [Broadcasting]
+
+
+@dataclass(frozen=True, slots=True)
+class Foreign:
+    """Another library's array. It is staged like NumPy's, and passed to the entry as it is."""
+
+    value: object
+    dtype: object  # NumPy's
+    shape: tuple[int, ...]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+class Remembering(SourceFileLoader):
+    """The loader of a module that was made from this text, whatever its file holds by now."""
+
+    def __init__(self, name: str, path: str, text: str) -> None:
+        super().__init__(name, path)
+        self.text = text
 
 
 class Wrapper:

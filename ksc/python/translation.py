@@ -6,12 +6,11 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from ksc.lang.errors import CompileError, Source, Span
+from ksc.lang.errors import CompileError, Source
 from ksc.python import dispatch, library, operations  # noqa: F401  (they register their rules)
 from ksc.python.boundary import inputs, outputs
 from ksc.python.boundary.inputs import Inputs, Lent
@@ -19,14 +18,12 @@ from ksc.python.code import builder
 from ksc.python.code.faults import Diverges, Refusal, refuse
 from ksc.python.code.printer import print_program
 from ksc.python.code.terms import Atom, Definition, Term, type_of
-from ksc.python.dispatch import FOLDED, Applied, F, call, has_rule, parameter_names
+from ksc.python.dispatch import FOLDED, F, call, has_rule, origin, parameter_names
 from ksc.python.evaluator import functions, source  # noqa: F401  (it registers how they are called)
-from ksc.python.hooks import Memory, Step
-from ksc.python.transforms.outline import Derived
+from ksc.python.hooks import Foreign, Memory, Step
 from ksc.python.values.arrays import Array, stored
 from ksc.python.values.cells import Region, Value
 from ksc.python.values.layouts import Clash, Layout, Rows, describe, opened
-from ksc.python.values.objects import Instance
 from ksc.python.values.packing import Packed
 from ksc.python.values.tangents import tangent_layout
 
@@ -47,6 +44,9 @@ class Translation:
     entry: str
     result: Layout
     raised: Mapping[str, type[BaseException]]
+    definition: Definition  # of the entry
+    arguments: tuple[str, ...]  # the names of the positional ones
+    written: tuple[str, ...]  # and of the caller's objects that the function writes to
 
     # (function, args, named) -> the entry's arguments and the objects for `leave`; or None, if
     # this translation does not serve that call
@@ -72,15 +72,19 @@ def translate(
     memory: Memory,
     *,
     writes: bool = True,
+    ending: str = "",
 ) -> Translation:
-    """Unless it `writes`, the function leaves its arguments alone, and returns only new objects."""
+    """Unless it `writes`, the function leaves its arguments alone, and returns only new objects.
+
+    With an `ending` for its functions' names, the text may be part of a larger program.
+    """
     pinned = set(memory.pinned)
     while True:
         taker = Inputs(memory, pinned)
         with builder.building(builder.Builder(Region(0))) as program, inputs.taking(taker):
             program.stretches = memory.stretches
             try:
-                translation = _Translator(taker, writes).run(function, steps, args, named)
+                translation = _Translator(taker, writes, ending).run(function, steps, args, named)
             except Refusal as refusal:
                 wishes = (
                     taker.pins_for(refusal.needs),
@@ -96,8 +100,8 @@ def translate(
 
 
 class _Translator:
-    def __init__(self, taker: Inputs, writes: bool) -> None:
-        self.taker, self.writes = taker, writes
+    def __init__(self, taker: Inputs, writes: bool, ending: str) -> None:
+        self.taker, self.writes, self.ending = taker, writes, ending
         self.writer = outputs.Writer(taker)
         self.results: list[Atom] = []
 
@@ -115,7 +119,8 @@ class _Translator:
         )
         taker.guard(f"len({taker.constant(_overloads)}) == {len(_overloads)}")
         plain = taker.take(function, "function", "function")
-        span = program.span = _span_of(plain)
+        _, span = origin(plain) or ("", None)
+        program.span = span
         callee = inputs.transformed(plain, steps)
         names = [
             *parameter_names(callee),
@@ -150,7 +155,9 @@ class _Translator:
         )
         title = str(getattr(function, "__name__", "function"))
         entry = Definition(title, span, tuple(taker.params), types, body)
-        text, name = print_program(entry, has_company=bool(program.sources))
+        text, name = print_program(
+            entry, has_company=bool(program.sources or self.ending), ending=self.ending or ".py"
+        )
         fetch = [f"    {line}" for line in taker.lines]
         given = f"{_tuple(taker.leaves)}, {_tuple(self.writer.objects)}"
         enter = [
@@ -166,6 +173,13 @@ class _Translator:
             name,
             layout,
             program.exceptions,
+            entry,
+            tuple(names[: len(args)]),
+            tuple(
+                x.cell.name
+                for x in taker.lent
+                if x.cell.written_at and x.cell.value is not x.initial
+            ),
             outputs.compiled("enter", "function, args, named", enter, taker.constants),
             outputs.compiled("leave", "r, o", [*lines, f"return {result}"], taker.constants),
             outputs.compiled("gradients", "r", [f"return {gradients}"], taker.constants),
@@ -238,18 +252,11 @@ def _tuple(items: Sequence[str]) -> str:
 
 
 def _overlap(a: Any, b: Any) -> bool:
+    if isinstance(a, Foreign) or isinstance(b, Foreign):  # it is a value, and nothing writes to it
+        return False
     if a.base is None and b.base is None:
         return a is b and bool(a.size)
     return bool(np.shares_memory(a, b))
-
-
-def _span_of(function: Value) -> Span | None:
-    while isinstance(function, Applied | Derived):
-        function = function.function
-    if not (isinstance(function, Instance) and isinstance(function.original, FunctionType)):
-        return None
-    file, node = source.find(function.original)
-    return file.span(node)
 
 
 def overload(target: object) -> Callable[[F], F]:

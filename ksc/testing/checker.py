@@ -13,6 +13,7 @@ import numpy as np
 
 from ksc.ad.rules import CLASSES
 from ksc.backends.interpreter.machine import interpret
+from ksc.driver.listing import spoken
 from ksc.driver.program import Program
 from ksc.front.table import SymbolTable
 from ksc.lang.errors import ArgumentError, CompileError, ExecutionError
@@ -165,7 +166,7 @@ class _Check:
             if self.interpreted:
                 raise _NeedsCpp from None
             report.error = (
-                f"{slow.args[0].name} does not end on an input on which the function does"
+                f"{spoken(slow.args[0])} does not end on an input on which the function does"
             )
         if self.interpreted and not report.failure and self._is_slow:
             raise _NeedsCpp
@@ -379,4 +380,4 @@ class _Check:
 def _accusation(words: str, function: Function) -> str:
     if not function.span:
         return f"{words} {function.name}, of the prelude or a plugin."
-    return f"{words} {function.name}, at {function.span}\n{function.span.excerpt()}"
+    return f"{words} {spoken(function)}, at {function.span}\n{function.span.excerpt()}"

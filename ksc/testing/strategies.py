@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ksc.api.function import Function
 from ksc.api.guard import guarded
+from ksc.api.transforms import Differentiable
 from ksc.backends.leaves import dtype_of
 from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.front import parser, patterns
@@ -18,10 +18,11 @@ from ksc.lang.errors import ArgumentError, CompileError
 from ksc.lang.types import BOOL, FLOAT, INTEGER, STRING, Scalar, Tensor, Tuple, Type
 from ksc.testing import modes
 from ksc.testing.checker import Plan, require_parameters
-from ksc.testing.checks import Ranges, Shapes, subjects
+from ksc.testing.checks import Ranges, Shapes
 from ksc.testing.engines import Engine, Interpreter, Native
 from ksc.testing.inputs import Input, Limits, Space, plain
 from ksc.testing.search import Search
+from ksc.testing.subjects import of_function
 from ksc.testing.vectors import value_of
 
 Strategy: TypeAlias = Any  # `hypothesis.strategies.SearchStrategy`
@@ -81,21 +82,21 @@ def _tensor(items: list[Any], shape: tuple[int, ...], element: Type) -> Any:
 
 @guarded
 def arguments(
-    function: Function, *, ranges: Ranges | None = None, shapes: Shapes | None = None
+    function: Differentiable, *, ranges: Ranges | None = None, shapes: Shapes | None = None
 ) -> Strategy:
     """Tuples of arguments on which a function ends, without an error and with a finite result.
 
     Each is drawn from the parameters' types, and then repaired as `check_gradient` does it.
-    `ranges` and `shapes` are as they are there.
+    `ranges` and `shapes` are as they are there. A Python function needs annotations.
     """
     from hypothesis import strategies as st
 
-    program, [name, *others] = subjects(function)
+    first, *others = of_function(function, Plan(limits=Limits(ranges or {}, shapes or {})))
+    program, name, limits = first.program, first.name, first.plan.limits
     if others:
-        raise ArgumentError(f"{function.__name__} has overloads: ask for one, such as {name!r}")
+        raise ArgumentError(f"{first.title} has overloads: ask for one, such as {name!r}")
     table = program.compile(lambda compiler: compiler.table)
     subject = on_compiler_thread(lambda: table.lookup(table.parse_name(name)))
-    limits = Limits(ranges or {}, shapes or {})
     require_parameters([subject], Plan(limits=limits))
     constants = on_compiler_thread(lambda: modes.literals(table, subject))
     is_interpretable = on_compiler_thread(lambda: modes.is_interpretable(table, [subject]))
@@ -106,7 +107,10 @@ def arguments(
         space = Space(subject.params, limits, constants, seed=0)
         with redirect_stdout(io.StringIO()):
             run = Search(subject, space, engine).repaired(plain(drawn), tries=200)
-        return None if run.obstacle else value_of(run.x, space.type)
+        if run.obstacle:
+            return None
+        args = value_of(run.x, space.type)
+        return first.arguments.unpacked(args) if first.arguments else args
 
     drawn = st.tuples(*(_values(param.type, 4) for param in subject.params))
     return drawn.map(lambda x: on_compiler_thread(lambda: repaired(x))).filter(

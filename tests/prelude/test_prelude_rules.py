@@ -12,7 +12,8 @@ from ksc.lang.ir import Binding, Block, Body, Call, Const, Var
 from ksc.lang.names import Derivation
 from ksc.lang.types import FLOAT, scalar_of
 from ksc.testing import check_gradient
-from ksc.testing.checks import subjects
+from ksc.testing.checker import Plan
+from ksc.testing.subjects import of_function
 
 PAIR, VEC = "(Tuple Float Float)", "(Vec Float)"
 
@@ -117,7 +118,7 @@ BREAKABLE = [
 @pytest.mark.parametrize(("name", "mode"), BREAKABLE)
 def test_a_broken_rule_is_caught(name, mode):
     function = ksc.loads(caller_of(name), backend="interpreter").f
-    program, _ = subjects(function)
-    program.compile(partial(spoil, name, mode))
+    [subject] = of_function(function, Plan())
+    subject.program.compile(partial(spoil, name, mode))
     with pytest.raises(AssertionError, match="differs from finite differences"):
         check_gradient(function, examples=12)

@@ -39,7 +39,7 @@ from ksc.python import transforms
 from ksc.python.code import builder, integers, tensors
 from ksc.python.code.terms import COMPLEX, WORD, Atom, Term, as_atom, terms_in
 from ksc.python.dispatch import Applied, call, has_rule
-from ksc.python.hooks import KsModule, Memory, Step, Wrapper, WrittenInKs
+from ksc.python.hooks import Foreign, KsModule, Memory, Step, Wrapper, WrittenInKs
 from ksc.python.values.arrays import Order, stored
 from ksc.python.values.cells import Shared, Value
 from ksc.python.values.layouts import Grid, Layout, Number, Rows
@@ -153,7 +153,7 @@ class Inputs:
         self.guard(f"type({path}) is {self.constant(kind)}")
         if kind in PYTHON_DTYPES or (isinstance(value, np.generic) and is_supported(value.dtype)):
             return self._number(value, path, name, role)
-        if kind in _ARRAYS and is_supported(value.dtype):
+        if (kind in _ARRAYS or kind is Foreign) and is_supported(value.dtype):
             return self._array(value, path, name)
         if kind is list and (item := self._common_item(value, path, name)):
             return self._lend(Mutable(list, self._rows(item, path, name)), path, name)
@@ -280,9 +280,11 @@ class Inputs:
         )
 
     def _array(self, value: Any, path: str, name: str) -> Value:
-        dtype, rank, is_contiguous = value.dtype, value.ndim, value.flags.c_contiguous
+        dtype, rank, is_foreign = value.dtype, value.ndim, isinstance(value, Foreign)
+        is_contiguous = is_foreign or value.flags.c_contiguous
         tests = [f"{path}.dtype == {self.constant(dtype)}", f"{path}.ndim == {rank}"]
-        tests.append(f"{'' if is_contiguous else 'not '}{path}.flags.c_contiguous")
+        if not is_foreign:
+            tests.append(f"{'' if is_contiguous else 'not '}{path}.flags.c_contiguous")
         is_pinned = f"{name}.shape" in self.pinned
         if is_pinned:
             tests.append(f"{path}.shape == {value.shape}")
@@ -296,9 +298,8 @@ class Inputs:
         widest = np.dtype(_WIDEST[dtype.kind])
         is_ready = is_contiguous and dtype == widest and type(value) is np.ndarray
         leaf = path if is_ready else f"asarray({path}).astype({self.constant(widest)}, 'C')"
-        tensor = self._param(
-            tensors.tensor_type(rank, element_type(dtype)), leaf if rank else f"{leaf}.item()", name
-        )
+        leaf = f"{path}.value" if is_foreign else leaf if rank else f"{leaf}.item()"
+        tensor = self._param(tensors.tensor_type(rank, element_type(dtype)), leaf, name)
         shape = [
             n if n == 1 or is_pinned else integers.size(tensor, k)
             for k, n in enumerate(value.shape)

@@ -85,7 +85,7 @@ class Writer:
                 return (
                     inner
                     if kind in (list, dict)
-                    else f"{constant(_record)}({constant(kind)}, {inner})"
+                    else f"{constant(record)}({constant(kind)}, {inner})"
                 )
             case Listing(item):
                 count, columns = next(atoms), list(islice(atoms, len(types_of(item))))
@@ -121,7 +121,7 @@ def _items(column: Any) -> Sequence[Any]:
     return column.tolist() if is_flat else list(column)
 
 
-def _record(kind: type, fields: dict[str, object]) -> object:
+def record(kind: type, fields: dict[str, object]) -> object:
     """Its constructor has run already, or in the case of a gradient must not."""
     made: object = object.__new__(kind)
     overwrite(made, fields)

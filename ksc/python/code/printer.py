@@ -32,9 +32,9 @@ from ksc.transforms.recipes import Recipe
 _FORMS = ("tuple", "$dummy", "$as")
 
 
-def print_program(entry: Definition, *, has_company: bool) -> tuple[Source, str]:
+def print_program(entry: Definition, *, has_company: bool, ending: str) -> tuple[Source, str]:
     """Gives the entry's name too. `has_company` says that other sources may hide the prelude."""
-    printer = _Printer(_Uses(entry), has_company)
+    printer = _Printer(_Uses(entry), has_company, ending)
     for definition in printer.uses.captured:
         printer.definition(definition)
     text = "".join(f"{line}\n" for line in printer.lines)
@@ -121,15 +121,15 @@ class _Uses:
 
 
 class _Printer:
-    def __init__(self, uses: _Uses, has_company: bool) -> None:
-        self.uses, self.has_company = uses, has_company
+    def __init__(self, uses: _Uses, has_company: bool, ending: str) -> None:
+        self.uses, self.has_company, self.ending = uses, has_company, ending
         self.lines: list[str] = []
         self.places: list[Span | None] = []
         self.functions, self.variables = Names("."), Names(".")
         self.names: dict[Term, str] = {}
-        # No name of the prelude's ends like these, and few of a user's will.
+        # No name of the prelude's ends in .py, and few of a user's will.
         self.titles = {
-            each: self.functions.fresh(f"{_word(each.name)}.py") for each in uses.captured
+            each: self.functions.fresh(f"{_word(each.name)}{ending}") for each in uses.captured
         }
         self.needed: set[int] = set()
         self.derived: dict[Recipe, str] = {}
@@ -254,7 +254,7 @@ class _Printer:
             title = f"[{title} {packed(params)}]"
         recipe = Recipe(title, op.transforms)
         if recipe not in self.derived:
-            name = self.derived[recipe] = self.functions.fresh("derived.py")
+            name = self.derived[recipe] = self.functions.fresh(f"derived{self.ending}")
             argument = packed([*params, *(t for _, t in op.extras)])
             result = packed([out.type for out in binding.outs])
             text = f"(edef {name} {result} {argument} ($is {quoted(recipe_text(recipe))}))"

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
+from ksc.lang.errors import Span
 from ksc.python.boundary import inputs
 from ksc.python.boundary.inputs import Role
 from ksc.python.code import builder
 from ksc.python.code.faults import Refusal, fail, misuse, refuse
 from ksc.python.control.recursion import Recursion
-from ksc.python.dispatch import Named, adopt, attribute, call, invoke, parameter_names
+from ksc.python.dispatch import Named, adopt, attribute, call, invoke, origin, parameter_names
 from ksc.python.evaluator import source
 from ksc.python.evaluator.frames import Closure, Frame, named
 from ksc.python.evaluator.scopes import Scope
@@ -124,6 +125,19 @@ def _(callee: Instance) -> Sequence[str]:
         if isinstance(function, FunctionType)
         else ()
     )
+
+
+@origin.register
+def _(callee: Closure) -> tuple[str, Span] | None:
+    return callee.frame.file.origin(callee.scope.node)
+
+
+@origin.register
+def _(callee: Instance) -> tuple[str, Span] | None:
+    if not isinstance(callee.original, FunctionType):
+        return None
+    file, node = source.find(callee.original)
+    return file.origin(node)
 
 
 def _bind(

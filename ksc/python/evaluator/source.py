@@ -17,6 +17,7 @@ from ksc.lang.errors import Source, Span
 from ksc.lang.forks import cached_property
 from ksc.python.code.faults import refuse
 from ksc.python.evaluator.scopes import Function, Scope
+from ksc.python.hooks import Remembering
 
 LIBRARY = str(Path(__file__).parents[1] / "library")
 
@@ -47,7 +48,8 @@ class File:
     @cached_property
     def codes(self) -> list[CodeType]:
         with warnings.catch_warnings(action="ignore"):
-            return list(_nested(compile(self.tree, self.source.name, "exec", dont_inherit=True)))
+            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT  # as in a notebook
+            return list(_nested(compile(self.tree, self.source.name, "exec", flags, True)))
 
     @cached_property
     def scopes(self) -> dict[Function, Scope]:
@@ -58,10 +60,20 @@ class File:
         """The library's code has no places of its own: its faults are told at the user's call."""
         return self.source.name.startswith(LIBRARY)
 
+    def node(self, code: CodeType) -> Function | None:
+        nodes = [node for node in self.functions.get(code.co_firstlineno, []) if _holds(node, code)]
+        return nodes[-1] if nodes else None
+
+    def code(self, node: Function) -> CodeType:
+        return next(code for code in self.codes if self.node(code) is node)
+
     def scope(self, node: Function) -> Scope:
         if node not in self.scopes:
             self.scopes[node] = Scope(node)
         return self.scopes[node]
+
+    def origin(self, node: Function) -> tuple[str, Span] | None:
+        return None if self.is_library else (getattr(node, "name", "lambda"), self.span(node))
 
     def span(self, node: ast.expr | ast.stmt) -> Span:
         line = self.lines[node.lineno - 1]
@@ -83,7 +95,7 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 @lru_cache(maxsize=256)
 def _file(name: str, text: str) -> File:
-    return File(Source(name.encode(errors="replace").decode(), text))
+    return File(Source(name.encode(errors="replace").decode(), text, is_python=True))
 
 
 _found: dict[int, tuple[CodeType, File, Function]] = {}
@@ -96,33 +108,49 @@ def find(function: FunctionType) -> tuple[File, Function]:
     return _found[id(code)][1:]
 
 
+def code_at(name: str, text: str, line: int, column: int) -> CodeType:
+    """That of the function that starts there. `find` will know it, though no file has this text."""
+    file = _file(name, text)
+    nodes = (node for each in file.functions.values() for node in each)
+    node = next(node for node in nodes if (node.lineno, node.col_offset) == (line, column))
+    code = file.code(node)
+    _found[id(code)] = code, file, node
+    return code
+
+
 def _search(function: FunctionType) -> tuple[File, Function]:
     code, name = function.__code__, function.__qualname__
-    linecache.checkcache(code.co_filename)
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    if not text:
+    if not (text := _text(function)):
         cause = f"`{name}` has no source to read: it comes from {code.co_filename}"
         refuse(
             cause, "Define it in a file or a notebook's cell, not by `exec` or at the bare prompt."
         )
     file = _file(code.co_filename, text)
     try:
-        nodes = [node for node in file.functions.get(code.co_firstlineno, []) if _holds(node, code)]
+        node = file.node(code)
         is_current = (
             file.is_library
             or not _is_plain_file(function)
             or _fingerprint(code) in map(_fingerprint, file.codes)
         )
     except SyntaxError:
-        nodes, is_current = [], False
+        node, is_current = None, False
     if code.co_flags & _NOT_PLAIN:
         refuse(
             f"`{name}` is a generator or a coroutine, which ksc cannot compile", "Return a list."
         )
-    if not (nodes and is_current):
+    if not (node and is_current):
         cause = f"{code.co_filename} has changed since `{name}` was defined"
         refuse(cause, "Reload the module, or start Python again.")
-    return file, nodes[-1]
+    return file, node
+
+
+def _text(function: FunctionType) -> str:
+    path, loader = function.__code__.co_filename, function.__globals__.get("__loader__")
+    if isinstance(loader, Remembering) and loader.path == path:
+        return loader.text
+    linecache.checkcache(path)
+    return "".join(linecache.getlines(path, function.__globals__))
 
 
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR

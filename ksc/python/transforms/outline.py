@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from ksc.lang.errors import Span
 from ksc.lang.types import Type, has_derivative, leaves
 from ksc.python.code import builder
 from ksc.python.code.faults import Diverges, misuse, refuse
 from ksc.python.code.terms import Atom, Definition, Invoke, Term, type_of
-from ksc.python.dispatch import Named, call, invoke, parameter_names
+from ksc.python.dispatch import Named, call, invoke, origin, parameter_names
 from ksc.python.values.cells import Region, Shared, Staged, Value
 from ksc.python.values.layouts import Clash, Grid, Layout, describe, mapped, opened
 from ksc.python.values.numbers import is_number, scalar
@@ -28,6 +29,11 @@ class Derived(Staged):
 @invoke.register
 def _(callee: Derived, args: Sequence[Value], named: Named) -> Value:
     return callee.run(args, named)
+
+
+@origin.register
+def _(callee: Derived) -> tuple[str, Span] | None:
+    return origin(callee.function)
 
 
 @parameter_names.register

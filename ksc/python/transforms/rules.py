@@ -11,7 +11,7 @@ from ksc.python.code import builder
 from ksc.python.code.faults import refuse
 from ksc.python.code.terms import Definition, Invoke, type_of
 from ksc.python.control.branches import directed
-from ksc.python.dispatch import call, intrinsic
+from ksc.python.dispatch import call, intrinsic, origin
 from ksc.python.transforms.outline import (
     Derived,
     Outline,
@@ -94,12 +94,12 @@ def with_rule(mode: str, function: Value, rule: Value, /, *args: Value, **named:
     ruled = _Ruled(function, outline, outline.define(atoms), result)
     token = _under_way.set((*_under_way.get(), ruled))
     try:
-        ruled.definition.rule = (
-            mode,
-            _rule(ruled, mode, lambda *values: call(rule, *values, **named)),
-        )
+        written = _rule(ruled, mode, lambda *values: call(rule, *values, **named))
     finally:
         _under_way.reset(token)
+    ruled.definition.rule = mode, written
+    for definition, callee in (ruled.definition, function), (written, rule):
+        definition.name, definition.span = origin(callee) or (definition.name, definition.span)
     return Unpacker(outline.invoke(ruled.definition, types_of(result))).take(result)
 
 

@@ -132,6 +132,16 @@ class Rows(Staged):
         return (self.count,)
 
 
+def is_regular(layout: Layout) -> bool:
+    """Whether its value is just its atoms, in containers that the data has no say in."""
+    match layout:
+        case Group(_, members):
+            return all(map(is_regular, members))
+        case Boxed(_, content):
+            return is_regular(content)
+    return not isinstance(layout, Listing | Partial)
+
+
 def is_same(a: Value, b: Value) -> bool:
     """0.0 is not -0.0, and 1 is not True."""
     if a is b or type(a) is not type(b):
