@@ -30,7 +30,7 @@ EXACT = """mod bit_and bit_or bit_xor bit_not shift_left shift_right to_integer 
     gt gte eq ne and or not size index build map map2 fold scan unzip Vec_init constVec deltaVec
     delta diag slice concat buildFromSparse buildFromSparseTupled mymul imin imax transpose get$1$2
     shape ts_add ts_scale ts_neg stop_gradient print dup$2 elim $ranhashdoub filter range
-    reshape"""
+    reshape update update_slice"""
 
 everywhere = pytest.mark.parametrize(("dtype", "engine"), list(itertools.product(DTYPES, ENGINES)))
 
