@@ -244,7 +244,9 @@ class Inputs:
         return builder.emit(f"$as {t}", t, param) if is_complex else param
 
     def _is_constant(self, value: Any, name: str, role: Role) -> bool:
-        if name in self.pinned or (type(value) is int and not -WORD <= value < WORD):
+        if type(value) is int and not -WORD <= value < WORD:
+            return True
+        if name in self.pinned and isinstance(value, int | np.integer | np.bool_):
             return True
         if role is Role.ARGUMENT or (
             role is Role.GLOBAL and isinstance(value, float | complex | np.inexact)

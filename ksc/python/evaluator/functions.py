@@ -14,7 +14,7 @@ from ksc.lang.errors import Span
 from ksc.python.boundary import inputs
 from ksc.python.boundary.inputs import Role
 from ksc.python.code import builder
-from ksc.python.code.faults import Refusal, fail, misuse, refuse
+from ksc.python.code.faults import Misuse, Refusal, fail, misuse, refuse
 from ksc.python.control.recursion import Recursion
 from ksc.python.dispatch import Named, adopt, attribute, call, invoke, origin, parameter_names
 from ksc.python.evaluator import source
@@ -108,7 +108,13 @@ def _call_outside(
         fetch = f"{callee.path}.{field}[{taker.constant(place)}]"
         return taker.take(known[place], fetch, f"{callee.name}.{name}", Role.DEFAULT)
 
-    values = _bind(scope, args, keywords, default)
+    try:
+        values = _bind(scope, args, keywords, default)
+    except Misuse as error:
+        if isinstance(callee, Instance):
+            raise
+        advice = "Leave that out: the manual's list of functions says which parameters are missing."
+        refuse(error.cause, advice)
     return _call(callee, lambda: Frame(file, scope, scope.locals, None, callee), values)
 
 

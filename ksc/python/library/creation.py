@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from ksc.python.dispatch import folded, overload
+from ksc.python.dispatch import folded, intrinsic, overload
 from ksc.python.library.arguments import integers, kind, numpy_has, replaced
 from ksc.python.operations.creation import iota, like
 from ksc.python.operations.primitives import known, unsupported
+from ksc.python.values.arrays import kept_order
 
 folded(np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.can_cast)
-folded(*numpy_has("isdtype"))
+folded(np.min_scalar_type, *numpy_has("isdtype"))
 
 
 @overload(np.full)
@@ -65,6 +66,19 @@ def asfortranarray(a, dtype=None):
     return np.atleast_1d(np.asarray(a, dtype, "F"))
 
 
+@intrinsic()
+def _perhaps_copied(array):
+    """Whether NumPy copies depends on flags that ksc does not follow."""
+    return array.copy_or_view(kept_order(array))
+
+
+@overload(np.require)
+def require(a, dtype=None, requirements=None):
+    flags = tuple(flag[0].upper() for flag in known(requirements, "`requirements`") or ())
+    a = np.asarray(a, dtype, "F" if "F" in flags else "C" if "C" in flags else None)
+    return _perhaps_copied(a) if "O" in flags or "W" in flags else a
+
+
 @overload(np.asarray_chkfinite)
 def asarray_chkfinite(a, dtype=None, order=None):
     a = np.asarray(a, dtype, order)
@@ -74,8 +88,16 @@ def asarray_chkfinite(a, dtype=None, order=None):
 
 
 @overload(np.fromiter)
-def fromiter(iter, dtype):
-    return np.array(list(iter), dtype)
+def fromiter(iter, dtype, count=-1):
+    items = []
+    if count != 0:
+        for item in iter:
+            items.append(item)
+            if len(items) == count:
+                break
+    if len(items) < count:
+        raise ValueError("the iterator is too short")
+    return np.array(items, dtype)
 
 
 @overload(np.fromfunction)
@@ -184,6 +206,8 @@ def grid(self, key):
 
 
 # Windows
+
+folded(np.kaiser)
 
 
 def _centred(count):

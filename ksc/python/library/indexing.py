@@ -122,13 +122,16 @@ def copyto(dst, src, casting="same_kind", where=True):
 
 
 class Flat:
-    """`a.flat`, for subscripts."""
+    """`a.flat`"""
 
     def __init__(self, array):
         self.row = _in_a_row(array)
 
     def __len__(self):
         return len(self.row)
+
+    def __iter__(self):
+        return (x for x in self.row)
 
     def __getitem__(self, key):
         return self.row[key].copy()
@@ -177,40 +180,6 @@ def select(condlist, choicelist, default=0):
             raise TypeError("a condition must be a Boolean array")
         found = np.where(condition, choice, found)
     return found
-
-
-@overload(np.piecewise)
-def piecewise(x, condlist, funclist, *args, **kw):
-    """Each function is given only the elements for which its condition holds."""
-    x = np.asarray(x)
-    is_one = np.ndim(condlist) == 0 or (np.ndim(condlist[0]) == 0 and x.ndim > 0)
-    masks = [np.ravel(each) != 0 for each in ([condlist] if is_one else condlist)]
-    if known(len(funclist) - len(masks), "the number of conditions") == 1:
-        masks.append(~np.any(masks, 0))
-    row, y = x.ravel(), np.zeros(x.size, x.dtype)
-    for piece, mask in zip(funclist, masks, strict=True):
-        if not callable(piece):
-            y[mask] = piece
-        elif mask.any():
-            y[mask] = piece(row[mask], *args, **kw)
-    return y.reshape(x.shape)
-
-
-@overload(np.apply_along_axis)
-def apply_along_axis(func1d, axis, arr, *args, **kwargs):
-    axis = axis_of(axis, np.ndim(arr))
-    rows = np.moveaxis(arr, axis, -1)
-    count = math.prod(rows.shape[:-1])
-    if count == 0:
-        raise ValueError("cannot apply a function along an axis when another is empty")
-    results = [
-        np.array(func1d(rows[_unravelled(k, rows.shape[:-1])], *args, **kwargs))
-        for k in range(count)
-    ]
-    found = np.array(results)
-    found = found.reshape(rows.shape[:-1] + found.shape[1:])
-    new = tuple(range(rows.ndim - 1, found.ndim))
-    return np.moveaxis(found, new, tuple(range(axis, axis + len(new))))
 
 
 def each_row(function, a, axis):

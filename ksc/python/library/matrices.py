@@ -5,6 +5,7 @@ import numpy as np
 from ksc.python.dispatch import overload
 from ksc.python.library.arguments import into
 from ksc.python.operations.creation import iota
+from ksc.python.operations.primitives import known
 
 
 def _offsets(rows, columns):
@@ -80,7 +81,10 @@ def diagflat(v, k=0):
 
 
 @overload(np.fill_diagonal)
-def fill_diagonal(a, val):
+def fill_diagonal(a, val, wrap=False):
+    if known(wrap, "`wrap`") and a.ndim == 2:
+        a.flat[:: a.shape[1] + 1] = val
+        return
     places = np.diag_indices(min(a.shape)) if a.ndim == 2 else np.diag_indices_from(a)
     if np.size(val):
         a[places] = np.resize(val, len(places[0])) if np.ndim(val) else val

@@ -13,7 +13,7 @@ from ksc.python.library.arguments import (
     numpy_has,
 )
 from ksc.python.operations import einsum as summation
-from ksc.python.operations.primitives import known, unsupported
+from ksc.python.operations.primitives import is_known, known
 from ksc.python.operations.products import contract
 from ksc.python.operations.shapes import axes_of
 
@@ -21,14 +21,15 @@ from ksc.python.operations.shapes import axes_of
 @overload(np.einsum)
 def einsum(*operands, out=None, dtype=None, optimize=False):
     """Whatever `optimize` says, the operands are contracted two at a time."""
-    if not isinstance(operands[0], str):
-        unsupported("ksc's `einsum` takes its subscripts as a string", "Write them as one.")
-    arrays = operands[1:]
+    if isinstance(operands[0], str):
+        subscripts, arrays = operands[0], operands[1:]
+    else:
+        subscripts, arrays = summation.spelt(operands), operands[: len(operands) // 2 * 2 : 2]
     if dtype is not None:
         if not all(np.can_cast(np.asarray(a).dtype, dtype) for a in arrays):
             raise TypeError("an operand cannot safely be cast to `dtype`")
         arrays = tuple(np.asarray(a, dtype) for a in arrays)
-    return into(out, summation.einsum(operands[0], arrays))
+    return into(out, summation.einsum(subscripts, arrays))
 
 
 @intrinsic()
@@ -85,8 +86,12 @@ def cross(a, b, axisa=-1, axisb=-1, axisc=-1, axis=None):
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = np.moveaxis(a, axisa, 0), np.moveaxis(b, axisb, 0)
+    if len(a) == 2 and len(b) == 2:
+        if not (is_known(len(a)) and is_known(len(b))):  # the rank of the result depends on them
+            raise Unsupported("ksc's `cross` takes vectors of 3: write a[0] * b[1] - a[1] * b[0]")
+        return np.asarray(a[0] * b[1] - a[1] * b[0])
     if len(a) == 2 or len(b) == 2:
-        raise Unsupported("ksc's `cross` takes vectors of 3: write a[0] * b[1] - a[1] * b[0]")
+        raise Unsupported("ksc's `cross` takes vectors of one length: add the missing zero")
     check_shapes((len(a), len(b)), (3, 3), "the vectors of a cross product")
     parts = [a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return np.stack(parts, axisc) if parts[0].ndim else np.array(parts)

@@ -40,10 +40,23 @@ def union1d(ar1, ar2):
     return np.unique(np.append(ar1, ar2))
 
 
+def _merged(a, b, assume_unique):
+    members = np.ravel if known(assume_unique, "`assume_unique`") else np.unique
+    return np.sort(np.append(members(a), members(b)))
+
+
 @overload(np.intersect1d)
-def intersect1d(ar1, ar2):
-    both = np.sort(np.append(np.unique(ar1), np.unique(ar2)))
+def intersect1d(ar1, ar2, assume_unique=False):
+    both = _merged(ar1, ar2, assume_unique)
     return both[:-1][both[1:] == both[:-1]]
+
+
+@overload(np.setxor1d)
+def setxor1d(ar1, ar2, assume_unique=False):
+    both = _merged(ar1, ar2, assume_unique)
+    is_new = np.ones(len(both) + 1, bool)
+    is_new[1:-1] = both[1:] != both[:-1]
+    return both[is_new[1:] & is_new[:-1]]
 
 
 @overload(np.setdiff1d)

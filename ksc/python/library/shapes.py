@@ -5,7 +5,7 @@ import numpy as np
 from ksc.python.code.faults import Unsupported
 from ksc.python.dispatch import intrinsic, overload
 from ksc.python.library.arguments import axis_of, integers, numpy_has, replaced
-from ksc.python.operations.primitives import is_known, known
+from ksc.python.operations.primitives import is_known, known, unsupported
 from ksc.python.operations.shapes import axes_of
 from ksc.python.values.arrays import Order
 from ksc.python.values.objects import integer
@@ -192,6 +192,13 @@ def itemsize(a):
 @overload(np.ndarray.nbytes)
 def nbytes(a):
     return a.size * a.itemsize
+
+
+@overload(np.ndarray.view)
+def view(a, dtype=None):
+    if dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != a.dtype:
+        unsupported("ksc cannot view an array's bytes as another dtype", "Use `astype`.")
+    return a[...]
 
 
 @overload(np.ndarray.tolist)

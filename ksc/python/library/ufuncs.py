@@ -153,6 +153,14 @@ def ldexp(x, exponent):
     return x * 2.0 ** float(n - 2 * (n // 3)) * third * third
 
 
+@overload(np.spacing)
+def spacing(x):
+    """The gap to the next float of this dtype, away from zero."""
+    limits, size = np.finfo(x.dtype), abs(x)
+    gap = np.ldexp(1.0, np.frexp(max(size, limits.tiny))[1] - 1 - limits.nmant)
+    return np.nan if not np.isfinite(x) else -gap if x < 0 else gap
+
+
 def frexp(x, /):
     x = np.fabs(x).dtype.type(x)
     size = np.where(np.isfinite(x) & (x != 0), np.abs(x), 0.5)
@@ -226,6 +234,13 @@ def round_(a, decimals=0, out=None):
             out, np.positive(a) if decimals >= 0 else (np.rint(a / scale) * scale).astype(a.dtype)
         )
     return into(out, np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale)
+
+
+@overload(np.real_if_close)
+def real_if_close(a):
+    if kind(a) == "c":
+        unsupported("the data would decide the dtype of `real_if_close`", "Take `.real`.")
+    return np.asarray(a)
 
 
 @overload(np.fix)

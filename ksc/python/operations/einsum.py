@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import string
 from collections.abc import Sequence
 from itertools import combinations
 from typing import TypeAlias
@@ -11,6 +12,7 @@ import numpy as np
 
 from ksc.python.code.faults import fail, same_size
 from ksc.python.dispatch import intrinsic
+from ksc.python.operations.containers import to_tuple
 from ksc.python.operations.creation import as_array
 from ksc.python.operations.products import contract
 from ksc.python.values.arrays import Array, Order
@@ -20,6 +22,7 @@ from ksc.python.values.objects import known
 # A label is a letter; or, for an axis under an ellipsis, its number counted from the last of them.
 Labels: TypeAlias = tuple[str, ...]
 
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
 
@@ -44,6 +47,21 @@ def _parsed(subscripts: str, ranks: Sequence[int]) -> tuple[list[Labels], Labels
     if len(set(output) & present) < len(output) or (max(hidden) and "..." not in wanted):
         fail(ValueError, "einsum: the output has a subscript twice, a new one, or no ellipsis")
     return rows, output
+
+
+@intrinsic()
+def spelt(operands: Sequence[Value]) -> str:
+    """The subscripts of a call in which each operand is followed by a list of numbers."""
+
+    def term(numbers: Value) -> str:
+        labels = known(to_tuple(numbers), "the subscripts")
+        assert isinstance(labels, tuple)
+        if not all(k is ... or k in range(len(_LETTERS)) for k in labels):
+            fail(ValueError, f"einsum: a subscript must be from 0 to {len(_LETTERS) - 1}")
+        return "".join("..." if k is ... else _LETTERS[k] for k in labels)
+
+    output = "->" + term(operands[-1]) if len(operands) % 2 else ""
+    return ",".join(map(term, operands[1::2])) + output
 
 
 @intrinsic()

@@ -38,9 +38,7 @@ def reduce(
     axes = sorted(axes_of(None if not a.rank and axis in (0, -1) else axis, a.rank))
     if dtype is None and isinstance(out, Array):
         dtype = out.dtype
-    result = ufunc.reduce(
-        np.ones(1, a.dtype), dtype=None if dtype is None else dtype_of(dtype)
-    ).dtype
+    result = _result_dtype(ufunc, a.dtype, None if dtype is None else dtype_of(dtype))
     start = _identity(ufunc, result) if initial is None else convert(scalar(initial), result)
     if where is not True:
         if start is None:
@@ -69,6 +67,14 @@ def reduce(
     if out is not None:
         return elementwise.store(found, out, ufunc.__name__)
     return found if found.rank else found.item(())
+
+
+def _result_dtype(ufunc: np.ufunc, source: DType, wanted: DType | None) -> DType:
+    try:
+        found: DType = ufunc.reduce(np.ones(1, source), dtype=wanted).dtype
+    except (TypeError, ValueError) as error:
+        fail(TypeError if isinstance(error, TypeError) else ValueError, str(error))
+    return found
 
 
 def _identity(ufunc: np.ufunc, dtype: DType) -> Atom | None:
