@@ -253,6 +253,12 @@ class Builder(Definitions):
     def size(self, array: Atom, axis: int = 0) -> Atom:
         return self.prim("$size", integer(axis), array)
 
+    def if_inside(self, index: Atom, size: Atom, scalar: Atom) -> Atom:
+        """The scalar, made to depend on a check of the index, which would else be dropped."""
+        if (checked := self.prim("$bound", index, size)) == index:
+            return scalar
+        return self.prim("$select", self.prim("eq", checked, index), scalar, self.zero_like(scalar))
+
     def zero_like(self, atom: Atom, scalar: Type | None = None) -> Atom:
         zero = ZERO[scalar or scalar_of(atom.type)]
         return self.prim("$zero", zero, atom) if isinstance(atom.type, Tensor) else zero

@@ -31,12 +31,12 @@ from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor, Type, depth, is_flat, w
 from ksc.opt.builder import Atoms, Builder, rule
 from ksc.opt.dead import prune
 from ksc.opt.facts import Facts
-from ksc.opt.rules import updates  # noqa: F401 - it registers its rules
 from ksc.opt.rules.accumulators import accumulators
 from ksc.opt.rules.arrays import SMALL
 from ksc.opt.rules.loops import finish_loop
 from ksc.opt.rules.scalars import NEGATIVE_ZERO
 from ksc.opt.rules.shapes import known_extents
+from ksc.opt.rules.updates import puts_back, with_row
 from ksc.opt.updates.versions import SAME_SHAPE, overwritten_by, targets, updated_states
 
 Env: TypeAlias = dict[Var, Atom]
@@ -346,9 +346,23 @@ def element_of_view(b: Builder, call: Call) -> Atom | None:
     (element,) = b.copy(code, {loop.index: checked})
     for inner in indices[1:]:
         element = b.prim("$at", inner, element)
-    if loses_check:
-        return b.prim("$select", b.prim("eq", checked, indices[0]), element, b.zero_like(element))
-    return element
+    return b.if_inside(indices[0], loop.count, element) if loses_check else element
+
+
+@rule(Prim.SET, Prim.REPLACE)
+def write_within_branch(b: Builder, call: Call) -> Atom | None:
+    """$set t (if c then r else s) i  =  if c then $set t r i else $set t s i"""
+    assert isinstance(b, Simplifier)
+    row = call.args[1]
+    if not (isinstance(op := b.op_of(row), If) and row in b.scopes[-1].defined):
+        return None
+
+    def arm(block: Block) -> Callable[[], Atoms]:
+        return lambda: (with_row(b, call, *b.copy(block, {})),)
+
+    return (
+        b.branch(op.condition, arm(op.then), arm(op.otherwise))[0] if puts_back(b, call) else None
+    )
 
 
 def simplify(

@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 
 from compiling import GRADIENT, staged
+from ksc import ExecutionError
 from ksc.loops.interpreter import arrays, machine, memory
 
 PROGRAM = Path(__file__).with_name("updates.ks").read_text(encoding="utf-8")
 BENCHMARKS = (Path(__file__).parents[2] / "benchmarks/programs/in_place.ks").read_text("utf-8")
 KINDS = """running prefix_sums scattered windows swapped rows ragged_cells replaced_rows divided
-until""".split()  # noqa: SIM905
+until ragged_swaps best_so_far""".split()  # noqa: SIM905
 
 DERIVATIVES = """
 (def value Float ((x : Vec Float) (at : Vec Integer)) ({0} x at))
@@ -110,6 +111,13 @@ def test_each_copy_is_explained(body, reason):
     compiler, _ = compiled(f"(def f (Vec Float) (x : Vec Float) {body})", "f")
     [remark] = copies(compiler)
     assert reason in remark
+
+
+def test_a_read_of_what_was_just_written_checks_its_index(counts):
+    text = "(def f Float ((x : Vec Float) (i : Integer)) (index i (update i 1.0 x)))"
+    assert run(counts, text, "f", (np.zeros(2), 1))[0] == (1.0,)
+    with pytest.raises(ExecutionError, match="index 5 is out of range for size 2"):
+        run(counts, text, "f", (np.zeros(2), 5))
 
 
 def test_an_array_that_has_just_been_made_is_not_copied():

@@ -64,6 +64,23 @@
                 (ragged_rows x) at))
     (ts_dot m m)))
 
+(def ragged_swaps Float ((x : Vec Float) (at : Vec Integer))
+  (let (m (fold (lam ((m : Vec (Vec Float)) (i : Integer))
+                  (let ((k (mod i 2)) (row (index k m)) (j (index i at)))
+                    (update k (if (gt (index i row) (index j row))
+                                  (update i (index j row) (update j (sin (index i row)) row))
+                                  row)
+                            m)))
+                (Vec_init x (concat x x)) (size x)))
+    (ts_dot m m)))
+
+(def best_so_far Float ((x : Vec Float) (at : Vec Integer))
+  (let ((t best) (fold (lam ((state : Tuple (Vec Float) (Vec Float)) (i : Integer))
+                         (let (((t best) state) (t (update i (sin (index (index i at) t)) t)))
+                           (tuple t (if (eq i 5) t best))))
+                       (tuple x x) (size x)))
+    (dot t best)))
+
 (def replaced_rows Float ((x : Vec Float) (at : Vec Integer))
   (let (m (fold (lam ((m : Vec (Vec Float)) (i : Integer))
                   (let (row (index (index i at) m))

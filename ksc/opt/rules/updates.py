@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ksc.lang.ir import Atom, Call
+from ksc.lang.ir import Atom, Binding, Call, If
 from ksc.lang.prims import WRITES, Prim
-from ksc.lang.types import FLOAT, INTEGER, Tensor, depth, is_flat, row_type
+from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor, depth, is_flat, row_type
 from ksc.opt.builder import Builder, rule
 from ksc.opt.freshness import is_fresh
 from ksc.opt.rules.shapes import known_extents
@@ -18,11 +18,14 @@ def erase_mark(b: Builder, call: Call) -> Atom:
 
 @rule(Prim.AT)
 def read_of_write(b: Builder, call: Call) -> Atom | None:
-    """($set t x i)[i]  =  x  for a scalar x"""
+    """($set t x i)[i]  =  x  for a scalar x, if i is in range"""
     array, leading = b.path_to(call.args[1])
     match b.op_of(array):
-        case Call(Prim.SET, (_, value, *path)) if path == [*leading, call.args[0]]:
-            return None if isinstance(value.type, Tensor) else value
+        case Call(Prim.SET, (old, value, *path)) if path == [*leading, call.args[0]]:
+            if is_flat(old.type) and value.type in (FLOAT, INTEGER, BOOL):
+                for axis, index in enumerate(path):
+                    value = b.if_inside(index, b.size(old, axis), value)
+                return value
     return None
 
 
@@ -45,15 +48,43 @@ def accumulation(b: Builder, call: Call) -> Atom | None:
 
 @rule(Prim.SET, Prim.REPLACE)
 def write_within_row(b: Builder, call: Call) -> Atom | None:
-    """$set t ($set t[i] x j) i  =  $set t x i j,  and likewise for the other writes"""
-    array, row, *path = call.args
+    """$set t ($set r x j) i  =  $set ($set t r i) x i j  where r is a version of t[i]"""
+    _, row, *path = call.args
     match b.op_of(row):
-        case Call(Prim.SET | Prim.ADD_AT | Prim.REPLACE as prim, (old, value, *rest)):
-            if b.path_to(old) == (array, tuple(path)):
-                if prim is Prim.REPLACE:
-                    return _replace_as(b, call, array, value, *path, *rest)
-                return b.prim(prim.value, array, value, *path, *rest)
+        case Call(Prim() as prim, (old, value, *rest)) if prim in WRITES and puts_back(b, call):
+            array = with_row(b, call, old)
+            if prim is Prim.REPLACE:
+                return _replace_as(b, call, array, value, *path, *rest)
+            return b.prim(prim.value, array, value, *path, *rest)
     return None
+
+
+def with_row(b: Builder, write: Call, version: Atom) -> Atom:
+    """A write that puts a row back, with another version of the row. The first changes nothing."""
+    array, _, *path = write.args
+    is_first = b.path_to(version)[0] is array
+    return array if is_first else b.call(write.function, (array, version, *path))[0]
+
+
+def puts_back(b: Builder, write: Call) -> bool:
+    """Whether its row comes from the same place, by writes and by branches with no other result."""
+    array, row, *path = write.args
+    pending, seen = [row], {row}
+    while pending:
+        match b.op_of(row := pending.pop()):
+            case Call(prim, (old, *_)) if prim in WRITES:
+                earlier = {old}
+            case If(_, then, otherwise) as op if len(then.results) == 1:
+                if b.facts.prints(Binding((), op, None)):
+                    return False
+                earlier = {*then.results, *otherwise.results}
+            case _ if b.path_to(row) == (array, tuple(path)):
+                continue
+            case _:
+                return False
+        pending += earlier - seen
+        seen |= earlier
+    return True
 
 
 def _replace_as(b: Builder, outer: Call, array: Atom, row: Atom, *path: Atom) -> Atom:

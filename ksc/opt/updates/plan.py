@@ -71,7 +71,7 @@ class Plan:
         self.overwritten: set[Var] = set()  # the arrays that are moved, and their aliases
         self._params = {param: k in given for k, param in enumerate(body.params)}
         self._pending: list[Use] = []
-        self._noted: dict[Var, str] = {}
+        self._noted: dict[Var | Use, str] = {}
         self._visited: set[Var] = set()
         for uses in self.uses.of.values():
             for use in uses:
@@ -116,7 +116,11 @@ class Plan:
         self._noted, self._visited = {}, set()
         if late := self._late_use((array, _Kind.PART), use, set()):
             return f"its old value is {self._need(late)}"
-        self.rows |= self._noted
+        for copied, reason in self._noted.items():
+            if isinstance(copied, Var):
+                self.rows[copied] = reason
+            else:
+                self.consumers[copied], self.copies[copied] = self._chosen(copied).type, reason
         self.overwritten |= self._visited
         self._demand(array)
         return None
@@ -175,7 +179,7 @@ class Plan:
     def _late_use(self, alias: _Alias, consumer: Use, seen: set[_Alias]) -> Use | None:
         """A use of an array or of its aliases that cannot precede the consumer.
 
-        It leaves out those that copying a row does away with, and notes that row.
+        It leaves out those that a copy of a row, or one in a branch, removes, and notes that copy.
         """
         array, kind = alias
         self._visited.add(array)
@@ -192,18 +196,32 @@ class Plan:
                 inner = var, _kind_through(use, kind)
                 if gets_a_copy or inner in seen or var in self.rows:
                     continue
-                if not _takes_row(use):
+                if _takes_row(use):
+                    self._follow(inner, var, consumer, seen)
+                elif self._is_rarer_choice(use, consumer):
+                    self._follow(inner, use, consumer, seen)
+                else:
                     seen.add(inner)
                     if late := self._late_use(inner, consumer, seen):
                         return late
-                else:
-                    self._follow_row(inner, consumer, seen)
         return None
 
-    def _follow_row(self, row: _Alias, consumer: Use, seen: set[_Alias]) -> None:
+    def _is_rarer_choice(self, use: Use, consumer: Use) -> bool:
+        """Whether a branch passes on the array itself, and no more often than the consumer runs."""
+        array = consumer.atom
+        if use.binding or use.atom is not array or scalar_of(array.type) is BOG:
+            return False
+        home = self.uses.home[array]
+        around = [each.op for each in self.uses.between(use.block, home)]
+        return consumer.block is home and bool(around) and all(isinstance(x, If) for x in around)
+
+    def _chosen(self, use: Use) -> Var:
+        return self.uses.parent[use.block][0].outs[use.position]
+
+    def _follow(self, alias: _Alias, copied: Var | Use, consumer: Use, seen: set[_Alias]) -> None:
         visited, self._visited = self._visited, set()
-        if late := self._late_use(row, consumer, {row, *seen}):
-            self._noted[row[0]] = f"its array is overwritten while it is {self._need(late)}"
+        if late := self._late_use(alias, consumer, {alias, *seen}):
+            self._noted[copied] = f"its array is overwritten while it is {self._need(late)}"
         else:
             visited |= self._visited
         self._visited = visited
