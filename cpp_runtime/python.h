@@ -25,6 +25,23 @@ inline Integer checked_mul(Integer a, Integer b, Site site) {
     return unless_overflow(__builtin_mul_overflow(a, b, &result), result, site);
 }
 
+inline Integer table_integer(String table, Integer i, Site site) {
+    if (KS_UNLIKELY(i < 0 || i >= table.size / 16)) fail(site, "this is past the end of a table");
+    unsigned long long bits = 0;
+    for (int k = 0; k < 16; ++k) {
+        const unsigned char digit = table.data[16 * i + k];
+        bits = bits << 4 | ((digit & 15) + 9 * (digit >> 6));
+    }
+    return Integer(bits);
+}
+
+inline double table_float(String table, Integer i, Site site) {
+    const Integer bits = table_integer(table, i, site);
+    double x;
+    __builtin_memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
 void print_shortest(Context&, double, Bool is_single);
 void print_as(Context&, String conversion, double, Site);
 void print_as(Context&, String conversion, Integer, Site);

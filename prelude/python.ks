@@ -34,6 +34,15 @@
 ; Unlike a comparison, this sees the sign of a zero or of a NaN.
 (edef $signbit Bool Float (cpp "(__builtin_signbit({0}) != 0)") (python "numpy:signbit"))
 
+; One number of a long table, which is text: the 64 bits of each as 16 lower-case hexadecimal digits.
+; To compile a literal for each number would take too long.
+(edef $table_integer Integer (Tuple String Integer)
+  (cpp "ks::table_integer({0}, {1}, {site})") (python "ksc.backends.interpreter.python:table_integer")
+  (partial 1) (cost 60))
+(edef $table_float Float (Tuple String Integer)
+  (cpp "ks::Float(ks::table_float({0}, {1}, {site}))")
+  (python "ksc.backends.interpreter.python:table_float") (partial 1) (cost 60))
+
 ; Where a mask is true.
 (def $positions (Vec Integer) (mask : Vec Bool)
   (let ((count (sumbuild (size mask) (lam (i : Integer) ($select (index i mask) 1 0))))

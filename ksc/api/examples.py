@@ -17,7 +17,7 @@ _FREE_EXTENT = 2  # an extent of 1 gets code of its own
 _POSITIONAL = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
 
 
-class Unknown(ArgumentError):
+class Unannotated(ArgumentError):
     """The annotations do not say what a function takes."""
 
 
@@ -113,7 +113,7 @@ class Examples:
         if kind is np.ndarray:
             extents, dtype = array_type(hint)
             if extents is None or dtype is None:
-                raise Unknown(f"the annotation of `{name}` does not give its rank and dtype")
+                raise Unannotated(f"the annotation of `{name}` does not give its rank and dtype")
             return np.ones(tuple(self._shape(extents, name)), dtype)
         if kind is list and get_args(hint) in [(float,), (int,), (bool,)]:
             return [_NUMBERS[get_args(hint)[0]]] * _FREE_EXTENT
@@ -126,10 +126,10 @@ class Examples:
             try:
                 return constructed(hint, items)
             except Exception as error:
-                raise Unknown(f"no example of `{name}` can be made: {error!r}") from None
+                raise Unannotated(f"no example of `{name}` can be made: {error!r}") from None
         if hint in (inspect.Parameter.empty, None):
-            raise Unknown(f"`{name}` has no annotation")
-        raise Unknown(f"the annotation of `{name}`, {hint}, does not say enough")
+            raise Unannotated(f"`{name}` has no annotation")
+        raise Unannotated(f"the annotation of `{name}`, {hint}, does not say enough")
 
     def _shape(self, extents: tuple[Any, ...], name: str) -> Iterator[int]:
         is_literal = [get_origin(extent) is Literal for extent in extents]

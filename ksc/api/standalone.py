@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ksc.api.examples import Examples, Unknown
+from ksc.api.examples import Examples, Unannotated
 from ksc.api.python import PythonFunction
 from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.driver.program import Program, Settings
@@ -35,9 +35,9 @@ def standalone(
         work = partial(front.standalone, function._function, function._steps, examples.args)
         found = on_compiler_thread(partial(work, _word(name), examples.pinned))
         if guessed := sorted(found.pinned & examples.made_up):
-            raise Unknown(f"`{guessed[0]}` must be known at compile time")
-    except Unknown as error:
-        raise Unknown(f"{name}: {error}\n{_ADVICE}") from None
+            raise Unannotated(f"`{guessed[0]}` must be known at compile time")
+    except Unannotated as error:
+        raise Unannotated(f"{name}: {error}\n{_ADVICE}") from None
     return found
 
 

@@ -51,7 +51,7 @@ def function(loaded: Module, name: str) -> PythonFunction:
 def standalones(
     options: Namespace, settings: Settings, names: Sequence[str], like: Sequence[str] | None
 ) -> list[Standalone]:
-    """With no names, of every public function whose annotations say what it takes."""
+    """With no names, of each public function whose annotations say what it takes."""
     loaded = module(options, replace(settings, dtype="float64"))
     if like is not None and not names:
         names = dir(loaded)
@@ -61,12 +61,14 @@ def standalones(
     differentiates = getattr(options, "grad", True)
     for name in dict.fromkeys(names or (name for name in dir(loaded) if name[0] != "_")):
         each = function(loaded, name)
+        if not (names or examples.parameters(each)):  # such as a script's main
+            continue
         try:
             args = (
                 None if like is None else arguments(each, like, wrt, differentiates=differentiates)
             )
             found.append(standalone(each, args, name))
-        except examples.Unknown as error:
+        except examples.Unannotated as error:
             if names:
                 raise
             print(f"left out {str(error).splitlines()[0]}", file=sys.stderr)
@@ -79,14 +81,21 @@ def standalones(
 
 
 def program(options: Namespace, settings: Settings) -> Program:
-    """That of the FUNCTIONs. If there are none, it puts those that it takes in their place."""
+    """That of the FUNCTIONs, whose names in the options become those that they have in it."""
     asked = options.functions if "functions" in options else [options.function]
     names = [base[1] if (base := _BASE.fullmatch(name)) else name for name in asked]
     found = standalones(options, settings, names, options.like)
-    for each in found:
-        if "output" in options:
+    if "output" in options:
+        if options.output and files.is_python(options.output):
+            options.usage_error(f"-o {options.output}: what is written is not Python")
+        for each in found:
             _require_exportable(each)
-    options.functions = asked or [each.name for each in found]
+    titles = dict(zip(dict.fromkeys(names), (each.name for each in found), strict=False))
+    renamed = [
+        titles[base].join(name.rsplit(base, 1)) for name, base in zip(asked, names, strict=True)
+    ]
+    options.functions = renamed or [each.name for each in found]
+    options.function = options.functions[0]
     return program_of(found, settings)
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ksc.api.function import Function
 from ksc.api.python import PythonFunction
 from ksc.calling.arrays import Mismatch
@@ -40,6 +42,8 @@ class Bridge:
                 return value
             arrays.append(value)
             dtype = framework.own_dtype(wide := framework.widest(value)) or dtype
+            # The operator has one kind of Float, even where JAX allows only 32 bits.
+            dtype = np.promote_types(dtype, float) if dtype.kind in "fc" else dtype
             return Foreign(wide, dtype, tuple(map(int, getattr(value, "shape", ()))))
 
         try:
@@ -49,10 +53,14 @@ class Bridge:
         version, (leaves, _) = function.specialise(given, keywords, writes=False)
         entry, layout = version.entry, version.translation.result
         if not is_regular(layout):
-            cause = "the data decides the structure of its result: return arrays of fixed number"
+            cause = (
+                "the data decides the structure of its result: return arrays, not lists that grow"
+            )
             raise ArgumentError(f"{function.__name__}: {cause}")
         if entry not in self._operators:
-            self._operators[entry] = framework.operator(entry)
+            self._operators[entry] = framework.operator(
+                Function(function.__name__, entry._program, entry._overloads)
+            )
         try:
             results = self._operators[entry](*leaves)
         except ExecutionError as error:

@@ -123,7 +123,8 @@ def _concrete(adapter: Adapter, operator: Operator, position: int, value: Any) -
         raise adapter.refusal(
             f"the shape of the result may depend on the value of {adapter.places[position]},"
             " which is traced, and JAX needs shapes before it has values. Pass a Python or NumPy"
-            " value (under jit, see static_argnums), or define a [shape f] that reads only sizes."
+            " value (under jit, see static_argnums), or in .ks define a [shape f] that reads only"
+            " sizes."
         )
     return operator.leaf(position, value)
 

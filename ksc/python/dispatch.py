@@ -19,7 +19,8 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from ksc.lang.errors import Span
-from ksc.python.code import tensors
+from ksc.lang.types import BOOL, FLOAT, INTEGER
+from ksc.python.code import builder, tensors
 from ksc.python.code.faults import fail, refuse
 from ksc.python.code.terms import Atom, as_int
 from ksc.python.hooks import STAGED_AS
@@ -36,6 +37,7 @@ RULES: dict[Hashable, Value] = {}
 FOLDED: set[Hashable] = set()  # pure functions, which are simply called if they are given constants
 PENDING: dict[str, str] = {}  # the module with a package's rules, to import once that package is
 
+_MOST_LITERALS = 256  # for one constant array
 _CONSTANT_TYPES = str, bytes, tuple, int, float, complex, slice, range, np.generic, np.dtype
 
 
@@ -219,6 +221,20 @@ def adopt(value: object) -> Value:
     return tuple.__new__(type(value), map(adopt, value)) if type(value) is tuple else value
 
 
+def _table(array: np.ndarray[tuple[int, ...], np.dtype[np.generic]]) -> Atom:
+    """Its numbers, as a vector that is decoded from one string."""
+    t = element_type(array.dtype)
+    digits = array.astype(">f8" if t is FLOAT else ">i8").tobytes().hex()
+
+    def read(index: tensors.Index) -> Atom:
+        if t is FLOAT:
+            return builder.compute("$table_float", FLOAT, digits, *index)
+        number = builder.compute("$table_integer", INTEGER, digits, *index)
+        return builder.compute("ne", BOOL, number, 0) if t is BOOL else number
+
+    return tensors.tabulate((array.size,), read)
+
+
 def _constant_array(array: np.ndarray[tuple[int, ...], np.dtype[np.generic]]) -> Array:
     if not array.size:
         return stored(
@@ -226,7 +242,8 @@ def _constant_array(array: np.ndarray[tuple[int, ...], np.dtype[np.generic]]) ->
             array.shape,
             array.dtype,
         )
-    flat: Atom = tensors.vector([scalar(x).atom for x in array.flat])
+    is_long = array.size > _MOST_LITERALS and array.dtype.kind != "c"
+    flat = _table(array) if is_long else tensors.vector([scalar(x).atom for x in array.flat])
     strides = [array[(0,) * (axis + 1)].size for axis in range(array.ndim)]
 
     def read(index: tensors.Index) -> Atom:

@@ -31,7 +31,7 @@ from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Region
 from ksc.python.values.layouts import Fixed
 
-MOST_LITERALS = 100_000  # numbers, in the globals of one function
+MOST_NUMBERS = 500_000  # in the globals of one function, which makes half the longest source
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,10 +166,10 @@ def _count(value: Any) -> int:
 
 
 def _require_few(counts: Mapping[str, int], span: Span | None) -> None:
-    if sum(counts.values()) > MOST_LITERALS:
+    if sum(counts.values()) > MOST_NUMBERS:
         name = max(counts, key=counts.__getitem__)
         raise CompileError(
-            f"`{name}` has {counts[name]:,} numbers, and a program can hold only {MOST_LITERALS:,}"
+            f"`{name}` has {counts[name]:,} numbers, and a program can hold only {MOST_NUMBERS:,}"
             " from outside its arguments\nPass it as an argument.",
             span,
         )

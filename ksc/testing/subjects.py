@@ -15,7 +15,7 @@ from ksc.api.python import PythonFunction, as_function
 from ksc.api.standalone import program_of, standalone
 from ksc.driver.program import Program, Settings
 from ksc.lang.errors import ArgumentError
-from ksc.lang.types import INTEGER, Tensor
+from ksc.lang.types import INTEGER, Tensor, has_derivative, leaves
 from ksc.testing.checker import Plan
 from ksc.testing.inputs import Limits
 from ksc.transforms.recipes import Signature
@@ -65,6 +65,9 @@ def of_standalone(function: Standalone, settings: Settings, plan: Plan) -> Subje
     """The search keeps to the sizes and the values for which the function was compiled."""
     program, arguments = program_of([function], _for_checks(settings)), function.arguments
     program = _shared(program.sources, program.settings)
+    given = plan.like if plan.at is None else plan.at
+    if given is not None and not any(map(has_derivative, leaves(arguments.type))):
+        raise ArgumentError(f"{function.name}: no argument has a float to check: write 1.0 for 1")
     ranges, shapes = dict(plan.limits.ranges), dict(plan.limits.shapes)
     for param in arguments.parts.values():
         name, example = param.name, param.example

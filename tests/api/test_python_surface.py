@@ -149,8 +149,11 @@ def test_check_gradient():
     check_gradient(ksc.grad(energy, "x"), at=(Spring(2.0, WEIGHTS), -WEIGHTS))
     with pytest.raises(ksc.ArgumentError, match="`x` has no annotation"):
         check_gradient(lambda x: x)
-    large = np.ones(200_000)
-    with pytest.raises(ksc.CompileError, match="200,000 numbers.*\n.*\n.*\nPass it as an argument"):
+    with pytest.raises(ksc.ArgumentError, match="no argument has a float"):
+        check_gradient(lambda x: x * 1.0, like=(2,))
+    check_gradient(functools.wraps(energy)(lambda *args: energy(*args)), wrt="x", examples=10)
+    large = np.ones(600_000)
+    with pytest.raises(ksc.CompileError, match="600,000 numbers.*\n.*\n.*\nPass it as an argument"):
         check_gradient(lambda x: x * large.sum(), like=(1.0,))
 
 

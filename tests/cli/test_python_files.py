@@ -75,10 +75,16 @@ def refused(x):
     finally:
         pass
 
+LONG = np.r_[np.arange(300) / 7, np.inf], np.arange(-150, 151) * 2**40, np.arange(301) % 3 > 0
+
+def row(k: int):
+    return LONG[0][k], LONG[1][k], LONG[2][k]
+
 def root(x):
     return np.sqrt(x[1] - 5.0)
 """
 QUICK = "--backend", "interpreter"
+ROW = 4 / 7, -146 * 2**40, True
 W = np.array([1.0, 2.0, 3.0])
 
 
@@ -125,15 +131,27 @@ def test_whole_numbers_are_floats_where_a_gradient_is_wanted(command):
 
 
 def test_what_diff_writes_loads_again(command):
-    command("diff", "model.py", "loss", "misfit", "sum", "-o", "all.kso")
+    command("diff", "model.py", "loss", "misfit", "sum", "row", "-o", "all.kso")
     m = ksc.load("all.kso", backend="interpreter")
     assert m.loss(W, 2) == 43.5
     assert_allclose(m["[rev loss]"]((W, 2), 1.0)[0], [17, 20, 8])
     assert_allclose(ksc.hessian(m.loss)(W, 0), np.eye(3))
     assert ksc.grad(m.misfit)((2.0, 1.0), [1.0]) == (6, 6)
+    assert (m.row(4), m.row(300)[0]) == (ROW, np.inf)
     assert m.sum([2.0, 3.0]) == 10
     with pytest.raises(ksc.ExecutionError, match=r"compiled for v.shape\[0\] = 2, not 3"):
         m.sum(W)
+
+
+def test_with_no_function_all_that_are_annotated_are_taken(command, capfd):
+    text = "def main(): input()\ndef let(x: float): return x * x\ndef f(x): return x\n"
+    Path("few.py").write_text(text)
+    assert ksc.cli.main(["diff", "few.py"]) == 0
+    program, notes = capfd.readouterr()
+    assert notes == "left out f: `x` has no annotation\n"
+    assert program == command("diff", "few.py", "let")
+    assert "not Python" in command("diff", "few.py", "-o", "few.py", status=2)
+    assert Path("few.py").read_text() == text
 
 
 def test_a_program_asserts_what_it_was_compiled_for(command):
@@ -181,10 +199,12 @@ def test_explain_and_find_nan_speak_of_python(command, capfd):
 
 def test_exports(command, monkeypatch):
     monkeypatch.setenv("KSC_CXXFLAGS", "-O0")
-    command("build", "model.py", "loss", "misfit", "--grad", "--emit", "module", "-o", "out/fast")
-    script = "import fast; print(fast.loss_grad([1, 2, 3], 2), fast.misfit((2, 1), [1]))"
+    command(
+        "build", "model.py", "loss", "misfit", "row", "--grad", "--emit", "module", "-o", "out/fast"
+    )
+    script = "from fast import *; print(loss_grad([1, 2, 3], 2), misfit((2, 1), [1]), row(4))"
     done = subprocess.run([sys.executable, "-c", script], cwd="out", capture_output=True, text=True)
-    assert done.stdout == "(43.5, array([17., 20.,  8.])) 9.0\n", done.stderr
+    assert done.stdout == f"(43.5, array([17., 20.,  8.])) 9.0 {ROW}\n", done.stderr
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ class Result:
 def smooth(p, steps, *, name="square"):
     u = p["u"]
     for _ in range(steps):
-        u[1:] += p["k"] * u[:-1]
+        u[1:] += max(p["k"], 0.0) * u[:-1]
     return Result((WEIGHTS * u**2).sum() if name == "square" else 0.0, u)
 
 

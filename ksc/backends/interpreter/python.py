@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 import sys
 
 import numpy as np
@@ -26,6 +27,20 @@ def sub(a: Number, b: Number) -> int:
 
 def mul(a: Number, b: Number) -> int:
     return _checked(int(a) * int(b))
+
+
+def _table_bytes(table: str, i: int) -> bytes:
+    if not 0 <= i < len(table) // 16:
+        raise ExecutionError("this is past the end of a table")
+    return bytes.fromhex(table[16 * i : 16 * i + 16])
+
+
+def table_integer(table: str, i: int) -> int:
+    return int.from_bytes(_table_bytes(table, i), signed=True)
+
+
+def table_float(table: str, i: int) -> float:
+    return float(struct.unpack(">d", _table_bytes(table, i))[0])
 
 
 def print_shortest(x: Number, is_single: bool) -> None:

@@ -302,6 +302,8 @@ class Inputs:
         leaf = path if is_ready else f"asarray({path}).astype({self.constant(widest)}, 'C')"
         leaf = f"{path}.value" if is_foreign else leaf if rank else f"{leaf}.item()"
         tensor = self._param(tensors.tensor_type(rank, element_type(dtype)), leaf, name)
+        if is_foreign and not rank:  # which is the only kind of number that it has
+            return Scalar(held(as_atom(tensor), dtype), dtype, Origin.NUMPY)
         shape = [
             n if n == 1 or is_pinned else integers.size(tensor, k)
             for k, n in enumerate(value.shape)

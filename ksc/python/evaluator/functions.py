@@ -125,7 +125,10 @@ def _(callee: Closure) -> Sequence[str]:
 
 @parameter_names.register
 def _(callee: Instance) -> Sequence[str]:
+    """A decorator's `wrapper(*args)` has those of what it wraps."""
     function = callee.original
+    if isinstance(function, FunctionType):
+        function = inspect.unwrap(function, stop=_has_positional)
     return (
         function.__code__.co_varnames[: function.__code__.co_argcount]
         if isinstance(function, FunctionType)
@@ -144,6 +147,10 @@ def _(callee: Instance) -> tuple[str, Span] | None:
         return None
     file, node = source.find(callee.original)
     return file.origin(node)
+
+
+def _has_positional(function: object) -> bool:
+    return not isinstance(function, FunctionType) or function.__code__.co_argcount > 0
 
 
 def _bind(
