@@ -7,7 +7,8 @@ stored as the text of its file, its place there, and the values of the globals, 
 and the defaults that it uses. Those may be functions again. Installed functions go by name.
 
 Classes, and so their instances, must stay those that the receiver knows. They are left to the
-pickler that asked, which may be Python's or cloudpickle.
+pickler that asked, which may be Python's or cloudpickle. If that sends a class's methods as
+bytecode, the receiver looks for their source in the texts that it has been sent.
 
 Stored pickles name `function_at`, `fill` and `same`, so they keep their names and parameters.
 """

@@ -120,6 +120,28 @@ def test_a_pickle_needs_neither_the_script_nor_its_process(tmp_path):
         assert ksc.grad(module.area)(3.0) == 6
 
 
+METHODS = """\
+import dataclasses, cloudpickle, ksc
+
+@dataclasses.dataclass
+class Line:
+    slope: float
+
+    def at(self, x):
+        return self.slope * x
+
+slope = ksc.grad(ksc.jit(lambda line: line.at(3.0), backend="interpreter"))
+print(cloudpickle.dumps((slope, Line(2.0))).hex())
+"""
+
+
+def test_cloudpickle_sends_a_script_s_classes_too(tmp_path):
+    pytest.importorskip("cloudpickle")
+    (tmp_path / "methods.py").write_text(METHODS)
+    slope, line = pickle.loads(bytes.fromhex(python("methods.py", tmp_path)))
+    assert slope(line) == type(line)(3.0)
+
+
 def test_a_pickle_holds_the_globals_of_its_moment_and_keeps_classes(monkeypatch):
     stored = pickle.dumps(ksc.grad(quick(lambda s: energy(s, WEIGHTS))))
     monkeypatch.setitem(globals(), "WEIGHTS", np.zeros(2))

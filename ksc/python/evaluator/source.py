@@ -6,6 +6,7 @@ import ast
 import inspect
 import linecache
 import warnings
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -99,12 +100,13 @@ def _file(name: str, text: str) -> File:
 
 
 _found: dict[int, tuple[CodeType, File, Function]] = {}
+_received: deque[File] = deque(maxlen=64)  # in pickles
 
 
 def find(function: FunctionType) -> tuple[File, Function]:
     code = function.__code__
     if id(code) not in _found:
-        _found[id(code)] = code, *_search(function)
+        _found[id(code)] = code, *(_among_received(code) or _search(function))
     return _found[id(code)][1:]
 
 
@@ -115,7 +117,18 @@ def code_at(name: str, text: str, line: int, column: int) -> CodeType:
     node = next(node for node in nodes if (node.lineno, node.col_offset) == (line, column))
     code = file.code(node)
     _found[id(code)] = code, file, node
+    if file not in _received:
+        _received.append(file)
     return code
+
+
+def _among_received(code: CodeType) -> tuple[File, Function] | None:
+    """cloudpickle sends the methods of a script's classes as bytecode, with no file's name."""
+    for file in tuple(_received) if code.co_filename == "<dynamic-code>" else ():
+        for twin in file.codes:
+            if _fingerprint(twin) == _fingerprint(code) and (node := file.node(twin)):
+                return file, node
+    return None
 
 
 def _search(function: FunctionType) -> tuple[File, Function]:
