@@ -11,7 +11,7 @@ import numpy as np
 from ksc.api import files, imports, pickling, sources
 from ksc.api.function import Function, named
 from ksc.api.guard import guarded
-from ksc.api.python import PythonFunction
+from ksc.api.python import PythonFunction, Snapshot
 from ksc.driver.program import Program, Settings, no_such_function
 from ksc.lang.errors import ArgumentError, CompileError
 from ksc.python.hooks import KsModule
@@ -103,7 +103,13 @@ class _PythonModule(Module):
         return f"<ksc.Module {self.__name}: {', '.join(dir(self))}>"
 
     def __reduce__(self) -> tuple[Callable[..., Module], tuple[object, ...]]:
-        return _of_functions, (self.__name, self.__dict__)
+        return _of_functions, (self.__name, Snapshot(self.__dict__))
+
+    def __copy__(self) -> Module:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Module:
+        return self
 
 
 def python_module(paths: Sequence[str], settings: Settings) -> Module:

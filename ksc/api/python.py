@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache, partial
 from types import MethodType
@@ -76,11 +77,14 @@ class PythonFunction(Wrapper, Function):
         return f"<ksc.Function {self.__name__}>"
 
     def __reduce__(self) -> Any:
-        """See Note [Snapshots]."""
-        with forks.postponed():
-            from ksc.api import snapshots
+        return Snapshot(self).__reduce__()
 
-        return _unpickle, (FORMAT_VERSION, *snapshots.dump(self, {PythonFunction: _reduced}))
+    def __copy__(self) -> PythonFunction:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, object]) -> PythonFunction:
+        """Unlike a pickle, a copy goes on reading the same globals."""
+        return PythonFunction(deepcopy(self._function, memo), self._settings, self._steps)
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else MethodType(self, instance)
@@ -163,6 +167,19 @@ class PythonFunction(Wrapper, Function):
 
 def as_function(function: Callable[..., Any]) -> Function:
     return function if isinstance(function, Function) else PythonFunction(function, Settings())
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """Pickles as its value, in which functions share what they use. See Note [Snapshots]."""
+
+    value: object
+
+    def __reduce__(self) -> Any:
+        with forks.postponed():
+            from ksc.api import snapshots
+
+        return _unpickle, (FORMAT_VERSION, *snapshots.dump(self.value, {PythonFunction: _reduced}))
 
 
 def _reduced(f: PythonFunction) -> tuple[object, ...]:

@@ -1,5 +1,6 @@
 """Python functions loaded, pickled and checked, from wherever they were defined."""
 
+import copy
 import functools
 import os
 import pickle
@@ -143,10 +144,12 @@ def test_cloudpickle_sends_a_script_s_classes_too(tmp_path):
 
 
 def test_a_pickle_holds_the_globals_of_its_moment_and_keeps_classes(monkeypatch):
-    stored = pickle.dumps(ksc.grad(quick(lambda s: energy(s, WEIGHTS))))
+    slope = ksc.grad(quick(lambda s: energy(s, WEIGHTS)))
+    stored, copied = pickle.dumps(slope), copy.deepcopy(slope)
     monkeypatch.setitem(globals(), "WEIGHTS", np.zeros(2))
     gradient = pickle.loads(stored)(Spring(1.0, np.zeros(2)))
     assert type(gradient) is Spring and gradient.stiffness == 5
+    assert copied(Spring(1.0, np.zeros(2))).stiffness == 0
 
 
 def test_a_function_without_source_says_so():
