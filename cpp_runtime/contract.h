@@ -36,8 +36,8 @@ inline bool all_finite(const Float* x, Integer count) {
     return !any(others | ne(load(x + i, first_lanes(count - i)) * 0, Floats()));
 }
 
-// Only an infinity or a NaN can tell a strong zero from a plain one, so this is seldom needed.
-[[gnu::cold]] inline void term_by_term(Context& ctx, Float* c, Integer stride, Factor a, Factor b) {
+// For a tiny product, or one with an infinity or a NaN, which tell a strong zero from a plain one.
+inline void term_by_term(Context& ctx, Float* c, Integer stride, Factor a, Factor b) {
     for (Integer i = 0; i < a.rows; ++i)
         for (Integer j = 0; j < b.rows; ++j) {
             ctx.spend(a.depth);
@@ -151,7 +151,8 @@ template <class Method>
     constexpr Integer block_columns = 2048;
     const Integer depth = min(a.depth, b.depth);
     if (n == 0 || m == 0 || depth == 0 || a.rows == 0 || b.rows == 0) return;
-    const bool is_plain = (!a.strong || all_finite(b.data, b.rows * b.depth)) &&
+    const bool is_plain = double(n) * m * depth > 64 &&
+                          (!a.strong || all_finite(b.data, b.rows * b.depth)) &&
                           (!b.strong || all_finite(a.data, a.rows * a.depth));
     a = a.part(0, n, 0, depth), b = b.part(0, m, 0, depth);
     if (!is_plain) return term_by_term(ctx, c, m, a, b);

@@ -213,7 +213,14 @@ def _build(toolchain: Toolchain, unit: CppUnit, user: UserCode) -> str:
         text += f"// {user.key}\n"
     libraries = libraries_of(unit.headers)
     try:
-        return extension.build(toolchain, text, blas=unit.blas, flags=flags, libraries=libraries)
+        return extension.build(
+            toolchain,
+            text,
+            blas=unit.blas,
+            flags=flags,
+            libraries=libraries,
+            definitions=unit.definitions,
+        )
     except Rejected as error:
         if unit.foreign:
             raise blame(error, unit.foreign) from None

@@ -4,11 +4,17 @@ Note [Later functions]
 The prelude grows, and must not change what an older program or plugin means. So a function that it
 has gained since its first release gives way: an edef of that name and type is not taken to repeat
 it, a plugin may define it again, and it makes no untyped name ambiguous.
+
+Note [Chapters]
+Every process that compiles must parse the prelude, and few programs use much of `prelude/numerics`.
+So each file there is a *chapter*, which is parsed when one of its names is first looked up. It
+holds all that ksc declares about those names.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeAlias
@@ -18,6 +24,7 @@ from ksc.front.parser import parse
 from ksc.front.patterns import Bindings, Pattern
 from ksc.front.syntax import Assoc, Declaration, Definition, Name, Original
 from ksc.lang.errors import Source
+from ksc.lang.forks import cached_property
 from ksc.lang.names import Derivation, DerivedFun
 from ksc.lang.registry import Point
 from ksc.lang.types import Type
@@ -49,13 +56,32 @@ def _key(name: Name) -> _Key:
     return name.derivations, name.base
 
 
+class Chapter:
+    """See Note [Chapters]."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.names = set(re.findall(r"\(e?def ([$a-z]\w*)", source.text))
+
+    @cached_property
+    def declarations(self) -> list[Declaration]:
+        return parse([self._source], is_builtin=True)
+
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope(self.declarations)
+
+
 class Scope:
     """A plain declaration wins over a schema, and an earlier schema over a later.
 
     The prelude's most general schemas, those that say what they take, come after all others.
     """
 
-    def __init__(self, declarations: Iterable[Declaration]) -> None:
+    def __init__(
+        self, declarations: Iterable[Declaration], chapters: Sequence[Chapter] = ()
+    ) -> None:
+        self._chapters = {name: chapter for chapter in chapters for name in chapter.names}
         self._definitions: dict[_Key, list[Definition]] = {}
         self._plain: dict[tuple[_Key, Pattern | None], Definition] = {}
         self._associations: dict[_Key, list[Assoc]] = {}
@@ -75,7 +101,7 @@ class Scope:
             key: sorted((d for d in found if d.schema.variables), key=lambda d: bool(d.takes))
             for key, found in self._definitions.items()
         }
-        self.names = {name for _, name in self._definitions if "#" not in name}
+        self.names = {name for _, name in self._definitions if "#" not in name} | {*self._chapters}
 
     def is_later(self, definition: Definition) -> bool:
         """See Note [Later functions]. Names with a `$` were always ksc's."""
@@ -90,11 +116,14 @@ class Scope:
         """The definitions of the function of this name, at any type."""
         family, numbers = patterns.numbered(word)
         members = self._definitions.get(((), family), []) if numbers else []
-        return self._definitions.get(((), word), []) + members
+        theirs = self._chapters[word].scope.overloads(word) if word in self._chapters else []
+        return theirs + self._definitions.get(((), word), []) + members
 
     def find(self, name: DerivedFun) -> Instance | None:
         word, argument = name.base.name, name.base.arg_type
         assert argument is not None
+        if word in self._chapters and (found := self._chapters[word].scope.find(name)):
+            return found
         if plain := self._plain.get(((name.derivations, word), argument)):
             return Instance(plain, {}, generated=False)
         family, numbers = patterns.numbered(word)
@@ -110,7 +139,8 @@ class Scope:
     def associations(self, name: DerivedFun) -> list[tuple[Assoc, Bindings]]:
         """The `assoc` declarations about a function. An untyped name means every overload."""
         assert name.base.arg_type is not None
-        found: list[tuple[Assoc, Bindings]] = []
+        chapter = self._chapters.get(name.base.name)
+        found = chapter.scope.associations(name) if chapter else []
         for assoc in self._associations.get((name.derivations, name.base.name), ()):
             pattern = name.base.arg_type if assoc.name.type is None else assoc.name.type
             bindings = patterns.match(assoc.schema, pattern, name.base.arg_type, {})
@@ -122,8 +152,10 @@ class Scope:
 class ExtendedScope(Scope):
     """ksc's own prelude, and then what plugins add to it. Their generators are asked last."""
 
-    def __init__(self, builtin: Iterable[Declaration], added: list[Declaration]) -> None:
-        super().__init__([*builtin, *added])
+    def __init__(
+        self, builtin: Iterable[Declaration], chapters: Sequence[Chapter], added: list[Declaration]
+    ) -> None:
+        super().__init__([*builtin, *added], chapters)
         self._plugins = Scope(added)
         self._added = {each.name.base for each in added if isinstance(each, Definition | Assoc)}
 

@@ -10,7 +10,7 @@ from functools import cache
 from ksc.front import parser, patterns, syntax
 from ksc.front.catalogue import RULE_CLASSES, Catalogue
 from ksc.front.checker.expressions import check_expression
-from ksc.front.scope import GENERATORS, ExtendedScope, Scope
+from ksc.front.scope import GENERATORS, Chapter, ExtendedScope, Scope
 from ksc.front.signatures import is_data
 from ksc.front.syntax import Assoc, Declaration, Definition, Name, View
 from ksc.lang.errors import CompileError, Source, Span, together
@@ -21,17 +21,26 @@ from ksc.lang.symbols import Associate, Deriver, Rewrite, Symbols
 from ksc.lang.types import Tuple, Type, packed
 
 
+def _sources(pattern: str) -> list[Source]:
+    paths = sorted(PRELUDE.glob(pattern))
+    return [Source(f"prelude/{p.relative_to(PRELUDE)}", p.read_text("utf-8")) for p in paths]
+
+
 @cache
 def prelude_declarations() -> list[Declaration]:
-    paths = sorted(PRELUDE.glob("*.ks"))
-    sources = [Source(f"prelude/{p.name}", p.read_text("utf-8")) for p in paths]
-    return parser.parse(sources, is_builtin=True)
+    """Those outside its chapters."""
+    return parser.parse(_sources("*.ks"), is_builtin=True)
+
+
+@cache
+def prelude_chapters() -> list[Chapter]:
+    return list(map(Chapter, _sources("numerics/*.ks")))
 
 
 @cache
 def _prelude_scopes(library: tuple[Source, ...]) -> tuple[Scope, ExtendedScope]:
-    builtin = prelude_declarations()
-    return Scope(builtin), ExtendedScope(builtin, parser.parse(library))
+    builtin, chapters = prelude_declarations(), prelude_chapters()
+    return Scope(builtin, chapters), ExtendedScope(builtin, chapters, parser.parse(library))
 
 
 class SymbolTable(Catalogue):

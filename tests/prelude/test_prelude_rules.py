@@ -28,8 +28,6 @@ INSTANCES = {
     "$replace": [f"(Tuple (Vec {VEC}) {VEC} Integer)"],
     "$add_at": [f"(Tuple {VEC} Float Integer)", f"(Tuple {VEC} {VEC})"],
     "$vec": [PAIR, f"(Tuple {VEC} {VEC})"],
-    "cholesky": ["(Tensor 2 Float)", f"(Vec {VEC})"],
-    "$solve": [f"(Tuple {m} {VEC} Bool Bool)" for m in ("(Tensor 2 Float)", f"(Vec {VEC})")],
 }
 
 # Rules that show only within a larger function, as when a Float is not on both their sides.

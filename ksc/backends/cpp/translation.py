@@ -51,6 +51,10 @@ def preamble(
     return "".join(lines) + as_foreign("".join(map(include, dict.fromkeys(foreign))))
 
 
+def definitions_of(units: Sequence[CppUnit]) -> list[str]:
+    return [name for unit in units for name in unit.definitions]
+
+
 def as_foreign(text: str) -> str:
     """Code that is written against `cpp_runtime/foreign/knossos.h`, and calls its namespace ks."""
     return text and _FOREIGN.format(text=text)

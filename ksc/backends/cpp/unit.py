@@ -1,4 +1,13 @@
-"""The C++ emitter: a translation unit from scheduled procedures."""
+"""The C++ emitter: a translation unit from scheduled procedures.
+
+Note [Libraries]
+An edef of the prelude names the header of `cpp_runtime` that it needs as its `$runtime`, and only
+the units that call it include that. Its `$library` is what the header calls. One that says "BLAS"
+also has loops of its own, which an export uses instead; one that says "LAPACK" has none.
+
+Templates that are slow to compile, as Eigen's are, stand in a second header: the `$definitions`.
+That is compiled once and linked into kernels, and an export includes it.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +19,7 @@ from ksc.backends.cpp.headers import Header, header_of
 from ksc.backends.cpp.statements import Emitter
 from ksc.backends.cpp.text import Names, reg_type, site
 from ksc.lang.errors import Span
-from ksc.lang.ir import Function
+from ksc.lang.ir import Function, Origin
 from ksc.lang.prims import Prim
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import Tensor, Type
@@ -32,10 +41,15 @@ class CppUnit:
     dtype: str
     vector_bytes: int
     runtime: tuple[str, ...]  # the headers of `cpp_runtime` that it needs
+    definitions: tuple[str, ...]  # see Note [Libraries]
     threads: bool
-    blas: bool
+    libraries: frozenset[str]
     foreign: Mapping[Function, Span | None]  # the edefs that a user must supply, and a call of each
     headers: tuple[Header, ...] = ()  # of plugins
+
+    @property
+    def blas(self) -> bool:
+        return not self.libraries.isdisjoint({"BLAS", "LAPACK"})
 
 
 def emit_unit(procedures: Sequence[Procedure], symbols: Symbols, target: Target) -> CppUnit:
@@ -65,11 +79,17 @@ def emit_unit(procedures: Sequence[Procedure], symbols: Symbols, target: Target)
         recursive=entry.recurses,
         dtype="float32" if target.float32 else "float64",
         vector_bytes=target.width * (4 if target.float32 else 8),
-        runtime=("ksc.h", "contract.h") if products else ("ksc.h",),
+        runtime=("ksc.h", *_needed("$runtime", edefs, symbols)),
+        definitions=tuple(_needed("$definitions", edefs, symbols)),
         threads=target.threaded and splits,
-        blas=any(symbols.associate("$library", edef) == "BLAS" for edef in products),
+        libraries=frozenset(_needed("$library", edefs, symbols)),
         foreign=external,
     )
+
+
+def _needed(kind: str, edefs: Iterable[Function], symbols: Symbols) -> list[str]:
+    found = {symbols.associate(kind, edef) for edef in set(edefs) if edef.origin is Origin.PRELUDE}
+    return sorted(name for name in found if isinstance(name, str))
 
 
 def _definition(

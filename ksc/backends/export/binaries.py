@@ -15,7 +15,7 @@ from ksc.backends.cpp.foreign import UserCode, blame
 from ksc.backends.cpp.headers import libraries_of
 from ksc.backends.cpp.unit import CppUnit
 from ksc.backends.export.header import Interface
-from ksc.backends.toolchain.compiler import Rejected, Toolchain, library_flags
+from ksc.backends.toolchain.compiler import Rejected, Toolchain, eigen_flags, library_flags
 from ksc.backends.toolchain.extension import wrapper_flags
 
 # cffi's own initialiser is renamed, so that this one can run the shim on the module that it makes.
@@ -81,8 +81,10 @@ def executable(toolchain: Toolchain, source: Source, path: Path) -> None:
 def _link(toolchain: Toolchain, source: Source, more: Sequence[str], folder: Path) -> None:
     (folder / "program.cpp").write_text(source.text, encoding="utf-8")
     libraries = libraries_of(header for unit in source.units for header in unit.headers)
-    flags = [*toolchain.compile_flags(), *source.user.flags]
-    linking = [*library_flags(libraries), *toolchain.link_flags()]
+    blas = any("LAPACK" in unit.libraries for unit in source.units)
+    flags = [*toolchain.compile_flags(blas=blas), *source.user.flags]
+    flags += eigen_flags() if any("Eigen" in unit.libraries for unit in source.units) else []
+    linking = [*library_flags(libraries), *toolchain.link_flags(blas=blas)]
     try:
         toolchain.run([*flags, "program.cpp", *more, *linking], folder)
     except Rejected as error:

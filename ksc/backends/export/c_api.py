@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ksc.backends.cpp.foreign import UserCode
-from ksc.backends.cpp.translation import Include, main_function, namespace, preamble
+from ksc.backends.cpp.translation import Include, definitions_of, main_function, namespace, preamble
 from ksc.backends.export.header import CFunction, Interface, is_returned
 from ksc.backends.leaves import layout
 from ksc.lang.types import FLOAT, STRING, UNIT, Tensor, Tuple, Type, leaves, packed
@@ -57,7 +57,7 @@ def source(
         prefix=interface.prefix,
         flags="".join(f" {flag}" for flag in flags),
         header=interface.header(),
-        preamble=preamble(units, user, ["interop/c_api.h"], include),
+        preamble=preamble(units, user, ["interop/c_api.h", *definitions_of(units)], include),
         functions="".join(
             namespace(unit, k) + main_function(unit, k) + _function(interface, function, k, threads)
             for k, (function, unit) in enumerate(zip(interface.functions, units, strict=True))

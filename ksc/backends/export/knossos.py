@@ -35,10 +35,13 @@ inline {result} {name}({params}) {{
 
 def source(units: Sequence[Unit], user: UserCode) -> str:
     """It has a C++ `main` if the program has one. As in Knossos, it includes the user's files."""
+    bare = [unit for _, unit in units]
     runtime = ["foreign/exports.h"]
     parts = [
         _PREAMBLE,
-        translation.preamble([unit for _, unit in units], UserCode(), runtime, Amalgamation()),
+        translation.preamble(
+            bare, UserCode(), [*runtime, *translation.definitions_of(bare)], Amalgamation()
+        ),
         translation.as_foreign("".join(map(foreign.include, user.paths))),
         *(translation.namespace(unit, number) for number, (_, unit) in enumerate(units)),
     ]

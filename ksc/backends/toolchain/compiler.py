@@ -168,6 +168,16 @@ def _openblas() -> Path:
     return Path(spec.origin).with_name("lib") / "libscipy_openblas.so"
 
 
+def eigen_flags() -> list[str]:
+    from importlib import metadata  # which is slow to import
+
+    try:
+        folder = metadata.distribution("cmeel-eigen").locate_file("cmeel.prefix/include/eigen3")
+    except metadata.PackageNotFoundError:
+        raise CompileError("Eigen is missing: `pip install cmeel-eigen`") from None
+    return [f"-I{folder}"]
+
+
 def _words(variable: str) -> list[str]:
     try:
         return shlex.split(os.environ.get(variable, ""))

@@ -22,7 +22,7 @@ import _cffi_backend
 
 from ksc.backends import cache
 from ksc.backends.file_stamps import are_current, changed_since, stamps
-from ksc.backends.toolchain.compiler import Toolchain, library_flags
+from ksc.backends.toolchain.compiler import Toolchain, eigen_flags, library_flags
 from ksc.lang import forks
 from ksc.lang.errors import CompileError, KscError
 from ksc.lang.resources import CPP_RUNTIME
@@ -76,9 +76,15 @@ def build(
     blas: bool = False,
     flags: Sequence[str] = (),
     libraries: Sequence[str | Path] = (),
+    definitions: Sequence[str] = (),
 ) -> str:
-    """Returns a name for `load`. `flags` go to the compiler and to the linker."""
-    name = f"{cache.digest(fingerprint(toolchain), text, blas, flags, libraries)}.kernel"
+    """Returns a name for `load`. `flags` go to the compiler and to the linker.
+
+    `definitions` are headers of `cpp_runtime`: see Note [Libraries].
+    """
+    name = (
+        f"{cache.digest(fingerprint(toolchain), text, blas, flags, libraries, definitions)}.kernel"
+    )
     with _locks.setdefault(name, threading.Lock()):
         if _library(name):
             return name
@@ -87,6 +93,7 @@ def build(
             compiling = toolchain.compile_flags(blas=blas, fast_compile=text.count("\n") > _LONG)
             toolchain.run([*compiling, *flags, "-MD", "-c", "kernel.cpp"], folder)
             objects = ["kernel.o", *map(str, _shared_objects(toolchain))]
+            objects += [str(_defined(toolchain, header)) for header in definitions]
             linking = [*flags, *library_flags(libraries), *toolchain.link_flags(blas=blas)]
             toolchain.run([*toolchain.flags, "-shared", *objects, *linking, "-oout"], folder)
             linked = [str(each) for each in libraries if isinstance(each, Path)]
@@ -158,6 +165,15 @@ def _shared_objects(toolchain: Toolchain) -> list[Path]:
 
     key = fingerprint(toolchain)
     return [_once(f"{key}-runtime.o", make_runtime), _once(f"{key}-wrapper.o", make_wrapper)]
+
+
+def _defined(toolchain: Toolchain, header: str) -> Path:
+    def make(folder: Path) -> None:
+        (folder / "library.cpp").write_text(f'#include "{header}"\n')
+        flags = [*toolchain.compile_flags(), *eigen_flags(), "-DNDEBUG"]
+        toolchain.run([*flags, "-c", "library.cpp", "-oout"], folder)
+
+    return _once(f"{cache.digest(fingerprint(toolchain), header)}-library.o", make)
 
 
 def _once(name: str, make: Callable[[Path], None]) -> Path:

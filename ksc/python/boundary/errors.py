@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Mapping
 from functools import cache
 
+from numpy.linalg import LinAlgError
+
 from ksc.lang.errors import ExecutionError
 from ksc.python.code.faults import Unsupported
 from ksc.python.operations.elementwise import Stretch
@@ -22,6 +24,10 @@ _CAUSES: dict[str, type[Exception]] = {
     "is negative": ValueError,
     " differ": ValueError,
     "of an empty vector": ValueError,
+    "is not square": LinAlgError,
+    "is singular": LinAlgError,
+    "is not positive definite": LinAlgError,
+    "did not converge": LinAlgError,
 }
 _NAMED = re.compile(r"(.*?:\d+:\d+: |)(\w+): (.*)", re.DOTALL)
 

@@ -12,6 +12,7 @@ from ksc.python.library import (  # noqa: F401
     histograms,
     indexing,
     joining,
+    linalg,
     logic,
     mapping,
     math,
@@ -22,6 +23,7 @@ from ksc.python.library import (  # noqa: F401
     reductions,
     sets,
     shapes,
+    sorting,
     statistics,
     ufuncs,
 )
@@ -31,3 +33,5 @@ PENDING.update({"numba": f"{__name__}.numba"})
 PENDING["scipy._lib._array_api"] = f"{__name__}.array_api"
 PENDING["scipy.integrate"] = f"{__name__}.quadrature"
 PENDING["scipy.spatial.distance"] = f"{__name__}.distances"
+PENDING["numpy.fft"] = f"{__name__}.fft"
+PENDING.update({f"scipy.{name}": f"{__name__}.scipy_{name}" for name in ("fft", "linalg")})
