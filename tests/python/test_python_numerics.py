@@ -1,4 +1,4 @@
-"""Linear algebra, order statistics and Fourier transforms, against NumPy's and SciPy's own."""
+"""The numerical functions, against NumPy's and SciPy's own."""
 
 import re
 from importlib import import_module
@@ -11,6 +11,7 @@ from agreeing import agrees, jit, refusal, slope_agrees
 from numpy import fft
 from numpy import linalg as la
 from scipy import linalg as sl
+from scipy import special
 
 import ksc
 from ksc.python.dispatch import has_rule
@@ -20,6 +21,18 @@ V, W, TALL, CUBE = (RANDOM.standard_normal(s) for s in (7, 4, (4, 2), (2, 3, 4))
 STACK = RANDOM.uniform(-1, 1, (2, 3, 3)) + np.diag([3, 4, 6])
 A, B, Z = STACK[0], STACK[1, :, :2], V[:6].reshape(2, 3) + 1j * STACK[0, :2]
 SINGULAR, HOLES = np.array([[1.0, 2.0], [2.0, 4.0]]), np.array([[2, np.nan, 1, 1], [3, 0, 5, 4]])
+
+UNARY = (
+    *(special.expit, special.logit, special.entr, special.log1p, special.expm1, special.gamma),
+    *(special.gammaln, special.digamma, special.erf, special.erfc, special.erfcx, special.erfinv),
+    *(special.erfcinv, special.ndtr, special.log_ndtr, special.ndtri, special.j0, special.j1),
+    *(special.y0, special.y1, special.i0, special.i1, special.i0e, special.i1e, special.k0),
+    *(special.k1, special.k0e, special.k1e),
+)
+BINARY = (
+    *(special.xlogy, special.xlog1py, special.rel_entr, special.kl_div, special.gammainc),
+    *(special.gammaincc, lambda a, x: special.betainc(a + 1, 2, x) + special.betaln(a + 1, x)),
+)
 
 SMOOTH = [
     (lambda a, b: (la.solve(a, b), la.solve(a[0], a), la.solve(a, b[:, 0]), la.inv(a)), STACK, B),
@@ -61,8 +74,16 @@ SMOOTH = [
     (lambda v: np.abs(fft.fft(v, 9)) + fft.ifft(v, 9, norm="ortho").imag, V),
     (lambda a: fft.irfft2(fft.rfft2(a) ** 2) + scipy.fft.fftn(a, axes=(0, 2)).real, CUBE),
     (lambda v: fft.irfft(fft.rfft(v, 6) * 1j, 7, norm="forward") + fft.fftshift(v), V),
+    (lambda a: (special.logsumexp(a, 1), special.softmax(a, 0), special.log_softmax(a)), CUBE),
+    (lambda a, b: special.logsumexp(a, -1, b, True, True), CUBE, W),
+    (lambda v: special.gamma(v) + special.beta(v, 1.3) + special.polygamma(1, v), V),
+    (lambda v: special.rel_entr(v**2, 0.5) + special.huber(0.5, v) + special.log_expit(v), V),
 ]
 OTHERS = [
+    (lambda x: [f(x) for f in UNARY], np.array([-1.5, 0, 0.3, 1, 7, np.nan])),
+    (lambda x: [f(x[:, None], x) for f in BINARY], np.array([0, 0.3, 0.4, 7, np.nan])),
+    (lambda a: (special.logsumexp(a), special.expit(a), special.erf(1)), np.float32(A)),
+    (lambda a: special.logsumexp(a, 1), np.array([[-np.inf, -np.inf], [np.inf, 1], [1e4, 0]])),
     (lambda a: (la.svd(a), la.qr(a, "complete"), la.svd(a.T)), TALL),
     (lambda a: (la.inv(a), la.slogdet(a), la.eigvalsh(a), np.median(a)), np.float32(A)),
     (lambda a: (la.det(a), la.norm(a), np.sort(-a), np.convolve(a[0], a[1])), np.int32(9 * A)),

@@ -26,7 +26,7 @@ from ksc.lang.types import Tensor, Type
 from ksc.loops.affine import Reg
 from ksc.loops.context import Target
 from ksc.loops.ir import Invoke, Let, Parallel, Procedure, Signature, walk
-from ksc.loops.ops import Edef
+from ksc.loops.ops import ByLane, Edef
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +58,7 @@ def emit_unit(procedures: Sequence[Procedure], symbols: Symbols, target: Target)
     calls = [statement for statement in statements if isinstance(statement, Invoke)]
     external = {call.callee: call.span for call in calls if isinstance(call.callee, Function)}
     operations = [statement.op for statement in statements if isinstance(statement, Let)]
+    operations += [op.inner for op in operations if isinstance(op, ByLane)]
     edefs = [op.function for op in operations if isinstance(op, Edef)]
     products = [edef for edef in edefs if edef.prim is Prim.CONTRACT]
     names, entry = Names(), procedures[0].signature

@@ -34,4 +34,6 @@ PENDING["scipy._lib._array_api"] = f"{__name__}.array_api"
 PENDING["scipy.integrate"] = f"{__name__}.quadrature"
 PENDING["scipy.spatial.distance"] = f"{__name__}.distances"
 PENDING["numpy.fft"] = f"{__name__}.fft"
-PENDING.update({f"scipy.{name}": f"{__name__}.scipy_{name}" for name in ("fft", "linalg")})
+PENDING.update(
+    {f"scipy.{name}": f"{__name__}.scipy_{name}" for name in ("fft", "linalg", "special")}
+)
