@@ -2,6 +2,7 @@
 #pragma once
 
 #include "context.h"
+#include "lanes.h"
 
 namespace ks {
 
@@ -40,6 +41,12 @@ inline double table_float(String table, Integer i, Site site) {
     double x;
     __builtin_memcpy(&x, &bits, sizeof x);
     return x;
+}
+
+KS_INLINE Float single(Float x) { return float(x); }
+KS_INLINE Floats single(Floats x) {
+    typedef float Singles __attribute__((vector_size(width * 4)));
+    return __builtin_convertvector(__builtin_convertvector(x, Singles), Floats);
 }
 
 void print_shortest(Context&, double, Bool is_single);

@@ -43,6 +43,10 @@
   (cpp "ks::Float(ks::table_float({0}, {1}, {site}))")
   (python "ksc.backends.interpreter.python:table_float") (partial 1) (cost 60))
 
+; The nearest float32. Its slope is 1.
+(edef $single Float Float (simd "ks::single({0})") (python "numpy:float32") (fwd [rev $single]))
+(def [rev $single] Float ((x : Float) (d : Float)) d)
+
 ; Where a mask is true.
 (def $positions (Vec Integer) (mask : Vec Bool)
   (let ((count (sumbuild (size mask) (lam (i : Integer) ($select (index i mask) 1 0))))

@@ -133,7 +133,8 @@ class PythonFunction(Wrapper, Function):
             )
         cpp = tuple(dict.fromkeys((*self._settings.cpp, *translation.cpp)))
         program = _program(
-            translation.sources, replace(self._settings, threads=self._threads, cpp=cpp)
+            translation.sources,
+            replace(self._settings, dtype=translation.floats, threads=self._threads, cpp=cpp),
         )
         version = Specialised(translation, named(program, translation.entry))
         versions.known[:] = [version, *versions.known[: _MOST_TRANSLATIONS - 1]]
@@ -147,9 +148,8 @@ class PythonFunction(Wrapper, Function):
 
         kind, message = errors.cause_of(error, version.translation.raised)
         versions = self._versions(writes=writes)
-        if versions.memory.stretches or not errors.needs_stretching(kind, message):
+        if not errors.learns(versions.memory, kind, message):
             raise (errors.python_error(kind, message) if kind else error) from None
-        versions.memory.stretches = True
         versions.known.clear()
 
     def then(self, name: str, **options: object) -> Function:

@@ -23,18 +23,22 @@ from ksc.lang.types import BOOL, FLOAT, INTEGER
 from ksc.python.code import builder, tensors
 from ksc.python.code.faults import fail, refuse
 from ksc.python.code.terms import Atom, as_int
+from ksc.python.control.branches import by_cases
 from ksc.python.hooks import STAGED_AS
 from ksc.python.values.arrays import Array, stored
 from ksc.python.values.cells import Staged, Value
 from ksc.python.values.lists import is_list, new_list
 from ksc.python.values.numbers import Scalar, element_type, scalar
-from ksc.python.values.objects import Mutable, description, is_constant, present
+from ksc.python.values.objects import Mutable, OneOf, Unusable, description, is_constant
 
 F = TypeVar("F", bound=Callable[..., object])
 Named: TypeAlias = Mapping[str, Value]
 
 RULES: dict[Hashable, Value] = {}
 FOLDED: set[Hashable] = set()  # pure functions, which are simply called if they are given constants
+SYNONYMS: dict[
+    int, Value
+] = {}  # by `id`, for the objects of other packages that mean one of NumPy's
 PENDING: dict[str, str] = {}  # the module with a package's rules, to import once that package is
 
 _MOST_LITERALS = 256  # for one constant array
@@ -44,7 +48,7 @@ _CONSTANT_TYPES = str, bytes, tuple, int, float, complex, slice, range, np.gener
 @dataclass(frozen=True, slots=True, eq=False)
 class Intrinsic:
     run: Callable[..., Value]
-    takes_none: bool = False  # it can be given a value that may be None, as the data decides
+    takes_none: bool = False  # it can be given a `OneOf`, which it only passes on or tests
 
 
 @dataclass(eq=False, slots=True)
@@ -94,21 +98,38 @@ def folded(*functions: object) -> None:
     FOLDED.update(functions)
 
 
+def load_pending() -> None:
+    for package in [package for package in PENDING if package in sys.modules]:
+        import_module(PENDING.pop(package))
+
+
 def has_rule(callee: Value) -> bool:
     if type(callee).__hash__ is None or isinstance(callee, tuple | Staged):
         return False
     if callee not in RULES:
-        for package in sys.modules.keys() & PENDING.keys():
-            import_module(PENDING.pop(package))
+        load_pending()
         if name := STAGED_AS.get(callee):
             RULES[callee] = RULES[import_module("ksc.python.transforms").named(name)]
     return callee in RULES or callee in FOLDED
 
 
 def call(callee: Value, /, *args: Value, **named: Value) -> Value:
-    callee = present(callee)
+    if isinstance(callee, OneOf | Unusable):
+        return by_cases(lambda case: call(case, *args, **named), callee)
     if not (has_rule(callee) or _is_method_of_constant(callee)):
         return invoke(callee, args, named)
+    if getattr(RULES.get(callee), "takes_none", False):
+        return invoke(RULES[callee], args, named)
+
+    def apply(*values: Value) -> Value:
+        return _apply(
+            callee, values[: len(args)], dict(zip(named, values[len(args) :], strict=True))
+        )
+
+    return by_cases(apply, *args, *named.values())
+
+
+def _apply(callee: Hashable, args: Sequence[Value], named: Named) -> Value:
     rule = RULES.get(callee)
     if rule is None or callee in FOLDED:
         plain = args if rule else tuple(map(_unstaged, args))
@@ -149,8 +170,6 @@ def invoke(callee: Value, args: Sequence[Value], named: Named) -> Value:
 
 @invoke.register
 def _(callee: Intrinsic, args: Sequence[Value], named: Named) -> Value:
-    if not callee.takes_none:
-        args, named = list(map(present, args)), {k: present(v) for k, v in named.items()}
     try:
         result = callee.run(*args, **named)
     except TypeError:
@@ -212,6 +231,8 @@ def method_of(kind: type, value: Value, name: str) -> Value:
 
 def adopt(value: object) -> Value:
     """Stages what Python has computed at compile time."""
+    if id(value) in SYNONYMS:
+        return SYNONYMS[id(value)]
     if isinstance(value, np.ndarray):
         return _constant_array(value)
     if type(value) is list:

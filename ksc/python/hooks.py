@@ -36,6 +36,7 @@ class Memory:
     constants: dict[str, str] = field(default_factory=dict)  # the globals that were taken for such
     varying: set[str] = field(default_factory=set)  # and those that have since changed
     stretches: bool = False  # see Note [Broadcasting]
+    float_powers: set[str] = field(default_factory=set)  # see Note [Negative powers]
 
 
 @dataclass(frozen=True, slots=True)

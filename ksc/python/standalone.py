@@ -89,7 +89,7 @@ def standalone(
         program.span = translation.definition.span
         caller = _Caller(translation, memory.pinned)
         arguments = caller.arguments(args)
-        source, title = print_program(
+        source, title, _ = print_program(
             caller.definition(name, arguments, entered[0]), has_company=True, ending=""
         )
     sources = (*translation.sources, source)

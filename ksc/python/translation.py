@@ -23,7 +23,18 @@ from ksc.python.evaluator import functions, source  # noqa: F401  (it registers 
 from ksc.python.hooks import Foreign, Memory, Step
 from ksc.python.values.arrays import Array, stored
 from ksc.python.values.cells import Region, Value
-from ksc.python.values.layouts import Clash, Layout, Rows, describe, opened
+from ksc.python.values.layouts import (
+    Clash,
+    Grid,
+    Layout,
+    Number,
+    Rows,
+    describe,
+    opened,
+    parts_of,
+)
+from ksc.python.values.numbers import is_double
+from ksc.python.values.objects import Mutable
 from ksc.python.values.packing import Packed
 from ksc.python.values.tangents import tangent_layout
 
@@ -42,6 +53,7 @@ class Translation:
     sources: tuple[Source, ...]
     cpp: tuple[tuple[str, str], ...]
     entry: str
+    floats: str  # see Note [Precision]
     result: Layout
     raised: Mapping[str, type[BaseException]]
     definition: Definition  # of the entry
@@ -60,7 +72,7 @@ class Translation:
 
     def cotangents(self, value: object) -> object:
         """A cotangent of the function's value, as one of the entry's result."""
-        found = list(outputs.cotangents(self.result, value))
+        found = list(outputs.cotangents(self.result, value)) or [None]
         return found[0] if len(found) == 1 else tuple(found)
 
 
@@ -78,13 +90,15 @@ def translate(
 
     With an `ending` for its functions' names, the text may be part of a larger program.
     """
-    pinned = set(memory.pinned)
+    dispatch.load_pending()
+    pinned, twins = set(memory.pinned), set[int]()
     while True:
-        taker = Inputs(memory, pinned)
+        taker = Inputs(memory, pinned, twins)
         with builder.building(builder.Builder(Region(0))) as program, inputs.taking(taker):
-            program.stretches = memory.stretches
+            program.stretches, program.float_powers = memory.stretches, memory.float_powers
             try:
-                translation = _Translator(taker, writes, ending).run(function, steps, args, named)
+                translator = _Translator(taker, writes, ending)
+                translation = translator.run(function, steps, args, named)
             except Refusal as refusal:
                 wishes = (
                     taker.pins_for(refusal.needs),
@@ -95,8 +109,10 @@ def translate(
                     raise refusal.error() from None
                 pinned |= more  # see Note [Pins]
             else:
-                memory.pinned = pinned
-                return translation
+                if translator.twins <= twins:
+                    memory.pinned = pinned
+                    return translation
+                twins |= translator.twins
 
 
 class _Translator:
@@ -104,6 +120,8 @@ class _Translator:
         self.taker, self.writes, self.ending = taker, writes, ending
         self.writer = outputs.Writer(taker)
         self.results: list[Atom] = []
+        self.checks: list[str] = []
+        self.twins: set[int] = set()  # see `Inputs`
 
     def run(
         self,
@@ -137,9 +155,10 @@ class _Translator:
         try:
             value = call(callee, *staged, **keywords)
             program.span = span
+            lines = self._repeated(value) if self.writes else []
             layout = self._layout(value)
             result = self._returned(layout, value)
-            lines = [
+            lines += [
                 self._write_back(lent)
                 for lent in taker.lent
                 if self.writes and self._is_written(lent)
@@ -148,6 +167,8 @@ class _Translator:
             layout = self._layout(0.0)
             result = self._returned(layout, 0.0)
         self._check_overlap()
+        if not self.results:  # a call that gives nothing would be dropped, and its errors with it
+            self.results.append(0)
         lines = ["r = (r,)"] * (len(self.results) == 1) + lines
         types, body = (
             tuple(map(type_of, self.results)),
@@ -155,9 +176,14 @@ class _Translator:
         )
         title = str(getattr(function, "__name__", "function"))
         entry = Definition(title, span, tuple(taker.params), types, body)
-        text, name = print_program(
+        text, name, has_doubles = print_program(
             entry, has_company=bool(program.sources or self.ending), ending=self.ending or ".py"
         )
+        has_singles = any(
+            isinstance(each.value, Array) and each.value.dtype.char in "fF" for each in taker.lent
+        )
+        is_single = has_singles and not (has_doubles or program.has_doubles)
+        floats = taker.constants["floats"] = "float32" if is_single else "float64"
         fetch = [f"    {line}" for line in taker.lines]
         given = f"{_tuple(taker.leaves)}, {_tuple(self.writer.objects)}"
         enter = [
@@ -171,6 +197,7 @@ class _Translator:
             (*program.sources, text),
             tuple(program.cpp),
             name,
+            floats,
             layout,
             program.exceptions,
             entry,
@@ -201,16 +228,51 @@ class _Translator:
 
     def _layout(self, value: Value) -> Layout:
         layout = opened(
-            describe(value, 0), lambda each: self.writes and bool(self.taker.path_of(each))
+            describe(value, 0), lambda each: self.writes and bool(self.writer.name_of(each))
         )
         if isinstance(layout, Clash):
             refuse(f"the result {layout.cause}", "Return numbers, arrays, and containers of them.")
         return layout
 
     def _returned(self, layout: Layout, value: Value) -> str:
-        start = len(self.results)
+        start, numbers = (
+            len(self.results),
+            (x for x in parts_of(layout) if isinstance(x, Number | Grid)),
+        )
+        builder.current().has_doubles |= any(is_double(x.dtype) for x in numbers)
         self.results += map(outputs.exported, Packed(layout, value, trims=True).atoms)
         return self.writer.value(layout, (f"r[{k}]" for k in itertools.count(start)))
+
+    def _repeated(self, value: Value) -> list[str]:
+        """An object that is in the result twice is made once, before the rest."""
+        lines: list[str] = []
+        seen: set[int] = set()
+
+        def visit(part: Value) -> None:
+            content = part.get() if isinstance(part, Mutable) and id(part) not in seen else part
+            if isinstance(content, tuple | list | dict):
+                for member in content.values() if isinstance(content, dict) else content:
+                    visit(member)
+            if (
+                isinstance(part, Array | Mutable)
+                and id(part) in seen
+                and not self.writer.name_of(part)
+            ):
+                lines.append(f"m{len(lines)} = {self._returned(self._layout(part), part)}")
+                self.writer.made[id(part)] = f"m{len(lines) - 1}"
+            seen.add(id(part))
+
+        visit(
+            (
+                value,
+                *(
+                    x.cell
+                    for x in self.taker.lent
+                    if isinstance(x.cell, Mutable) and self._is_written(x)
+                ),
+            )
+        )
+        return lines
 
     def _is_written(self, lent: Lent) -> bool:
         content = lent.cell.get()
@@ -222,29 +284,45 @@ class _Translator:
         target = self.writer.object(lent.path)
         if isinstance(lent.value, Array):
             whole = stored(lent.value.base.tensor(), lent.value.base.shape, lent.value.dtype)
-            return f"{target}[...] = {self._returned(self._layout(whole), whole)}"
+            content = self._returned(self._layout(whole), whole)
+            return f"{self.taker.constant(outputs.store)}({target}, {content})"
+        now, before = lent.cell.value, lent.initial
+        if isinstance(before, Rows) and isinstance(before.item, Grid):
+            refuse("ksc cannot change this list of arrays", "Return a new list.", before.unknowns)
+        if (
+            isinstance(now, dict)
+            and isinstance(before, dict)
+            and list(now)[: len(before)] == list(before)
+        ):
+            changed = {key: x for key, x in now.items() if before.get(key, now) is not x}
+            content = self._returned(self._layout(changed), changed)
+            return f"{self.taker.constant(outputs.update)}({target}, {content})"
         content = self._returned(self._layout(lent.cell.value), lent.cell.value)
         return f"{self.taker.constant(outputs.overwrite)}({target}, {content})"
 
     def _check_overlap(self) -> None:
         """Each of the caller's objects has its own cell, so those that are written must differ."""
-        taker, self.checks = self.taker, []
-        for k, lent in enumerate(taker.lent):
-            for other in taker.lent[:k]:
-                span = lent.cell.written_at or other.cell.written_at
-                if span and type(lent.value) is type(other.value):
-                    a, b = lent.path, other.path
-                    test = (
-                        f"{taker.constant(_overlap)}({a}, {b})"
-                        if isinstance(lent.value, Array)
-                        else f"{a} is {b}"
-                    )
-                    names = f"`{other.cell.name}` or `{lent.cell.name}`"
-                    cause = f"this writes to {names}, which share their memory in this call"
-                    error = taker.constant(
-                        partial(CompileError, f"{cause}\nPass a copy of one.", span)
-                    )
-                    self.checks.append(f"if {test}: raise {error}()")
+        taker = self.taker
+        for first, second in itertools.combinations(taker.lent, 2):
+            span, a, b = first.cell.written_at or second.cell.written_at, first.path, second.path
+            if not span:
+                continue
+            if self.writes and type(first.value) is type(second.value):
+                self.checks.append(f"if {a} is {b}: return None")
+                if taker.originals[a] is taker.originals[b]:
+                    self.twins.add(id(taker.originals[a]))
+            tests = [f"{a} is {b}"] * (type(first.value) is type(second.value) and not self.writes)
+            if _has_arrays(first) and _has_arrays(second):
+                tests.append(f"{taker.constant(_overlap)}({a}, {b})")
+            names = f"`{first.cell.name}` or `{second.cell.name}`"
+            cause = f"this writes to {names}, which share their memory in this call"
+            error = taker.constant(partial(CompileError, f"{cause}\nPass a copy of one.", span))
+            self.checks += [f"if {test}: raise {error}()" for test in tests]
+
+
+def _has_arrays(lent: Lent) -> bool:
+    is_list = isinstance(lent.initial, Rows) and isinstance(lent.initial.item, Grid)
+    return is_list or isinstance(lent.value, Array)
 
 
 def _tuple(items: Sequence[str]) -> str:
@@ -252,6 +330,8 @@ def _tuple(items: Sequence[str]) -> str:
 
 
 def _overlap(a: Any, b: Any) -> bool:
+    if isinstance(a, list) or isinstance(b, list):
+        return any(_overlap(b, x) for x in a) if isinstance(a, list) else _overlap(b, a)
     if isinstance(a, Foreign) or isinstance(b, Foreign):  # it is a value, and nothing writes to it
         return False
     if a.base is None and b.base is None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from agreeing import agrees, refusal, slope_agrees
+from agreeing import agrees, jit, refusal, slope_agrees
 
 RNG = np.random.default_rng(0)
 CUBE = RNG.normal(size=(3, 4, 5))
@@ -145,7 +145,18 @@ def test_other_aliases_are_refused():
     def reshaped(m, n):
         m.T.reshape(-1)[0] = 0
 
-    for function in row, appended, reshaped:
+    def repeated(m, n):
+        rows = [[0.0]] * len(m)
+        rows[n][0] = 1.0
+        return rows
+
+    def copied(m, n):
+        rows = [row * 2 for row in m]
+        others = list(rows)
+        rows[n][0] = 1.0
+        return others
+
+    for function in row, appended, reshaped, repeated, copied:
         assert "may or may not be" in refusal(function, CUBE[0], 1)
     assert "share their memory" in refusal(swaps, CUBE[0, 0, 1:], CUBE[0, 0, :-1], 1)
 
@@ -187,7 +198,7 @@ def test_promotion_and_wrapping(name):
     pairs = []
     for a, b in [*itertools.product(DTYPES, DTYPES[1::3]), *zip(DTYPES, DTYPES, strict=True)]:
         x, y = left.astype(a), right.astype(b)
-        x = x % 200 if a is np.uint64 and name in ("floordiv", "mod", "pow") else x
+        x = x % 200 if a is np.uint64 and name == "pow" else x
         pairs += [(x, y), (x[2], y[2]), (x, 3), (2.5, y)]
     usable = []
     for pair in pairs:
@@ -195,6 +206,34 @@ def test_promotion_and_wrapping(name):
         with np.errstate(all="ignore"), suppress(TypeError):
             usable += [pair] * (function(*pair) is not None and not is_ordered)
     agrees(lambda pairs: [function(a, b) for a, b in pairs], tuple(usable))
+
+
+def test_a_conversion_to_float32_rounds():
+    def f(x, t):
+        single = x.astype(np.float32)
+        return single == x, single == t, single.astype(float) - x
+
+    for backend in "interpreter", "cpp":
+        agrees(f, np.arange(20) / 10, 0.1, backend=backend)
+
+
+def test_float32_work_alone_is_compiled_as_float32():
+    def f(x, scale=2):
+        total = 0.0
+        for value in np.exp(x) * scale:
+            total += value
+        return total, x / 3
+
+    x = CUBE[0, 0].astype(np.float32)
+    for args, floats in ((x,), "float32"), ((x, 0.1), "float64"), ((x, np.float64(2)), "float64"):
+        agrees(f, *args[:1], *map(float, args[1:]))
+        assert jit(f).specialise(args, {})[0].translation.floats == floats
+    assert agrees(lambda x: (x, 0.1), x)[1] == 0.1
+
+
+def test_an_object_that_is_returned_twice_is_one():
+    first, (second, own) = jit(lambda x: ((y := x + 1), [y, x]))(CUBE)
+    assert first is second and own is CUBE
 
 
 def test_stores_and_casts():

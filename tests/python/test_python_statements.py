@@ -1,6 +1,8 @@
 """Statements, functions and containers act as in CPython. Each function here is one case."""
 
+import copy
 import functools
+import itertools
 import math
 import operator
 from dataclasses import dataclass, field, replace
@@ -399,7 +401,114 @@ def classes(x):
     return body.place, body.trail, replace(body, trail=[]).moment, isinstance(body.place, tuple)
 
 
+class Doubling(Counter):
+    def __init__(self, start):
+        super().__init__()
+        self.total += start
+
+    def __call__(self, value):
+        return 2 * super().__call__(value)
+
+    def __iter__(self):
+        yield self.total
+        yield self.step
+
+
+@case
+def inheritance_and_copies(x):
+    first = Doubling(x.sum())
+    second, rows = copy.copy(first), copy.deepcopy({"a": [x, x]})
+    rows["a"][0] += 1
+    return first(1.0), sum(second), rows | {"b": {0: 1.5, 1: x.sum()}[len(x) % 2]}
+
+
+@case
+def a_table_of_lists(x):
+    n = len(x)
+    table = [[0.5] * (n + 1) for _ in range(n + 1)]
+    rows, bins = [x * k for k in range(n)], [[] for _ in range(2)]
+    for i in range(n):
+        for j in range(n):
+            table[i + 1][j + 1] = max(table[i][j + 1], table[i + 1][j]) * x[i]
+            table[i][j] += rows[j][i]
+        rows[i][0] = table[i][i]
+        rows[n - 1 - i] *= 0.5
+        bins[int(x[i] > 0)].append(x[i])
+    return table, rows, bins
+
+
+# Values of several sorts
+
+
+@case
+def a_string_or_a_function_by_the_data(x):
+    status, step = "empty", (lambda v: v * 2) if x.sum() > 1.2 else np.sin
+    for value in x:
+        status = "small"
+        if value > 2:
+            status = "large"
+            break
+    match status:
+        case "empty" | "none":
+            return 0.0, status
+        case other if other.startswith("s"):
+            return step(x[0]), other.upper()
+    return step(x), None
+
+
+@case
+def a_number_or_an_array(x):
+    weights = x * x if len(x) > 1 else 0.5
+    found = x[0] if len(x) > 2 else None
+    return x * weights, weights, found == None, found in (None, 1), isinstance(found, float)  # noqa: E711
+
+
+# Generators
+
+
+def running(values):
+    total = 0.0
+    for value in values:
+        if value < -1:
+            continue
+        total += value
+        yield total
+    yield from (1.0, 2.0)
+
+
+@case
+def generators(x):
+    found = []
+    for k, (value, count) in enumerate(zip(running(x), itertools.count(5), strict=False), 1):
+        if value > 2.5:
+            break
+        found.append(k * value + count)
+    return (
+        found,
+        next(v for v in running(x) if v > 1),
+        list(itertools.islice(itertools.count(), 1, 6, 2)),
+    )
+
+
+@case
+def iteration_tools(x):
+    pairs = sum(a * b for a, b in itertools.combinations(x, 2))
+    grid = [x[i] - j for i, j in itertools.product(range(len(x)), (0, 1))]
+    steps = [b - a for a, b in itertools.pairwise(itertools.chain(x, [1.0]))]
+    return pairs + 0.0, grid, steps, list(itertools.accumulate(x)), sorted(x, key=abs, reverse=True)
+
+
 # Numbers
+
+
+@case
+def powers_of_ints(x):
+    n = len(x)
+    return (
+        sum((-1) ** (k - 1) * 2 ** (k - 2) * x[k] for k in range(n)) + 0.0,
+        pow(3, n, 5),
+        n.bit_length(),
+    )
 
 
 @case

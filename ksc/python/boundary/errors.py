@@ -10,7 +10,9 @@ from numpy.linalg import LinAlgError
 
 from ksc.lang.errors import ExecutionError
 from ksc.python.code.faults import Unsupported
+from ksc.python.hooks import Memory
 from ksc.python.operations.elementwise import Stretch
+from ksc.python.operations.kernels import NegativePower
 
 # The prelude's own checks, by the words of their messages.
 _CAUSES: dict[str, type[Exception]] = {
@@ -41,14 +43,21 @@ def cause_of(
     return next((kind for words, kind in _CAUSES.items() if words in str(error)), None), str(error)
 
 
-def needs_stretching(kind: type[BaseException] | None, message: str) -> bool:
-    """See Note [Broadcasting]."""
-    return kind is Stretch and "1" in re.findall(r"\d+", message)[-2:]
+def learns(memory: Memory, kind: type[BaseException] | None, message: str) -> bool:
+    """Whether the error only shows that a more general translation is needed, as it then notes."""
+    place = message.rpartition(": ")[0]
+    if kind is Stretch and not memory.stretches and "1" in re.findall(r"\d+", message)[-2:]:
+        memory.stretches = True
+        return True
+    if kind is NegativePower and place not in memory.float_powers:
+        memory.float_powers.add(place)
+        return True
+    return False
 
 
 def python_error(kind: type[BaseException] | None, message: str) -> ExecutionError:
     """Stored pickles name this function, so it keeps its name and its parameters."""
-    if kind in (None, Unsupported):
+    if kind in (None, Unsupported, NegativePower):
         return ExecutionError(message)
     both = _both(ValueError if kind is Stretch else kind)  # type: ignore[arg-type]
     error = both.__new__(both)

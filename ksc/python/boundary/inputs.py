@@ -24,11 +24,13 @@ import builtins
 import dataclasses
 import functools
 import sys
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum, auto
+from importlib import import_module
 from types import BuiltinFunctionType, EllipsisType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
@@ -38,7 +40,7 @@ from ksc.lang.types import Tensor, Tuple, Type, leaves
 from ksc.python import transforms
 from ksc.python.code import builder, integers, tensors
 from ksc.python.code.terms import COMPLEX, WORD, Atom, Term, as_atom, terms_in
-from ksc.python.dispatch import Applied, call, has_rule
+from ksc.python.dispatch import SYNONYMS, Applied, call, has_rule
 from ksc.python.hooks import Foreign, KsModule, Memory, Step, Wrapper, WrittenInKs
 from ksc.python.values.arrays import Order, stored
 from ksc.python.values.cells import Shared, Value
@@ -48,14 +50,15 @@ from ksc.python.values.numbers import (
     Origin,
     Scalar,
     element_type,
-    held,
     is_supported,
+    note_range,
 )
 from ksc.python.values.objects import Instance, Mutable, Range, Unusable, qualified_name
 from ksc.python.values.packing import types_of
 
 _BY_IDENTITY = NoneType, EllipsisType, ModuleType, type, np.ufunc, Enum, WrittenInKs, KsModule
 _BY_VALUE = str, bytes, np.dtype, frozenset, slice, np.finfo, np.iinfo, BuiltinFunctionType
+_CACHED = type(functools.cache(len))
 _ARRAYS = np.ndarray, np.memmap
 _LONGEST_UNROLLED = 8  # items of a list of arrays, for which the length is part of its kind
 _WIDEST = {"b": "?", "i": "q", "u": "q", "f": "d", "c": "D"}
@@ -78,7 +81,9 @@ class Lent:
 
 
 class Inputs:
-    def __init__(self, memory: Memory, pinned: set[str]) -> None:
+    def __init__(self, memory: Memory, pinned: set[str], twins: Iterable[int] = ()) -> None:
+        """`twins` are the `id`s of written objects that are reached twice. Each has one cell."""
+        self.twins = dict.fromkeys(twins, "")  # with the path of the first
         self.memory, self.pinned = memory, pinned
         self.takes_arguments = False
         self.lines: list[str] = []
@@ -104,12 +109,19 @@ class Inputs:
 
     def take(self, value: object, source: str, name: str, role: Role = Role.ARGUMENT) -> Value:
         """`source` is the Python that fetches the value."""
+        if source not in self._taken and id(value) in self.twins and self.twins[id(value)]:
+            self.guard(f"{source} is {self.twins[id(value)]}")
+            self._taken[source] = next(
+                x.value for x in self.lent if x.path == self.twins[id(value)]
+            )
         if source not in self._taken:
             path = f"v{len(self.lines)}"
             self.lines.append(f"{path} = {source}")
             self.originals[path] = value
             with builder.back_in(builder.current().scopes[0]):
                 self._taken[source] = self._stage(value, path, name, role)
+            if id(value) in self.twins:
+                self.twins[id(value)] = path
         return self._taken[source]
 
     def take_function(self, function: FunctionType) -> Instance:
@@ -138,6 +150,12 @@ class Inputs:
             return transformed(
                 self.take(value._function, f"{path}._function", name, role), value._steps
             )
+        if id(value) in SYNONYMS:
+            self.guard(f"{path} is {self.constant(value)}")
+            return SYNONYMS[id(value)]
+        if kind is set:
+            self.guard(f"type({path}) is set and {path} == {self.constant(frozenset(value))}")
+            return frozenset(value)
         if isinstance(value, _BY_VALUE):
             self.guard(
                 f"type({path}) is {self.constant(kind)} and {path} == {self.constant(value)}"
@@ -171,14 +189,14 @@ class Inputs:
                 if kind is list
                 else tuple.__new__(kind, items)
             )
-        if kind is dict:
+        if kind in (dict, OrderedDict):
             self.guard(f"tuple({path}) == {self.constant(tuple(value))}")
             fields = {
                 key: member(f"{path}[{self.constant(key)}]", f".{key}", each)
                 for key, each in value.items()
             }
             return self._lend(Mutable(dict, fields), path, name)
-        if dataclasses.is_dataclass(kind):
+        if dataclasses.is_dataclass(kind) and is_plain_class(kind):
             keys = tuple(
                 getattr(value, "__dict__", None) or (f.name for f in dataclasses.fields(kind))
             )
@@ -207,6 +225,13 @@ class Inputs:
             return Applied(member(f"{path}.func", "", value.func), args, keywords)
         if kind.__module__.startswith("numba.") and hasattr(value, "py_func"):
             return member(f"{path}.py_func", "", value.py_func)
+        if kind.__module__.startswith("numba.") and kind.__name__ == "DUFunc":
+            function = member(f"{path}._dispatcher.py_func", "", value._dispatcher.py_func)
+            return Applied(import_module("ksc.python.library.numba").vectorized, (function,), {})
+        if kind.__module__.startswith("numba.typed"):
+            return Unusable("is one of Numba's typed containers", "Pass a list or a dict.")
+        if isinstance(value, _CACHED):
+            return member(f"{path}.__wrapped__", "", value.__wrapped__)
         if hasattr(kind, "__array__"):
             what = f"an array of {value.dtype}" if kind in _ARRAYS else f"a {qualified_name(kind)}"
             self.guard(
@@ -271,15 +296,14 @@ class Inputs:
             else f"{path}.item()"
         )
         param = self._param(element_type(dtype), leaf, name)
+        note_range(param, dtype)
         if dtype.kind in "biu":
             self.pinnable[param] = name
         if dtype.kind == "i" and dtype.itemsize == 8:
             most = integers.MODEST if abs(int(value)) <= integers.MODEST else WORD
             self.guard(f"{-most} <= {path} <= {min(most, WORD - 1)}")
             param.magnitude = most
-        return Scalar(
-            held(as_atom(param), dtype), dtype, Origin.PYTHON if is_python else Origin.NUMPY
-        )
+        return Scalar(as_atom(param), dtype, Origin.PYTHON if is_python else Origin.NUMPY)
 
     def _array(self, value: Any, path: str, name: str) -> Value:
         dtype, rank, is_foreign = value.dtype, value.ndim, isinstance(value, Foreign)
@@ -297,9 +321,9 @@ class Inputs:
         else:
             tests.append(f"1 not in {path}.shape")
         self.guard(" and ".join(tests))
-        widest = np.dtype(_WIDEST[dtype.kind])
-        is_ready = is_contiguous and dtype == widest and type(value) is np.ndarray
-        leaf = path if is_ready else f"asarray({path}).astype({self.constant(widest)}, 'C')"
+        widest = "floats" if dtype.kind == "f" else repr(_WIDEST[dtype.kind])
+        is_ready = is_contiguous and dtype == _WIDEST[dtype.kind] and type(value) is np.ndarray
+        leaf = path if is_ready else f"asarray({path}).astype({widest}, 'C', copy=False)"
         leaf = f"{path}.value" if is_foreign else leaf if rank else f"{leaf}.item()"
         tensor = self._param(tensors.tensor_type(rank, element_type(dtype)), leaf, name)
         if is_foreign and not rank:  # which is the only kind of number that it has
@@ -378,6 +402,17 @@ class Inputs:
         if isinstance(value, Instance):
             return value.path
         return next((each.path for each in self.lent if each.value is value), None)
+
+
+def is_plain_class(kind: type) -> bool:
+    """Whether its instances are made, and their fields stored and read, in the usual way."""
+    hooks = [getattr(kind, name) for name in ("__new__", "__getattribute__", "__setattr__")]
+    codes = [getattr(hook, "__code__", None) for hook in (*hooks, type(kind).__call__)]
+    declared = [each for base in kind.__mro__ for each in vars(base).values()]
+    has_descriptors = any(
+        hasattr(getattr(type(each), "__set__", None), "__code__") for each in declared
+    )
+    return not has_descriptors and all(code.co_filename.startswith("<") for code in codes if code)
 
 
 def _is_numpy_object(value: object) -> bool:

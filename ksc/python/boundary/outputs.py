@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -14,9 +15,10 @@ from ksc.python.boundary.inputs import Inputs
 from ksc.python.code import builder
 from ksc.python.code.faults import refuse
 from ksc.python.code.terms import Atom, type_of
-from ksc.python.values.cells import Staged
+from ksc.python.values.cells import Staged, Value
 from ksc.python.values.layouts import (
     Boxed,
+    Choice,
     Fixed,
     Grid,
     Group,
@@ -24,7 +26,6 @@ from ksc.python.values.layouts import (
     Layout,
     Listing,
     Number,
-    Partial,
 )
 from ksc.python.values.numbers import BOOLEAN, FLOAT64, INT64, UINT64, DType, Origin
 from ksc.python.values.objects import description
@@ -46,6 +47,11 @@ class Writer:
     def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs
         self.objects: list[str] = []
+        self.made: dict[int, str] = {}  # the variables that hold some values already, by `id`
+
+    def name_of(self, value: Value) -> str | None:
+        path = self.inputs.path_of(value)
+        return self.object(path) if path else self.made.get(id(value))
 
     def object(self, path: str) -> str:
         self.objects += [path] * (path not in self.objects)
@@ -55,8 +61,8 @@ class Writer:
         """`atoms` gives the Python for each atom of the layout."""
         constant = self.inputs.constant
         match layout:
-            case Fixed(value) if path := self.inputs.path_of(value):
-                return self.object(path)
+            case Fixed(value) if name := self.name_of(value):
+                return name
             case Fixed(value) if isinstance(value, Staged):
                 refuse(
                     f"ksc cannot return {description(value)}",
@@ -93,9 +99,11 @@ class Writer:
                 rows = f"{constant(_rows)}({count}, {''.join(f'{column}, ' for column in columns)})"
                 each = self.value(item, iter(names), level + 1)
                 return f"[{each} for [{', '.join(names)}] in {rows}]"
-            case Partial(_, present):
-                is_present = next(atoms)
-                return f"({self.value(present, atoms, level)} if {is_present} else None)"
+            case Choice(options):
+                flags = [next(atoms) for _ in options[1:]]
+                *cases, last = (self.value(option, atoms, level) for option in options)
+                tests = (f"{x} if {flag} else " for x, flag in zip(cases, flags, strict=True))
+                return f"({''.join(tests)}{last})"
         for _ in types_of(layout):
             next(atoms)
         return "None"
@@ -103,7 +111,7 @@ class Writer:
 
 def _array_of(leaf: Any, dtype: DType) -> Any:
     if dtype.kind != "c":
-        return np.asarray(leaf).astype(dtype)
+        return np.asarray(leaf).astype(dtype, copy=False)
     array = np.empty(np.shape(leaf[0]), dtype)
     array.real, array.imag = leaf
     return array
@@ -124,19 +132,30 @@ def _items(column: Any) -> Sequence[Any]:
 def record(kind: type, fields: dict[str, object]) -> object:
     """Its constructor has run already, or in the case of a gradient must not."""
     made: object = object.__new__(kind)
-    overwrite(made, fields)
+    update(made, fields)
     return made
 
 
+def store(target: Any, content: Any) -> None:
+    """An array that cannot be written is no fault unless the write was reached."""
+    try:
+        target[...] = content
+    except ValueError:
+        if not np.array_equal(target, content, equal_nan=True):
+            raise
+
+
+def update(target: Any, fields: dict[str, object]) -> None:
+    for name, value in fields.items():
+        (operator.setitem if isinstance(target, dict) else object.__setattr__)(target, name, value)
+
+
 def overwrite(target: Any, content: Any) -> None:
-    if isinstance(target, dict):
-        target.clear()
-        target.update(content)
-    elif isinstance(target, list):
+    if isinstance(target, list):
         target[:] = content
     else:
-        for name, value in content.items():
-            object.__setattr__(target, name, value)
+        (target if isinstance(target, dict) else vars(target)).clear()
+        update(target, content)
 
 
 def cotangents(layout: Layout, value: Any) -> Iterator[object]:
@@ -167,11 +186,23 @@ def cotangents(layout: Layout, value: Any) -> Iterator[object]:
                 [row[k] for row in rows] if any(row[k] is not None for row in rows) else None
                 for k in range(len(types_of(item)))
             )
-        case Partial(_, present):
-            yield None
-            yield from cotangents(present, value)
+        case Choice(options):
+            yield from [None] * (len(options) - 1)
+            fitting = next((option for option in options if _fits(option, value)), None)
+            for option in options:
+                yield from cotangents(option, value if option is fitting else None)
         case _:
             raise ArgumentError("the cotangent does not have the structure of the function's value")
+
+
+def _fits(option: Layout, value: Any) -> bool:
+    match option:
+        case Number(dtype) | Grid(dtype):
+            rank = len(option.extents) if isinstance(option, Grid) else 0
+            return dtype.kind in "fc" and not isinstance(value, tuple) and np.ndim(value) == rank
+        case Group(kind, members):
+            return isinstance(value, kind) and len(value) == len(members)  # type: ignore[arg-type]
+    return isinstance(option, Boxed) and isinstance(value, option.kind)
 
 
 def compiled(

@@ -49,7 +49,9 @@ class Builder:
         self.exceptions: dict[str, type[BaseException]] = {}  # that the program raises, by name
         self.sources: dict[Source, None] = {}  # of the `.ks` functions that it calls
         self.cpp: dict[tuple[str, str], None] = {}  # and the C++ files that go with those
+        self.has_doubles = False  # see Note [Precision]
         self.stretches = False  # see Note [Broadcasting]
+        self.float_powers: set[str] = set()  # see Note [Negative powers]
 
     def is_open(self, scope: Scope) -> bool:
         return scope.depth < len(self.scopes) and self.scopes[scope.depth] is scope

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ksc.lang.errors import ArgumentError, CompileError, KscError, Span
-from ksc.python.code.builder import current, perform
+from ksc.python.code.builder import current, depth, perform
 from ksc.python.code.integers import equal
+from ksc.python.code.logic import assume, decided
 from ksc.python.code.terms import Atom, Bool, Int, Linear
 
 
@@ -49,7 +50,7 @@ def misuse(cause: str, needs: Sequence[Atom] = ()) -> NoReturn:
 
 def require(holds: Bool, kind: type[BaseException], message: str, a: Int = 0, b: Int = 0) -> None:
     """Raises `kind` at run time unless the condition holds. `a` and `b` fill the message's {}."""
-    if holds is True:
+    if (holds := decided(holds)) is True:
         return
     known, name = current().exceptions, kind.__name__
     while known.setdefault(name, kind) is not kind:
@@ -57,11 +58,19 @@ def require(holds: Bool, kind: type[BaseException], message: str, a: Int = 0, b:
     perform("$require", holds, f"{name}: {message}", a, b)
     if holds is False:
         raise Diverges
+    assume(holds)
 
 
 def fail(kind: type[BaseException], message: str, a: Int = 0, b: Int = 0) -> NoReturn:
     require(False, kind, message, a, b)
     raise AssertionError
+
+
+def refuse_if_reached(cause: str, advice: str) -> NoReturn:
+    """For what programs put on paths that are seldom taken, such as a warning."""
+    if not depth():
+        refuse(cause, advice)
+    fail(Unsupported, f"{cause}\n{advice}")
 
 
 def canonical(size: Int) -> Int:

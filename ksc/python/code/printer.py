@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from ksc.lang.errors import Source, Span
 from ksc.lang.printer.unparser import Names, quoted
@@ -32,13 +33,21 @@ from ksc.transforms.recipes import Recipe
 _FORMS = ("tuple", "$dummy", "$as")
 
 
-def print_program(entry: Definition, *, has_company: bool, ending: str) -> tuple[Source, str]:
-    """Gives the entry's name too. `has_company` says that other sources may hide the prelude."""
+class Printed(NamedTuple):
+    source: Source
+    entry: str
+    has_doubles: bool  # among its variables
+
+
+def print_program(entry: Definition, *, has_company: bool, ending: str) -> Printed:
+    """`has_company` says that other sources may hide the prelude."""
     printer = _Printer(_Uses(entry), has_company, ending)
     for definition in printer.uses.captured:
         printer.definition(definition)
     text = "".join(f"{line}\n" for line in printer.lines)
-    return Source("<python>", text, tuple(printer.places)), printer.titles[entry]
+    return Printed(
+        Source("<python>", text, tuple(printer.places)), printer.titles[entry], printer.has_doubles
+    )
 
 
 def _resolved(operand: Operand) -> Operand:
@@ -123,6 +132,7 @@ class _Uses:
 class _Printer:
     def __init__(self, uses: _Uses, has_company: bool, ending: str) -> None:
         self.uses, self.has_company, self.ending = uses, has_company, ending
+        self.has_doubles = False
         self.lines: list[str] = []
         self.places: list[Span | None] = []
         self.functions, self.variables = Names("."), Names(".")
@@ -144,6 +154,7 @@ class _Printer:
         if not isinstance(term, Term):
             return term
         if term not in self.names:
+            self.has_doubles |= term.is_double
             self.names[term] = self.variables.fresh(_word(term.name))
         return self.names[term]
 
@@ -178,7 +189,7 @@ class _Printer:
         """
         params, captured = self.params(function), self.uses.captured[function]
         for term in captured:
-            if any(map(has_derivative, leaves(term.type))) and not term.is_inert:
+            if not _is_inert(term):
                 cause = f"a function that has a rule uses `{term.name or 'a float'}` from around it"
                 raise Refusal(cause, "Pass it as a positional argument.", function.span, ())
         argument, own = packed([param.type for param in params]), len(function.params)
@@ -260,6 +271,16 @@ class _Printer:
             text = f"(edef {name} {result} {argument} ($is {quoted(recipe_text(recipe))}))"
             self.pending.append((text, binding.span))
         return self.derived[recipe]
+
+
+def _is_inert(term: Term) -> bool:
+    """Whether no transform can move it."""
+    if term.is_inert or not any(map(has_derivative, leaves(term.type))):
+        return True
+    call = term.call
+    return bool(
+        call and (call.function == "stop_gradient" or all(map(_is_inert, _terms(call.operands))))
+    )
 
 
 def _word(name: str) -> str:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from ksc.lang.types import INTEGER, Tensor, Type, index_type, row_type
 from ksc.python.code.builder import bind, depth, emit, operand, simple_loop, variable
+from ksc.python.code.faults import canonical
 from ksc.python.code.terms import (
     Atom,
     Block,
@@ -66,7 +67,7 @@ def placeholder(t: Type) -> Atom:
 def tabulate(shape: Shape, read: Reader, outer: Index = ()) -> Atom:
     if len(outer) == len(shape):
         return read(outer)
-    count, *inner = shape[len(outer) :]
+    count, *inner = map(canonical, shape[len(outer) :])
 
     def stacked(row: Atom) -> Type:
         t = type_of(row)
@@ -79,7 +80,7 @@ def tabulate(shape: Shape, read: Reader, outer: Index = ()) -> Atom:
 def total(shape: Shape, read: Reader, outer: Index = ()) -> Atom:
     if len(outer) == len(shape):
         return read(outer)
-    count = shape[len(outer)]
+    count = canonical(shape[len(outer)])
     return as_atom(
         simple_loop(count, Slot("sum"), type_of, lambda i: total(shape, read, (*outer, i)))
     )
@@ -95,4 +96,4 @@ def fold(shape: Shape, state: Atom, step: Callable[[Atom, Index], Atom], outer: 
         return fold(shape, as_atom(param), step, (*outer, i))
 
     slot = Slot("carry", (operand(state),), param)
-    return as_atom(simple_loop(shape[len(outer)], slot, type_of, body))
+    return as_atom(simple_loop(canonical(shape[len(outer)]), slot, type_of, body))

@@ -27,6 +27,7 @@ class Scope:
 
     depth: int
     bindings: list[Binding] = field(default_factory=list)
+    assumed: dict[Term, bool] = field(default_factory=dict)  # by all that is written from now on
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -39,6 +40,7 @@ class Term:
     name: str = ""  # the user's, if it has been given one
     call: Call | None = None  # that defines it
     twin: Operand | None = None  # what stands for it, if it turned out not to be needed
+    is_double: bool = False  # see Note [Precision]
     is_inert: bool = False  # it is a global, or the like, which no transform moves
 
     # What is known of an Integer

@@ -9,19 +9,27 @@ from itertools import chain
 
 from ksc.lang.types import BOOL, FLOAT, INTEGER
 from ksc.python.code import builder, integers
-from ksc.python.code.faults import Diverges, Refusal
-from ksc.python.code.logic import negation
+from ksc.python.code.faults import Diverges, Refusal, fail, refuse
+from ksc.python.code.logic import assume, decided, negation
 from ksc.python.code.terms import Atom, Binding, Block, Bool, Branch, Call, Directed, Term, type_of
 from ksc.python.values.arrays import Base
-from ksc.python.values.cells import Cell, Mark, Region, Value, Write, writes_in
-from ksc.python.values.layouts import Clash, Layout, Leaf, describe, join
-from ksc.python.values.objects import Missing, Unusable, bound
+from ksc.python.values.cells import Cell, Mark, Region, Shared, Value, Write, writes_in
+from ksc.python.values.layouts import (
+    Choice,
+    Clash,
+    Layout,
+    Leaf,
+    describe,
+    is_data,
+    join,
+    mixes,
+    words,
+)
+from ksc.python.values.objects import ONE_TYPE, Missing, OneOf, Unusable, bound
 from ksc.python.values.packing import Packed, Unpacker
 from ksc.python.values.sharing import Sharing
 
 Arm = Callable[[], Value]
-
-ONE_TYPE = "Give it one type on every path; for an array, one dtype and one rank."
 
 
 def nothing() -> None:
@@ -41,7 +49,7 @@ def branch(
     If the first arm `is_usual`, then a variable of another type in the second is an error only
     when the program runs that way.
     """
-    if isinstance(condition, bool):
+    if isinstance(condition := decided(condition), bool):
         return then() if condition else otherwise()
     span, result = builder.current().span, Cell(None)
     arms = Region.new(), Region.new()
@@ -51,6 +59,7 @@ def branch(
     ):
         try:
             with arm.opened():
+                assume(taken)
                 result.write(run())
         except Refusal as refusal:
             refusal.conditions.append(condition)
@@ -58,6 +67,7 @@ def branch(
         except Diverges:
             # The other arm needs no block of its own, and so nothing is merged.
             _fail_if(taken, arm)
+            assume(negation(taken))
             return other()
     with builder.located(span):
         _merge(arms, partial(_chosen, condition, arms), dead, (condition,), is_usual=is_usual)
@@ -77,6 +87,36 @@ def _fail_if(condition: Bool, arm: Region) -> None:
         case _:
             empty = Block(Region.new(), ())
             builder.bind(Branch(builder.operand(condition), Block(arm, ()), empty), ())
+
+
+def by_cases(function: Callable[..., Value], *values: Value) -> Value:
+    """Applies a function that takes no `OneOf`, in a branch for each case."""
+    for k, value in enumerate(values):
+        if isinstance(value, OneOf | Unusable):
+            return _split(function, values[:k], bound(value, "this value"), values[k + 1 :])
+    return function(*values)
+
+
+def _split(
+    function: Callable[..., Value], before: Sequence[Value], value: Value, after: Sequence[Value]
+) -> Value:
+    def run(case: Value) -> Value:
+        try:
+            return by_cases(function, *before, case, *after)
+        except Refusal as refusal:
+            if case is not None:
+                raise
+            fail(TypeError, f"this value is None: {refusal.cause}")
+
+    if not isinstance(value, OneOf):
+        return by_cases(function, *before, value, *after)
+    # None comes first, since it will probably fail, and then needs no merge.
+    holds, first = min(value.cases, key=lambda case: case[1] is not None)
+    return branch(holds, partial(run, first), partial(run, value.without(first)))
+
+
+def title(cell: Cell) -> str:
+    return f"`{cell.name}`" if cell.name else "a container"
 
 
 def directed(directive: str, run: Arm) -> Value:
@@ -120,7 +160,12 @@ def _merge(
             described.append([layout_in(cell, depth) for cell in cells])
     layouts = [reduce(join, each) for each in zip(*described, strict=True)]
     for k, cell in enumerate(cells):
-        if is_usual and isinstance(layouts[k], Clash) and type(cell) is Cell:
+        if (
+            is_usual
+            and type(cell) is Cell
+            and mixes(layouts[k], is_data)
+            and not mixes(described[0][k], is_data)
+        ):
             arms[1].final[cell] = Missing.RETYPED
             layouts[k] = join(described[0][k], describe(Missing.RETYPED, depth))
 
@@ -141,9 +186,10 @@ def _merge(
             cell.write(Missing.DEAD)
     for cell, layout, value in zip(cells, layouts, values, strict=True):
         if isinstance(layout, Clash):
-            value = Unusable(f"{layout.cause}, as the data decides", ONE_TYPE, needs)
-            if type(cell) is not Cell:
-                value.refuse(f"`{cell.name}`" if cell.name else "a container")
+            value = Unusable(layout.cause, ONE_TYPE, needs)
+        if isinstance(layout, Clash | Choice) and isinstance(cell, Shared):
+            cause = layout.cause if isinstance(layout, Clash) else f"is {words(layout)}"
+            refuse(f"{title(cell)} {cause}, as the data decides", ONE_TYPE, needs)
         cell.write(value)
 
 

@@ -12,10 +12,10 @@ from ksc.python.code import integers
 from ksc.python.code.faults import Refusal, fail, refuse
 from ksc.python.code.logic import both
 from ksc.python.code.terms import Atom, Bool, Int, terms_in
-from ksc.python.control.branches import branch, nothing
+from ksc.python.control.branches import branch, by_cases, nothing
 from ksc.python.control.loops import Hints, Unroll, Unstable, repeat
 from ksc.python.values.cells import Cell, Region, Staged, Value
-from ksc.python.values.objects import description, present
+from ksc.python.values.objects import OneOf, Unusable, description
 
 _SHORT = 16  # rounds of a loop that is written out to keep a container's layout known
 _BUDGET = 64  # copies of a body, for all such loops in a nest
@@ -48,7 +48,7 @@ class OneShot(Staged):
 
     __slots__ = ("_is_spent", "_source")
 
-    def __init__(self, source: Items | Callable[[Body], None]) -> None:
+    def __init__(self, source: Items | Callable[[Body], object]) -> None:
         super().__init__()
         self._source, self._is_spent = source, Cell(False, "an iterator")
 
@@ -56,7 +56,11 @@ class OneShot(Staged):
     def description(self) -> str:
         return "an iterator"
 
-    def spend(self) -> Items | Callable[[Body], None]:
+    @property
+    def is_sequence(self) -> bool:
+        return isinstance(self._source, Items)
+
+    def spend(self) -> Items | Callable[[Body], object]:
         if self._is_spent.value is not False:
             refuse("this iterator has been used already", "Make a list of it, or a new iterator.")
         self._is_spent.write(True)
@@ -74,7 +78,9 @@ def items_of(iterable: Value) -> Items:
 
 
 def for_each(iterable: Value, body: Body) -> None:
-    iterable = present(iterable)
+    if isinstance(iterable, OneOf | Unusable):
+        by_cases(lambda case: for_each(case, body), iterable)
+        return
     items = iterable.spend() if isinstance(iterable, OneShot) else items_of(iterable)
     if not isinstance(items, Items):
         items(body)
@@ -104,6 +110,11 @@ def for_each(iterable: Value, body: Body) -> None:
             _rolled(items, body)
         except Unstable:
             _peeled(items, body)
+        except Refusal as refusal:
+            # If it needs the index to be known, then a known count would do.
+            inner = {term for atom in refusal.needs for term in terms_in(atom) if term.ceilings}
+            refusal.conditions += [count] * bool(inner)
+            raise
 
 
 def prefer_constant(index: Atom) -> None:
@@ -151,8 +162,9 @@ def _peeled(items: Items, body: Body) -> None:
 
     def rounds() -> None:
         body.run(items.at(0))
+        later = replace(body, hints=replace(body.hints, is_peeled=True))
         rest = Items(integers.maximum(0, items.count - 1), lambda index: items.at(index + 1))
-        branch(body.goes_on() if body.goes_on else True, lambda: _rolled(rest, body))
+        branch(body.goes_on() if body.goes_on else True, lambda: _rolled(rest, later))
 
     branch(integers.less(0, items.count), rounds, nothing, body.hints.dead, is_usual=True)
 
@@ -160,13 +172,13 @@ def _peeled(items: Items, body: Body) -> None:
 def while_loop(test: Callable[[], Bool], one_round: Callable[[], Bool], hints: Hints) -> None:
     """`one_round` runs the body, and then says whether to go on."""
 
-    def loop() -> None:
-        repeat(None, lambda _: one_round(), hints, stops=True)
+    def loop(*, is_peeled: bool = False) -> None:
+        repeat(None, lambda _: one_round(), replace(hints, is_peeled=is_peeled), stops=True)
 
     def rounds() -> None:
         try:
             loop()
         except Unstable:
-            branch(one_round(), loop, nothing, hints.dead)
+            branch(one_round(), lambda: loop(is_peeled=True), nothing, hints.dead)
 
     branch(test(), rounds, nothing, hints.dead, is_usual=True)

@@ -29,12 +29,13 @@ from ksc.python.code.terms import (
     terms_in,
     type_of,
 )
-from ksc.python.control.branches import ONE_TYPE
+from ksc.python.control.branches import title
 from ksc.python.values import lists
 from ksc.python.values.arrays import Base, tensor_in
 from ksc.python.values.cells import Cell, Mark, Region, Shared, StaleBefore, Value
 from ksc.python.values.layouts import (
     COUNTER,
+    Choice,
     Clash,
     Group,
     Layout,
@@ -43,14 +44,19 @@ from ksc.python.values.layouts import (
     Number,
     Rows,
     describe,
+    is_data,
     join,
     listing,
+    mixes,
     opened,
+    words,
 )
 from ksc.python.values.numbers import INT64, is_number, scalar
-from ksc.python.values.objects import Missing, Mutable, Unusable
+from ksc.python.values.objects import ONE_TYPE, Missing, Mutable, Unusable
 from ksc.python.values.packing import Packed, Unpacker
 from ksc.python.values.sharing import Sharing, Source
+
+_MOST_TRIALS = 16  # a tuple that nests deeper in each round would never settle
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +65,19 @@ class Hints:
 
     assigned: Sequence[Cell] = ()
     dead: Container[Cell] = ()  # at the start of each round, and after the loop
+    is_peeled: bool = False  # the first round has run, so the types are as settled as they will be
+
+    def with_dead(self, cells: Container[Cell]) -> Hints:
+        return replace(self, dead=_Either(self.dead, cells))
+
+
+@dataclass(frozen=True, slots=True)
+class _Either:
+    first: Container[Cell]
+    second: Container[Cell]
+
+    def __contains__(self, cell: object) -> bool:
+        return cell in self.first or cell in self.second
 
 
 class Unstable(Refusal):
@@ -115,7 +134,7 @@ class _Loop:
             for cell in hints.assigned
             if is_number(cell.value) and cell not in self.dead
         }
-        self.guessed = set(self.layouts)
+        self.is_strict, self.trials = not hints.is_peeled, 0
         self.growing: dict[Mutable, Shared] = {}  # with the cell that stands for the new items
         self._start()
 
@@ -180,6 +199,7 @@ class _Loop:
     def _widens(self, left: dict[Cell, Layout]) -> bool:
         """Takes in what a trial left in each cell. Says whether the guess was too narrow."""
         before = dict(self.layouts), set(self.growing)
+        self.trials += 1
         for cell, layout in left.items():
             is_new = cell not in self.layouts
             if is_new and isinstance(cell, Mutable) and cell not in self.trial.region.read:
@@ -190,18 +210,17 @@ class _Loop:
                 continue  # it is read after all, and the next trial will see all of it
             initial = describe(cell.value, self.depth)
             head = self.layouts.get(cell, initial)
-            if cell in self.guessed and _dtype(layout) != _dtype(head):
-                head = initial  # a constant may fit a dtype that the guess does not
             joined = join(head, layout, widens=True)
-            if isinstance(joined, Clash):
-                name = f"`{cell.name}`" if cell.name else "a container"
-                cause = f"{name} {joined.cause}, in different rounds of this loop"
-                raise Unstable(
-                    cause, ONE_TYPE, self.span, [] if self.count is None else [self.count]
-                )
+            is_mixed = mixes(joined, is_data) and not mixes(head, is_data) and self.is_strict
+            is_stuck = self.trials > _MOST_TRIALS or (
+                isinstance(joined, Choice) and isinstance(cell, Shared)
+            )
+            if joined != head and (isinstance(joined, Clash) or is_mixed or is_stuck):
+                what = joined.cause if isinstance(joined, Clash) else f"is {words(joined)}"
+                cause = f"{title(cell)} {what}, in different rounds of this loop"
+                raise Unstable(cause, ONE_TYPE, self.span, [self.count or 0])
             if joined != initial or not is_new:
                 self.layouts[cell] = joined
-        self.guessed.clear()
         return before != (self.layouts, set(self.growing))
 
     def _chunk(self, left: Layout) -> Layout:
@@ -267,7 +286,14 @@ class _Loop:
         for cell, (chunk, packed) in trial.chunks.items():
             columns = [term for _ in packed.atoms for term in terms_in(next(unpacker.atoms))]
             assert self.count is not None
-            lists.extend(cell, _flattened(chunk, self.count, columns, self.growing[cell]))
+            items = _flattened(chunk, self.count, columns, self.growing[cell])
+            if isinstance(items, Rows):  # they are distinct if each round makes its own
+                cells, is_one = packed.candidates, isinstance(chunk, Group)
+                is_own = len(set(cells)) == len(cells) and all(c.depth > self.depth for c in cells)
+                items.is_distinct = is_own and (
+                    is_one or (isinstance(chunk, Listing) and chunk.is_distinct)
+                )
+            lists.extend(cell, items)
 
 
 def _counter(layout: Layout) -> Layout:
@@ -276,15 +302,11 @@ def _counter(layout: Layout) -> Layout:
     return layout
 
 
-def _dtype(layout: Layout) -> str:
-    return number.dtype.name if isinstance(number := opened(layout), Number) else ""
-
-
 def _after(layout: Layout, last: Value) -> Layout:
     """An empty loop leaves a number with the type that any other would."""
     if isinstance(layout, Number) and is_number(last) and scalar(last).dtype == layout.dtype:
-        return replace(layout, origin=scalar(last).origin)
-    return layout
+        layout = replace(layout, origin=scalar(last).origin)
+    return replace(layout, sample=None) if isinstance(layout, Number) else layout
 
 
 def _flattened(chunk: Layout, rounds: Int, stacks: list[Term], members: Shared) -> lists.Content:

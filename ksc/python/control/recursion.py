@@ -11,11 +11,14 @@ from collections.abc import Callable
 from ksc.python.code import builder
 from ksc.python.code.faults import Diverges, refuse
 from ksc.python.code.terms import Definition, Invoke, type_of
-from ksc.python.control.branches import ONE_TYPE, layout_in
+from ksc.python.control.branches import layout_in
 from ksc.python.values.cells import Cell, Mark, Region, Shared, Value
-from ksc.python.values.layouts import Clash, Layout, describe, join
+from ksc.python.values.layouts import Clash, Fixed, Layout, describe, join, mixes
+from ksc.python.values.objects import ONE_TYPE
 from ksc.python.values.packing import Packed, Unpacker, types_of
 from ksc.python.values.sharing import Sharing
+
+_MOST_TRIALS = 40
 
 
 class _Widened(Exception):
@@ -23,6 +26,11 @@ class _Widened(Exception):
 
     def __init__(self, recursion: Recursion) -> None:
         self.recursion = recursion
+
+
+def is_one_call(arguments: Layout) -> bool:
+    """Whether one definition suits these arguments. Calls that differ in sort are unfolded."""
+    return not (isinstance(arguments, Clash) or mixes(arguments, lambda x: x != Fixed(None, None)))
 
 
 class Recursion:
@@ -36,12 +44,12 @@ class Recursion:
         self.passed: dict[Shared, None] = {}  # the older cells that an argument may be
 
     def fits(self, arguments: Value) -> bool:
-        return not isinstance(join(self.arguments, describe(arguments, self.depth)), Clash)
+        return is_one_call(join(self.arguments, describe(arguments, self.depth)))
 
     def define(self, body: Callable[[Value], Value], arguments: Value) -> None:
         """`arguments` are those of the outermost call."""
         self.passed = dict.fromkeys(Packed(self.arguments, arguments).candidates)
-        while True:
+        for _ in range(_MOST_TRIALS):
             try:
                 if self._settles(body):
                     return
@@ -50,6 +58,7 @@ class Recursion:
                     raise
             except Diverges:
                 refuse("this recursion never returns", "Give it a case that ends it.")
+        refuse("the types in this recursion never settle", ONE_TYPE)
 
     def _settles(self, body: Callable[[Value], Value]) -> bool:
         before = self.arguments, self.result, dict(self.state)

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import inspect
 import sys
+from dataclasses import dataclass
 from types import FunctionType, MemberDescriptorType, ModuleType
 
 import numpy as np
@@ -14,14 +15,24 @@ from ksc.python.boundary import inputs
 from ksc.python.boundary.inputs import Role
 from ksc.python.code.faults import fail, refuse
 from ksc.python.code.logic import negation
-from ksc.python.code.terms import Bool, as_bool
+from ksc.python.code.terms import as_bool
 from ksc.python.dispatch import Applied, adopt, attribute, call, has_rule, intrinsic, method_of
 from ksc.python.hooks import Wrapper
 from ksc.python.operations import shapes
+from ksc.python.operations.builtins import type_of
+from ksc.python.operations.parts import set_part
 from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Shared, Staged, Value
-from ksc.python.values.numbers import BOOLEAN, PYTHON_TYPES, Origin, Scalar, is_number, python_int
-from ksc.python.values.objects import Instance, Maybe, Mutable, Range, bound, description, present
+from ksc.python.values.numbers import (
+    BOOLEAN,
+    PYTHON_TYPES,
+    Origin,
+    Scalar,
+    is_number,
+    python_bool,
+    python_int,
+)
+from ksc.python.values.objects import Instance, Mutable, Range, description, is_instance, present
 
 # Nobody changes what these packages hold, so it needs no guards.
 _STABLE = frozenset(
@@ -39,6 +50,7 @@ _STABLE = frozenset(
     }
 )
 _ABSENT = object()
+_PROPERTIES = property, functools.cached_property  # noqa: TID251
 
 
 def get_attribute(value: Value, name: str) -> Value:
@@ -73,7 +85,8 @@ def _(value: object, name: str) -> Value:
         if isinstance(value, type)
         else "builtins"
     )
-    if home.partition(".")[0] in _STABLE:
+    may_change = isinstance(found, np.ndarray | list | dict) and not isinstance(value, ModuleType)
+    if home.partition(".")[0] in _STABLE and not may_change:
         return adopt(found)
     return _fetched(
         found,
@@ -162,18 +175,9 @@ def _(value: Instance, name: str) -> Value:
     original = value.original
     of_class = inspect.getattr_static(value.kind, name, _ABSENT)
     is_stored = name in getattr(original, "__dict__", ()) and not isinstance(of_class, property)
-    if (
-        is_stored
-        or isinstance(of_class, MemberDescriptorType)
-        or (of_class is _ABSENT and not hasattr(value.kind, "__getattr__"))
-    ):
-        return _fetched(
-            getattr(original, name, NotImplemented),
-            value.path,
-            name,
-            f"{value.name}.{name}",
-            Role.ARGUMENT,
-        )
+    if is_stored or not _is_code(of_class):
+        found = getattr(original, name, NotImplemented)
+        return _fetched(found, value.path, name, f"{value.name}.{name}", Role.ARGUMENT)
     if hasattr(original, "__dict__"):
         taker = inputs.current()
         taker.guard(
@@ -184,37 +188,58 @@ def _(value: Instance, name: str) -> Value:
     return _of_class(value, value.kind, name)
 
 
+def _is_code(declared: object) -> bool:
+    """Whether an attribute of a class is a method or a property, which is compiled and not read."""
+    return isinstance(declared, (FunctionType, Wrapper, *_PROPERTIES)) or hasattr(
+        declared, "py_func"
+    )
+
+
 def _of_class(value: Value, kind: type, name: str) -> Value:
     """An attribute that an instance has from its class."""
     declared = inspect.getattr_static(kind, name, _ABSENT)
     if name == "__class__":
         return kind
-    if isinstance(declared, property | functools.cached_property):  # noqa: TID251
+    if isinstance(declared, _PROPERTIES):
         getter = "fget" if isinstance(declared, property) else "func"
         taker = inputs.current()
         source = f"getattr({taker.constant(kind)}, {taker.constant(sys.intern(name))}).{getter}"
-        return call(taker.take(getattr(declared, getter), source, name), value)
-    if (
-        isinstance(declared, FunctionType)
-        or hasattr(declared, "py_func")
-        or isinstance(declared, Wrapper)
-    ):
+        found = call(taker.take(getattr(declared, getter), source, name), value)
+        if getter == "func" and isinstance(value, Mutable):
+            _set_field(value, name, found)
+        return found
+    if _is_code(declared):
         return Applied(attribute(kind, name), (value,), {})
-    if declared is _ABSENT or (
-        hasattr(declared, "__get__") and not isinstance(declared, staticmethod | classmethod)
-    ):
+    is_computed = hasattr(declared, "__get__") and not isinstance(
+        declared, staticmethod | classmethod
+    )
+    if is_computed or (declared is _ABSENT and hasattr(kind, "__getattr__")):
+        refuse(
+            f"ksc cannot work out the attribute `{name}` of {description(value)}",
+            "Use a field or a property.",
+        )
+    if declared is _ABSENT:
         return NotImplemented
     return attribute(kind, name)
 
 
 def set_attribute(owner: Value, name: str, value: Value) -> None:
-    if isinstance(owner, Array) and name == "shape":
+    if isinstance(owner, Array) and name == "shape" and not inputs.current().path_of(owner):
         shapes.set_shape(owner, value)
         return
+    if isinstance(owner, Array) and name in ("real", "imag") and owner.dtype.kind == "c":
+        set_part(owner, int(name == "imag"), value)
+        return
     if isinstance(owner, Mutable) and owner.kind not in (list, dict):
-        is_plain = getattr(owner.kind, "__setattr__") is object.__setattr__  # noqa: B009
-        if is_plain and not isinstance(getattr(owner.kind, name, None), property):
-            owner.set({**owner.fields(), name: value})
+        is_plain = not hasattr(owner.kind.__setattr__, "__code__")
+        declared = inspect.getattr_static(owner.kind, name, None)
+        if isinstance(declared, property) and declared.fset:
+            call(declared.fset, owner, value)
+            return
+        if is_plain and (
+            isinstance(declared, MemberDescriptorType) or not hasattr(declared, "__set__")
+        ):
+            _set_field(owner, name, value)
             return
     refuse(
         f"ksc cannot set the attribute `{name}` of {description(owner)}",
@@ -222,30 +247,50 @@ def set_attribute(owner: Value, name: str, value: Value) -> None:
     )
 
 
-def is_identical(a: Value, b: Value) -> Bool:
+def is_identical(a: Value, b: Value) -> Value:
     """a is b"""
-    a, b = (bound(x, "this value") for x in (a, b))
     if not isinstance(a, Staged):
         a, b = b, a
     if a is b and not isinstance(a, Scalar):
         return True
-    if isinstance(a, Maybe) and b is None:
-        return negation(a.is_present)
     if isinstance(a, Scalar) and isinstance(b, bool) and a.origin is not Origin.EITHER:
         is_bool = a.origin is Origin.PYTHON and a.dtype == BOOLEAN
-        return is_bool and (as_bool(a.atom) if b else negation(as_bool(a.atom)))
+        return is_bool and python_bool(as_bool(a.atom) if b else negation(as_bool(a.atom)))
     cells = [x.base if isinstance(x, Array) else x for x in (a, b)]
     is_linked = isinstance(cells[0], Shared) and cells[1] in cells[0].links
-    if (
-        is_linked
-        or any(isinstance(x, Maybe) for x in (a, b))
-        or (isinstance(a, Scalar) and is_number(b))
-    ):
+    if is_linked or (isinstance(a, Scalar) and is_number(b)):
         refuse(
-            "only the data decides whether these are one object",
-            "Compare their values, or keep a flag.",
+            "only the data decides whether these are one object", "Compare values, or keep a flag."
         )
     taker = inputs.current()
     if (first := taker.path_of(a)) and (second := taker.path_of(b)):
         return taker.are_identical(first, second)
     return False
+
+
+@dataclass(eq=False, slots=True)
+class _Super(Staged):
+    after: Value
+    instance: Value
+
+
+intrinsic(super)(_Super)
+
+
+@attribute.register
+def _(proxy: _Super, name: str) -> Value:
+    bases = type_of(proxy.instance).__mro__
+    base = next((k for k in bases[bases.index(proxy.after) + 1 :] if name in vars(k)), None)
+    if base is object:
+        return Applied(getattr(object, name), (proxy.instance,), {})
+    return _of_class(proxy.instance, base, name) if base else NotImplemented
+
+
+@intrinsic(object.__setattr__, takes_none=True)
+def _set_field(owner: Value, name: Value, value: Value) -> None:
+    if not (isinstance(owner, Mutable) and is_instance(owner)):
+        refuse(f"ksc cannot set an attribute of {description(owner)}", "Keep it in a dataclass.")
+    owner.set({**owner.fields(), name: value})
+
+
+intrinsic(object.__init__)(lambda instance: None)

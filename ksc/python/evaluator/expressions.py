@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from itertools import groupby
 
 from ksc.python.code import integers
 from ksc.python.code.faults import fail, refuse, require
 from ksc.python.code.logic import negation
 from ksc.python.code.terms import Bool
-from ksc.python.control.branches import branch
+from ksc.python.control.branches import branch, by_cases
 from ksc.python.control.iteration import Body, OneShot, for_each, items_of
-from ksc.python.control.loops import Hints
 from ksc.python.dispatch import call
 from ksc.python.evaluator.attributes import get_attribute, is_identical, set_attribute
 from ksc.python.evaluator.frames import Closure, Frame, named
@@ -23,7 +21,8 @@ from ksc.python.evaluator.scopes import Function, assigned
 from ksc.python.operations import containers, text
 from ksc.python.operations.operators import binary, truth, unary
 from ksc.python.values import lists
-from ksc.python.values.cells import Cell, Value
+from ksc.python.values.arrays import Array
+from ksc.python.values.cells import Value
 from ksc.python.values.numbers import python_bool
 from ksc.python.values.objects import Mutable, is_constant, present
 
@@ -63,17 +62,17 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.BinOp(left, op, right):
             a, b = evaluate(frame, left), evaluate(frame, right)
             frame.at(node)
-            return binary(OPERATORS[type(op)], present(a), present(b))
+            return by_cases(binary, OPERATORS[type(op)], a, b)
         case ast.Subscript(container, key):
             a, b = evaluate(frame, container), evaluate(frame, key)
             frame.at(node)
-            return containers.get_item(present(a), b)
+            return by_cases(containers.get_item, a, b)
         case ast.Call():
             return _call(frame, node)
         case ast.Attribute(owner, name):
             a = evaluate(frame, owner)
             frame.at(node)
-            return get_attribute(a, name)
+            return by_cases(get_attribute, a, name)
         case ast.Tuple(members):
             return tuple(_spread(frame, members))
         case ast.Slice(start, stop, step):
@@ -83,7 +82,7 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.UnaryOp(sign, inner):
             a = evaluate(frame, inner)
             frame.at(node)
-            return unary(OPERATORS[type(sign)], present(a))
+            return by_cases(unary, OPERATORS[type(sign)], a)
         case ast.Compare(left):
             return _compare(frame, node, evaluate(frame, left), 0)
         case ast.BoolOp(connective, operands):
@@ -116,15 +115,13 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.JoinedStr(parts):
             return text.Text.joined([evaluate(frame, part) for part in parts])
         case ast.FormattedValue(inner, conversion, spec):
-            a, b = present(evaluate(frame, inner)), evaluate(frame, spec) if spec else ""
+            a, b = evaluate(frame, inner), evaluate(frame, spec) if spec else ""
             frame.at(node)
-            return text.formatted(text.represented(a) if conversion == ord("r") else a, b)
+            return call(format, call(repr, a) if conversion == ord("r") else a, b)
         case ast.Set(members) if is_constant(items := tuple(_spread(frame, members))):
             return frozenset(items)
     frame.at(node)
-    refuse(
-        "ksc cannot compile sets or generators", "Use a list, an array, or a generator expression."
-    )
+    refuse("ksc cannot compile a set, or use the value of `yield`", "Use a list or an array.")
 
 
 def condition(frame: Frame, node: ast.expr) -> Bool:
@@ -157,14 +154,15 @@ def _compare(frame: Frame, node: ast.Compare, left: Value, k: int) -> Value:
     frame.at(node)
     if isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn):
         is_identity = isinstance(op, ast.Is | ast.IsNot)
-        holds = (
-            is_identical(left, right)
+        found = (
+            by_cases(is_identical, left, right)
             if is_identity
-            else truth(call(operator.contains, right, left))
+            else call(operator.contains, right, left)
         )
+        holds = truth(found)
         result = python_bool(negation(holds) if isinstance(op, ast.IsNot | ast.NotIn) else holds)
     else:
-        result = binary(OPERATORS[type(op)], present(left), present(right))
+        result = by_cases(binary, OPERATORS[type(op)], left, right)
     if k + 1 == len(node.ops):
         return result
     return branch(truth(result), lambda: _compare(frame, node, right, k + 1), lambda: result)
@@ -205,7 +203,13 @@ def _dict(frame: Frame, keys: Sequence[ast.expr | None], values: Sequence[ast.ex
 
 
 def _call(frame: Frame, node: ast.Call) -> Value:
+    match node:
+        case ast.Call(ast.Attribute(ast.Subscript() as item, "append"), [argument], []):
+            modify(frame, item, lambda target: _append(frame, node, target, argument))
+            return None
     callee, args = evaluate(frame, node.func), _spread(frame, node.args)
+    if callee is super and not args:
+        args = [frame.read("__class__"), frame.read(frame.scope.positional[0])]
     keywords: dict[str, Value] = {}
     for keyword in node.keywords:
         value = evaluate(frame, keyword.value)
@@ -217,20 +221,18 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     return call(callee, *args, **keywords)
 
 
+def _append(frame: Frame, node: ast.Call, target: Value, argument: ast.expr) -> None:
+    value = evaluate(frame, argument)
+    frame.at(node)
+    if call(get_attribute(target, "append"), value) is not None:
+        refuse("ksc expects `append` of an item to return None", "Give the item a name first.")
+
+
 def closure(frame: Frame, node: Function) -> Closure:
     scope, params = frame.file.scope(node), node.args
     pairs = [*zip(scope.positional[::-1], params.defaults[::-1], strict=False)][::-1]
     pairs += [(p.arg, e) for p, e in zip(params.kwonlyargs, params.kw_defaults, strict=True) if e]
     return Closure(scope, frame, {name: named(evaluate(frame, e)) for name, e in pairs})
-
-
-@dataclass(frozen=True, slots=True)
-class _Either:
-    first: Container[Cell]
-    second: Container[Cell]
-
-    def __contains__(self, cell: object) -> bool:
-        return cell in self.first or cell in self.second
 
 
 def _generator(outer: Frame, element: ast.expr, clauses: Sequence[ast.comprehension]) -> OneShot:
@@ -240,7 +242,7 @@ def _generator(outer: Frame, element: ast.expr, clauses: Sequence[ast.comprehens
     def each(body: Body) -> None:
         names = assigned(clause.target for clause in clauses)
         frame = Frame(outer.file, outer.scope, names, outer, outer.outside)
-        hints = Hints(body.hints.assigned, _Either(body.hints.dead, set(frame.cells.values())))
+        hints = body.hints.with_dead(set(frame.cells.values()))
 
         def loop(k: int) -> None:
             if k == len(clauses):
@@ -272,17 +274,39 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
             frame.at(target)
             frame.write(name, value)
         case ast.Subscript(container, key):
-            a, b = evaluate(frame, container), evaluate(frame, key)
-            frame.at(target)
-            containers.set_item(a, b, value)
+
+            def store(a: Value) -> None:
+                b = evaluate(frame, key)
+                frame.at(target)
+                by_cases(containers.set_item, a, b, value) if isinstance(
+                    a, Array
+                ) else containers.set_item(a, b, value)
+
+            modify(frame, container, store)
         case ast.Attribute(owner, name):
             a = evaluate(frame, owner)
             frame.at(target)
             set_attribute(present(a), name, named(value))
         case ast.Tuple(parts) | ast.List(parts):
             frame.at(target)
-            for part, item in zip(parts, _unpacked(present(value), parts), strict=True):
+            items = by_cases(lambda case: tuple(_unpacked(case, parts)), value)
+            assert isinstance(items, tuple)
+            for part, item in zip(parts, items, strict=True):
                 assign(frame, part.value if isinstance(part, ast.Starred) else part, item)
+
+
+def modify(frame: Frame, node: ast.expr, change: Callable[[Value], None]) -> None:
+    """Has an expression's value changed in place. If it is a list's item, the list is told."""
+    if not isinstance(node, ast.Subscript):
+        by_cases(change, evaluate(frame, node))
+        return
+
+    def within(container: Value) -> None:
+        key = evaluate(frame, node.slice)
+        frame.at(node)
+        containers.modify_item(container, key, partial(by_cases, change))
+
+    modify(frame, node.value, within)
 
 
 def _unpacked(value: Value, targets: Sequence[ast.expr]) -> list[Value]:

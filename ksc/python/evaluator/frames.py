@@ -18,7 +18,7 @@ from ksc.python.evaluator.source import File
 from ksc.python.values.arrays import Array, Formula
 from ksc.python.values.cells import Cell, Shared, Staged, Value
 from ksc.python.values.numbers import Scalar
-from ksc.python.values.objects import Instance, Missing, bound
+from ksc.python.values.objects import Instance, Missing, bound, is_constant
 
 
 class Frame:
@@ -33,7 +33,7 @@ class Frame:
         outside: Instance | FunctionType,
     ) -> None:
         self.file, self.scope, self.parent, self.outside = file, scope, parent, outside
-        self.is_library = file.is_library
+        self.is_library, self.depth = file.is_library, builder.depth()
         self.cells = {name: Cell(Missing.UNBOUND, name) for name in names}
 
     def at(self, node: ast.expr | ast.stmt) -> None:
@@ -110,6 +110,11 @@ class Closure(Staged):
     scope: Scope
     frame: Frame
     defaults: dict[str, Value]
+
+    def __post_init__(self) -> None:
+        """It reads its variables when it is called, so it is good wherever they are."""
+        is_plain = is_constant(tuple(self.defaults.values()))
+        self.depth = self.frame.depth if is_plain else builder.depth()  # type: ignore[misc]
 
 
 @dataclass(frozen=True, slots=True)

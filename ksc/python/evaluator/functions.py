@@ -7,7 +7,8 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from types import FunctionType
+from functools import partial
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from ksc.lang.errors import Span
@@ -15,7 +16,8 @@ from ksc.python.boundary import inputs
 from ksc.python.boundary.inputs import Role
 from ksc.python.code import builder
 from ksc.python.code.faults import Misuse, Refusal, fail, misuse, refuse
-from ksc.python.control.recursion import Recursion
+from ksc.python.control.iteration import Body, OneShot
+from ksc.python.control.recursion import Recursion, is_one_call
 from ksc.python.dispatch import Named, adopt, attribute, call, invoke, origin, parameter_names
 from ksc.python.evaluator import source
 from ksc.python.evaluator.frames import Closure, Frame, named
@@ -25,7 +27,7 @@ from ksc.python.hooks import Wrapper
 from ksc.python.operations.operators import special
 from ksc.python.operations.text import Error
 from ksc.python.values.cells import Value
-from ksc.python.values.layouts import Clash, describe, join
+from ksc.python.values.layouts import describe, join
 from ksc.python.values.objects import Instance, Mutable
 
 _DEEPEST = 400  # calls that are under way at once
@@ -189,23 +191,31 @@ def _call(function: Value, new_frame: Callable[[], Frame], arguments: tuple[Valu
             "Give its arguments the same types in every call, or write a loop.",
         )
 
-    def run(values: Value, recursion: Recursion | None = None) -> Value:
+    def run(
+        values: Value, recursion: Recursion | None = None, consumer: Body | None = None
+    ) -> Value:
         assert isinstance(values, tuple)
-        frame = new_frame()
+        frame, caller = new_frame(), builder.current().span
+        if frame.scope.is_generator and not consumer:
+            values = tuple(map(named, values))
+            return OneShot(partial(run, values, None))
         for name, value in zip(frame.scope.params, values, strict=True):
             frame.cells[name].value = value if frame.is_library else named(value, name)
-        entry = _Activation(
-            None if frame.is_library else function, values, builder.depth(), recursion
-        )
-        token = _active.set((*stack, entry))
+        is_plain = not (frame.is_library or consumer)
+        entry = _Activation(function if is_plain else None, values, builder.depth(), recursion)
+        token = _active.set((*_active.get(), entry))
         try:
-            return Run(frame).value()
+            return Run(frame, consumer).value()
         except Refusal as refusal:
-            refusal.callers += [span] if span and stack and not frame.is_library else []
+            if frame.file.is_foreign and refusal.span and refusal.span.source is frame.file.source:
+                refusal.span, refusal.cause = span, f"ksc cannot call `{frame.scope.name}`"
+                refusal.advice = "Call it outside, or give it a body with ksc.ext.overload."
+            elif span and stack and not frame.is_library:
+                refusal.callers.append(span)
             raise
         finally:
             _active.reset(token)
-            builder.current().span = span
+            builder.current().span = caller
 
     earlier = [each for each in stack if each.function is function]
     for each in reversed(earlier):
@@ -217,8 +227,8 @@ def _call(function: Value, new_frame: Callable[[], Frame], arguments: tuple[Valu
         layout = join(
             describe(earlier[-1].arguments, depth), describe(arguments, depth), widens=True
         )
-        if (depth > earlier[-1].depth or earlier[0].unfolded > _MOST_UNFOLDED) and not isinstance(
-            layout, Clash
+        if (depth > earlier[-1].depth or earlier[0].unfolded > _MOST_UNFOLDED) and is_one_call(
+            layout
         ):
             recursion = Recursion(new_frame().scope.name, layout)
             recursion.define(lambda values: run(values, recursion), arguments)
@@ -231,8 +241,12 @@ def _(kind: type, args: Sequence[Value], keywords: Named) -> Value:
     """Makes an instance."""
     if issubclass(kind, BaseException):
         return Error(kind, args)
+    if not inputs.is_plain_class(kind):
+        return _refuse_call(kind, args, keywords)
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return tuple.__new__(kind, _fields(kind, args, keywords).values())
+    if kind is SimpleNamespace and not args:
+        return Mutable(kind, dict(keywords))
     initialise = inspect.getattr_static(kind, "__init__")
     if kind.__new__ is not object.__new__ or not (
         isinstance(initialise, FunctionType) or initialise is object.__init__

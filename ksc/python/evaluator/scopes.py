@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 Function: TypeAlias = ast.FunctionDef | ast.Lambda
 Comprehension: TypeAlias = ast.ListComp | ast.GeneratorExp | ast.DictComp | ast.SetComp
@@ -66,19 +65,17 @@ def _free(function: Function) -> Names:
     return _read(*own.body).union(declared).difference(own.locals)
 
 
-@dataclass(frozen=True, slots=True)
-class Jumps:
+class Jumps(NamedTuple):
     breaks: bool = False
     continues: bool = False
     returns: bool = False
+    yields: bool = False
 
 
 def _jumps(statements: Sequence[ast.stmt]) -> Jumps:
     """Those that leave the statements."""
-    each = list(map(jumps, statements))
-    return Jumps(
-        any(j.breaks for j in each), any(j.continues for j in each), any(j.returns for j in each)
-    )
+    each = [jumps(statement) for statement in statements]
+    return Jumps(*map(any, zip(*each, strict=True)))
 
 
 @cache
@@ -87,10 +84,12 @@ def jumps(statement: ast.stmt) -> Jumps:
         case ast.If() | ast.With():
             return _jumps([*statement.body, *getattr(statement, "orelse", ())])
         case ast.For() | ast.While():
-            after = _jumps(statement.orelse)
-            return Jumps(
-                after.breaks, after.continues, after.returns or _jumps(statement.body).returns
+            after, inside = _jumps(statement.orelse), _jumps(statement.body)
+            return after._replace(
+                returns=after.returns or inside.returns, yields=after.yields or inside.yields
             )
+        case ast.Expr(ast.Yield() | ast.YieldFrom()):
+            return Jumps(yields=True)
     return Jumps(*(isinstance(statement, kind) for kind in (ast.Break, ast.Continue, ast.Return)))
 
 
@@ -126,6 +125,7 @@ class Scope:
             for name in dict.fromkeys([*self.params, *assigned(self.body)])
             if name not in outer
         ]
+        self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
         self._nested = [n for n in nodes if isinstance(n, Function)]
         self._live: dict[ast.stmt, Names] = {}
         self._captured = _NONE

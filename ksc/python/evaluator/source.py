@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import linecache
+import os
 import warnings
 from collections import deque
 from collections.abc import Iterator
@@ -17,10 +18,12 @@ from types import CodeType, FunctionType
 from ksc.lang.errors import Source, Span
 from ksc.lang.forks import cached_property
 from ksc.python.code.faults import refuse
+from ksc.python.evaluator.matching import without_match
 from ksc.python.evaluator.scopes import Function, Scope
 from ksc.python.hooks import Remembering
 
 LIBRARY = str(Path(__file__).parents[1] / "library")
+_STANDARD = str(Path(inspect.__file__).parent)
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,8 @@ class File:
     @cached_property
     def tree(self) -> ast.Module:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(self.source.text)
+            tree = ast.parse(self.source.text)
+        return without_match(tree) if "match " in self.source.text else tree
 
     @cached_property
     def lines(self) -> list[str]:
@@ -50,7 +54,7 @@ class File:
     def codes(self) -> list[CodeType]:
         with warnings.catch_warnings(action="ignore"):
             flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT  # as in a notebook
-            return list(_nested(compile(self.tree, self.source.name, "exec", flags, True)))
+            return list(_nested(compile(self.source.text, self.source.name, "exec", flags, True)))
 
     @cached_property
     def scopes(self) -> dict[Function, Scope]:
@@ -67,6 +71,14 @@ class File:
 
     def code(self, node: Function) -> CodeType:
         return next(code for code in self.codes if self.node(code) is node)
+
+    @property
+    def is_foreign(self) -> bool:
+        """Nor is Python's own library, or Numba, a place that the user could do anything about."""
+        name = self.source.name
+        return (
+            name.startswith(_STANDARD) and "-packages" not in name
+        ) or f"{os.sep}numba{os.sep}" in name
 
     def scope(self, node: Function) -> Scope:
         if node not in self.scopes:
@@ -149,9 +161,7 @@ def _search(function: FunctionType) -> tuple[File, Function]:
     except SyntaxError:
         node, is_current = None, False
     if code.co_flags & _NOT_PLAIN:
-        refuse(
-            f"`{name}` is a generator or a coroutine, which ksc cannot compile", "Return a list."
-        )
+        refuse(f"`{name}` is a coroutine, which ksc cannot compile", "Use a plain function.")
     if not (node and is_current):
         cause = f"{code.co_filename} has changed since `{name}` was defined"
         refuse(cause, "Reload the module, or start Python again.")
@@ -166,7 +176,7 @@ def _text(function: FunctionType) -> str:
     return "".join(linecache.getlines(path, function.__globals__))
 
 
-_NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_NOT_PLAIN = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def _holds(node: Function, code: CodeType) -> bool:

@@ -19,25 +19,26 @@ import numpy as np
 from ksc.python.code.faults import fail, refuse
 from ksc.python.code.logic import either, negation
 from ksc.python.code.terms import Bool
-from ksc.python.control.branches import branch, nothing
+from ksc.python.control.branches import branch, by_cases, nothing
 from ksc.python.control.iteration import Body, for_each, while_loop
 from ksc.python.control.loops import Hints
 from ksc.python.dispatch import call
 from ksc.python.evaluator.attributes import get_attribute, set_attribute
-from ksc.python.evaluator.expressions import OPERATORS, assign, closure, condition, evaluate
+from ksc.python.evaluator.expressions import OPERATORS, assign, closure, condition, evaluate, modify
 from ksc.python.evaluator.frames import Dead, Frame, named, original_of
 from ksc.python.evaluator.scopes import always_jumps, assigned, jumps_in
 from ksc.python.operations import containers
 from ksc.python.operations.operators import in_place, truth
 from ksc.python.operations.text import Error
+from ksc.python.values import lists
 from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Cell, Value
 from ksc.python.values.numbers import python_bool
-from ksc.python.values.objects import Maybe, Missing, bound, description, present
+from ksc.python.values.objects import Missing, OneOf, bound, description
 
 _ADVICE: dict[type[ast.stmt], tuple[str, str]] = {
     ast.Try: ("`try`", "Test with `if` for what would raise the exception."),
-    ast.Match: ("`match`", "Write it with `if`."),
+    ast.Match: ("patterns other than constants, `|` and names", "Write them with `if`."),
     ast.ClassDef: ("a class inside a function", "Define it outside."),
 }
 
@@ -45,8 +46,8 @@ _ADVICE: dict[type[ast.stmt], tuple[str, str]] = {
 class Run:
     """One call of a function. See Note [Jumps]."""
 
-    def __init__(self, frame: Frame) -> None:
-        self.frame = frame
+    def __init__(self, frame: Frame, consumer: Body | None = None) -> None:
+        self.frame, self.consumer = frame, consumer
         self.result = Cell(Missing.UNBOUND, "the result")
         self.returned = Cell(False, "returned")
         self.broken = Cell(False, "broken")  # out of the innermost loop
@@ -54,9 +55,11 @@ class Run:
 
     def value(self) -> Value:
         self.block(self.frame.scope.body)
+        if self.consumer:
+            return None
         result = self.result.value
-        if isinstance(result, Maybe) and result.absent is Missing.UNBOUND:
-            result = result.value  # every path has returned
+        if isinstance(result, OneOf):
+            result = result.without(Missing.UNBOUND)  # every path has returned
         self.frame.at(self.frame.scope.node)
         return bound(result, f"the result of `{self.frame.scope.name}`")
 
@@ -112,6 +115,11 @@ class Run:
             case ast.AnnAssign(target, _, source):
                 if source:
                     assign(frame, target, evaluate(frame, source))
+            case ast.Expr(ast.Yield(item)):
+                self.give(named(item and evaluate(frame, item)))
+            case ast.Expr(ast.YieldFrom(items)) if self.consumer:
+                for_each(evaluate(frame, items), self.consumer)
+                self.follow_consumer()
             case ast.Expr(inner):
                 evaluate(frame, inner)
             case ast.If(_, body, orelse):
@@ -142,8 +150,8 @@ class Run:
                     function = call(decorator, function)
                 frame.write(name, function)
             case ast.With(items, body):
-                for item in items:
-                    self.enter(item)
+                for manager in items:
+                    self.enter(manager)
                 self.block(body)
             case ast.Delete(targets):
                 for target in targets:
@@ -164,29 +172,56 @@ class Run:
         def combined(old: Value) -> Value:
             operand = evaluate(frame, node.value)
             frame.at(node)
-            return in_place(OPERATORS[type(node.op)], present(old), present(operand))
+            return by_cases(in_place, OPERATORS[type(node.op)], old, operand)
 
-        if isinstance(target, ast.Name):
-            frame.write(target.id, combined(frame.read(target.id)))
-            return
-        owner = present(evaluate(frame, target.value))
-        if isinstance(target, ast.Attribute):
+        def of_attribute(owner: Value) -> None:
+            assert isinstance(target, ast.Attribute)
             old = get_attribute(owner, target.attr)
             if (new := combined(old)) is not old:
                 set_attribute(owner, target.attr, new)
-            return
-        key = evaluate(frame, target.slice)
-        frame.at(target)
-        new = combined(containers.get_item(owner, key))
-        if not (isinstance(new, Array) and isinstance(owner, Array) and new.base is owner.base):
-            containers.set_item(owner, key, new)
+
+        def of_item(owner: Value) -> None:
+            assert isinstance(target, ast.Subscript)
+            key = evaluate(frame, target.slice)
+            frame.at(target)
+            old = containers.get_item(owner, key)
+            if isinstance(old, Array) and lists.is_list(owner):
+                containers.modify_item(owner, key, combined)
+                return
+            new = combined(old)
+            if not (isinstance(new, Array) and isinstance(owner, Array) and new.base is owner.base):
+                by_cases(containers.set_item, owner, key, new)
+
+        if isinstance(target, ast.Name):
+            frame.write(target.id, combined(frame.read(target.id)))
+        else:
+            modify(
+                frame, target.value, of_attribute if isinstance(target, ast.Attribute) else of_item
+            )
+
+    def give(self, item: Value) -> None:
+        """`yield` runs the body of whatever consumes the generator."""
+        assert self.consumer
+        self.consumer.run(item)
+        self.follow_consumer()
+
+    def follow_consumer(self) -> None:
+        if self.consumer and self.consumer.goes_on:
+            has_stopped = python_bool(negation(self.consumer.goes_on()))
+            self.returned.write(has_stopped)
+            self.jumped.write(has_stopped)
 
     def loop(self, node: ast.For | ast.While) -> None:
         frame, jumps = self.frame, jumps_in(node)
+        if jumps.yields and self.consumer and self.consumer.goes_on:
+            jumps = jumps._replace(returns=True)
         outer, broken = (self.broken, self.jumped), Cell(False, "broken")
         flags = [broken] * jumps.breaks + [self.returned] * jumps.returns
         names = assigned([*node.body, node.target if isinstance(node, ast.For) else node.test])
         hints = Hints([*filter(None, map(frame.cell, names)), *flags], Dead(frame, node))
+        if jumps.yields and self.consumer:
+            theirs = self.consumer.hints
+            hints = Hints([*hints.assigned, *theirs.assigned], hints.dead).with_dead(theirs.dead)
 
         def goes_on() -> Bool:
             return negation(
@@ -256,7 +291,10 @@ class Run:
                 "Move it out of the function.",
             )
         assert isinstance(manager, ast.Call)
-        if any(evaluate(self.frame, keyword.value) == "raise" for keyword in manager.keywords):
+        if any(
+            not keyword.arg or evaluate(self.frame, keyword.value) == "raise"
+            for keyword in manager.keywords
+        ):
             refuse(
                 "compiled code follows IEEE, and raises no floating-point errors",
                 "Test the result with np.isfinite.",

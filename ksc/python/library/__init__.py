@@ -11,6 +11,7 @@ from ksc.python.library import (  # noqa: F401
     creation,
     histograms,
     indexing,
+    itertools,
     joining,
     linalg,
     logic,

@@ -8,7 +8,8 @@ import warnings
 import numpy as np
 
 from ksc.python.dispatch import folded, overload
-from ksc.python.operations.builtins import extreme, members
+from ksc.python.operations import text
+from ksc.python.operations.builtins import enumerate_, extreme, indexed, is_stream, members, zip_
 
 _NONE_GIVEN = object()
 
@@ -86,8 +87,19 @@ def divmod_(a, b, /):
 
 
 @overload(builtins.pow)
-def pow_(base, exp):
-    return base**exp
+def pow_(base, exp, mod=None):
+    if mod is None:
+        return base**exp
+    if exp < 0:
+        text.unsupported_here("ksc cannot invert a number modulo another", "Do that outside.")
+    power, square = 1 % mod, base % mod
+    while exp:
+        power, square, exp = (
+            power * square % mod if exp & 1 else power,
+            square * square % mod,
+            exp >> 1,
+        )
+    return power
 
 
 @overload(builtins.filter)
@@ -110,7 +122,77 @@ def contains(items, value, /):
         return bool((items == value).any())
     if isinstance(items, str):
         return items.find(value) >= 0
+    if not isinstance(items, (tuple, list, dict, range, frozenset)) and hasattr(
+        items, "__contains__"
+    ):
+        return bool(items.__contains__(value))
     return any(item == value for item in members(items))
+
+
+def _enumerated(items, count):
+    for item in items:
+        yield count, item
+        count += 1  # noqa: SIM113
+
+
+@overload(builtins.enumerate)
+def enumerate__(iterable, start=0):
+    return _enumerated(iterable, start) if is_stream(iterable) else enumerate_(iterable, start)
+
+
+def _zipped(stream, place, others):
+    count, row = indexed(others)
+    for k, item in enumerate(stream):
+        if k >= count:
+            return
+        yield *row(k)[:place], item, *row(k)[place:]
+
+
+@overload(builtins.zip)
+def zip__(*iterables, strict=False):
+    for k, iterable in enumerate(iterables):
+        if is_stream(iterable) and len(iterables) > 1 and not strict:
+            return _zipped(iterable, k, zip_(*iterables[:k], *iterables[k + 1 :]))
+    return zip_(*iterables, strict=strict)
+
+
+@overload(builtins.next)
+def next_(iterator, default=_NONE_GIVEN, /):
+    for item in iterator:
+        return item
+    if default is _NONE_GIVEN:
+        raise StopIteration
+    return default
+
+
+@overload(builtins.sorted)
+def sorted_(iterable, /, *, key=None, reverse=False):
+    """A merge sort of the positions, from the bottom up. It is stable, as Python's is."""
+    items = list(iterable)
+    n = len(items)
+    if n < 2:
+        return items
+    keys = items if key is None else [key(item) for item in items]
+    order, width = np.arange(n), 1
+    while width < n:
+        merged = np.empty_like(order)
+        for start in range(0, n, 2 * width):
+            i, j = start, min(start + width, n)
+            middle, end = j, min(j + width, n)
+            for k in range(start, end):
+                takes_right = i == middle
+                if i < middle and j < end:
+                    left, right = keys[order[i]], keys[order[j]]
+                    takes_right = bool(left < right if reverse else right < left)
+                merged[k] = order[j] if takes_right else order[i]
+                i, j = i + (not takes_right), j + takes_right
+        order, width = merged, 2 * width
+    return [items[k] for k in order]
+
+
+@overload(list.sort)
+def sort(items, /, *, key=None, reverse=False):
+    items[:] = sorted(items, key=key, reverse=reverse)
 
 
 @overload(list.index, tuple.index)
@@ -161,3 +243,33 @@ def ignore_filter(*args, **named):
 @overload(functools.wraps)
 def wraps(wrapped):
     return lambda wrapper: wrapper
+
+
+@overload(warnings.warn)
+def warn(message, category=None, stacklevel=1):
+    text.unsupported_here(
+        "compiled code cannot give a warning", "Raise an error, or return a flag."
+    )
+
+
+@overload(int.bit_length)
+def bit_length(n, /):
+    count = 0
+    while n:
+        n, count = abs(n) >> 1, count + 1
+    return count
+
+
+@overload(float.is_integer)
+def is_integer(x, /):
+    return bool(x - np.floor(x) == 0)
+
+
+@overload(operator.itemgetter)
+def itemgetter(key, /):
+    return lambda items: items[key]
+
+
+@overload(operator.attrgetter)
+def attrgetter(name, /):
+    return lambda owner: functools.reduce(getattr, name.split("."), owner)

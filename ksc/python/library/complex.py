@@ -93,6 +93,8 @@ def multiply(z, w):
 def divide(z, w):
     """Both are scaled by the larger part of w, so that its square cannot overflow."""
     scale = stop_gradient(np.maximum(abs(w.real), abs(w.imag)))
+    if scale == np.inf and np.isfinite(z) and (np.isfinite(w.real) or np.isfinite(w.imag)):
+        return made(0.0, 0.0)
     scale = scale if 0 < scale < np.inf else 1.0
     a, b, c, d = z.real / scale, z.imag / scale, w.real / scale, w.imag / scale
     square = c * c + d * d
@@ -173,7 +175,7 @@ def log2(z):
 @kernel(np.sqrt, "c")
 def sqrt(z):
     """The root's larger part comes from a sum that does not cancel, and the other from that."""
-    large = np.sqrt(0.5 * abs(z) + 0.5 * abs(z.real))
+    large = np.sqrt(0.5 * abs(z) + 0.5 * (z.real if z.real >= 0 else -z.real))
     small = z.imag / (2 * large) if large else z.imag
     if z.real >= 0:
         return made(large, small)
@@ -185,6 +187,13 @@ def sqrt(z):
 def power(z, w):
     if is_known(w) and w.imag == 0 and w.real in (1, 2, 3, 4):
         return z * z ** (int(w.real) - 1) if w.real > 1 else z
+    if w.imag == 0 and abs(w.real) < 100 and w.real == np.floor(w.real):
+        # The exponent's own slope is kept by a factor that is 1.
+        whole, n = made(1.0, 0.0), int(w.real)
+        for _ in range(abs(n)):
+            whole = whole * z
+        whole = whole if n >= 0 else 1 / whole
+        return whole * np.exp((w - n) * np.log(z)) if z != 0 and not is_known(w) else whole
     if z == 0:
         return made(1.0 if w == 0 else 0.0, 0.0) if w == 0 or w.real > 0 else made(np.nan, np.nan)
     return np.exp(w * np.log(z)) + 0j

@@ -15,7 +15,7 @@ from ksc.python.code.logic import negation
 from ksc.python.code.terms import Int, as_int
 from ksc.python.control.branches import branch
 from ksc.python.control.iteration import Body, Items, OneShot, for_each, items_of
-from ksc.python.dispatch import Applied, attribute, call, folded, intrinsic
+from ksc.python.dispatch import Applied, Intrinsic, attribute, call, folded, intrinsic
 from ksc.python.operations.creation import as_array
 from ksc.python.operations.operators import binary, special, truth
 from ksc.python.operations.text import Error, Text
@@ -46,7 +46,7 @@ def range_(*ends: Value) -> Range:
     return Range(start, integers.steps(start, stop, step), step)
 
 
-@intrinsic(enumerate)
+@intrinsic()
 def enumerate_(iterable: Value, start: Value = 0) -> OneShot:
     items, first = items_of(iterable), integer(start, "`start`")
     return OneShot(
@@ -54,7 +54,7 @@ def enumerate_(iterable: Value, start: Value = 0) -> OneShot:
     )
 
 
-@intrinsic(zip)
+@intrinsic()
 def zip_(*iterables: Value, strict: Value = False) -> OneShot:
     each = list(map(items_of, iterables))
     counts: list[Int] = [items.count for items in each] or [0]
@@ -167,18 +167,37 @@ def _one_number(value: Value, kind: type) -> Scalar:
     return scalar(value)
 
 
+@intrinsic(iter)
+def iterator(iterable: Value) -> Value:
+    return iterable if isinstance(iterable, OneShot) else OneShot(items_of(iterable))
+
+
+@intrinsic()
+def is_stream(iterable: Value) -> bool:
+    """Whether it is an iterator whose items come only one by one, and perhaps for ever."""
+    return isinstance(iterable, OneShot) and not iterable.is_sequence
+
+
+@intrinsic()
+def indexed(iterable: Value) -> Value:
+    """The number of items, and the function that gives each."""
+    items = items_of(iterable)
+    return python_int(items.count), Intrinsic(lambda k: items.at(integer(k, "an index")))
+
+
 def _to_python(kind: type, value: Value = 0) -> Scalar:
     x, dtype = _one_number(value, kind), PYTHON_DTYPES[kind]
     if x.dtype == UINT64 and kind is int:
         require(
             integers.at_most(0, as_int(x.atom)), OverflowError, "an integer has outgrown 64 bits"
         )
-    return Scalar(convert(x, dtype), dtype, Origin.PYTHON)
+    checked = Scalar(x.atom, x.dtype, Origin.PYTHON) if x.dtype.kind == "f" and kind is int else x
+    return Scalar(convert(checked, dtype), dtype, Origin.PYTHON)
 
 
 def _to_numpy(kind: type, value: Value = 0) -> Value:
     array = as_array(value, np.dtype(kind))
-    return (array.copy() if array is value else array) if array.rank else array.item(())
+    return array if array.rank else array.item(())
 
 
 for _kind in (int, float):

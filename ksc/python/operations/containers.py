@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import copy
 import operator
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from types import GenericAlias
 from typing import Any
 
 from ksc.python.code import integers
 from ksc.python.code.faults import fail, refuse, require
 from ksc.python.code.terms import Int
+from ksc.python.control.branches import branch, by_cases
 from ksc.python.control.iteration import Body, Items, OneShot, for_each, items_of, prefer_constant
 from ksc.python.dispatch import adopt, call, has_rule, intrinsic
 from ksc.python.hooks import KsModule
 from ksc.python.operations import indexing
-from ksc.python.operations.operators import special
+from ksc.python.operations.operators import binary, special, truth
 from ksc.python.values import lists
-from ksc.python.values.arrays import Array
-from ksc.python.values.cells import Staged, Value
-from ksc.python.values.layouts import Rows
-from ksc.python.values.numbers import python_int
+from ksc.python.values.arrays import Array, kept_order
+from ksc.python.values.cells import Shared, Staged, Value
+from ksc.python.values.layouts import Number, Rows
+from ksc.python.values.numbers import Scalar, is_number, python_int
 from ksc.python.values.objects import (
+    Instance,
     Mutable,
     Range,
     description,
@@ -30,7 +34,7 @@ from ksc.python.values.objects import (
     known,
     present,
 )
-from ksc.python.values.packing import as_rows
+from ksc.python.values.packing import as_rows, assembled
 
 
 def is_dict(value: Value) -> bool:
@@ -58,7 +62,7 @@ def _(box: Mutable) -> Items:
     if is_dict(box):
         return items_of(tuple(box.fields()))
     if not lists.is_list(box):
-        return items_of.dispatch(object)(box)
+        return _of_instance(box)
     content = lists.content_of(box)
     count = lists.length(content)
 
@@ -73,6 +77,12 @@ def _(box: Mutable) -> Items:
             )
 
     return Items(count, at, len(content) if isinstance(content, list) else None, check)
+
+
+@items_of.register(Instance)
+def _of_instance(instance: Value) -> Items:
+    found = special(instance, "__iter__")
+    return items_of.dispatch(object)(instance) if found is NotImplemented else items_of(found)
 
 
 @items_of.register
@@ -122,7 +132,9 @@ def to_tuple(iterable: Value = ()) -> Value:
 def length(value: Value) -> Value:
     if (found := special(value, "__len__")) is not NotImplemented:
         return found
-    if isinstance(value, OneShot) or (is_instance(value) and not isinstance(value, tuple)):
+    if isinstance(value, OneShot) or (
+        is_instance(value) and not hasattr(getattr(value, "kind", tuple), "__len__")
+    ):
         fail(TypeError, f"{description(value)} has no len()")
     if isinstance(value, Staged) and value.unknowns and not isinstance(value, Range):
         fail(TypeError, f"{description(value)} has no len()")
@@ -160,6 +172,8 @@ def get_item(value: Value, key: Value) -> Value:
     if (found := special(value, "__getitem__", key)) is not NotImplemented:
         return found
     if isinstance(value, Mutable) and is_dict(value):
+        if isinstance(key, Scalar):
+            return _searched(list(value.fields().items()), key)
         if (key := key_of(key)) not in value.fields():
             fail(KeyError, repr(key))
         return value.fields()[key]
@@ -198,6 +212,15 @@ def get_item(value: Value, key: Value) -> Value:
         fail(type(error), str(error))
 
 
+def _searched(items: Sequence[tuple[Value, Value]], key: Scalar) -> Value:
+    """For a key that the data decides."""
+    prefer_constant(key.atom)
+    if not items:
+        fail(KeyError, "the dict has no such key")
+    (first, value), *rest = items
+    return branch(truth(binary("eq", key, first)), lambda: value, lambda: _searched(rest, key))
+
+
 @intrinsic(operator.setitem, takes_none=True)
 def set_item(target: Value, key: Value, value: Value) -> None:
     target = present(target)
@@ -223,6 +246,13 @@ def set_item(target: Value, key: Value, value: Value) -> None:
                 "Use an array, a list or a dict.",
             )
         fail(TypeError, f"{description(target)} does not support item assignment")
+
+
+def modify_item(container: Value, key: Value, change: Callable[[Value], object]) -> None:
+    if isinstance(container, Mutable) and lists.is_list(container) and is_number(key):
+        lists.modify(container, _position(key, lists.content_of(container)), change)
+    else:
+        change(by_cases(get_item, container, key))
 
 
 def _set_slice(target: Mutable, key: slice, items: lists.Content) -> None:
@@ -297,9 +327,67 @@ def get(target: Mutable, key: Value, default: Value = None) -> Value:
     return target.fields().get(key_of(key), default)
 
 
+@dataclass(eq=False, slots=True)
+class _View(Staged):
+    """It reads each value when its turn comes."""
+
+    box: Mutable
+    has_keys: bool
+
+
+@items_of.register
+def _(view: _View) -> Items:
+    keys = list(view.box.fields())
+
+    def at(i: Int) -> Value:
+        pairs: list[Value] = [(k, x) if view.has_keys else x for k, x in view.box.fields().items()]
+        return lists.item_at(pairs, i)
+
+    def check() -> None:
+        if list(view.box.fields()) != keys:
+            fail(RuntimeError, "dictionary changed size during iteration")
+
+    return Items(len(keys), at, len(keys), check)
+
+
 intrinsic(dict.keys)(lambda box: tuple(box.fields()))
-intrinsic(dict.values)(lambda box: tuple(box.fields().values()))
-intrinsic(dict.items)(lambda box: tuple(box.fields().items()))
+intrinsic(dict.values)(lambda box: _View(box, has_keys=False))
+intrinsic(dict.items)(lambda box: _View(box, has_keys=True))
 intrinsic(dict.copy)(lambda box: to_dict(box))
 intrinsic(list.copy)(lambda box: to_list(box))
 intrinsic(slice, takes_none=True)(lambda *ends: slice(*ends))
+
+
+@intrinsic(copy.copy)
+def shallow_copy(value: Value) -> Value:
+    if isinstance(value, Instance) and not callable(value.original):
+        refuse(f"ksc cannot copy {description(value)}", "Make it a dataclass, or copy it outside.")
+    if isinstance(value, Mutable):
+        return Mutable(value.kind, value.get())
+    return value.copy(kept_order(value)) if isinstance(value, Array) else value
+
+
+@intrinsic(copy.deepcopy)
+def deep_copy(value: Value) -> Value:
+    copies: dict[int, Value] = {}
+
+    def copied(part: Value) -> Value:
+        if id(part) not in copies:
+            made = copies[id(part)] = shallow_copy(part)
+            if isinstance(made, Mutable):
+                made.value = copied(made.value)
+            elif isinstance(made, Rows):
+                if not (made.is_distinct or isinstance(made.item, Number)):
+                    refuse(
+                        "ksc cannot copy this list",
+                        "Copy its items in a comprehension.",
+                        made.unknowns,
+                    )
+                copies[id(part)] = replace(made, members=Shared(made.members.get()))
+            elif isinstance(made, dict):
+                copies[id(part)] = {key: copied(member) for key, member in made.items()}
+            elif isinstance(made, tuple | list):
+                copies[id(part)] = assembled(type(made), list(map(copied, made)))
+        return copies[id(part)]
+
+    return copied(value)

@@ -105,9 +105,7 @@ def _gathered(values: Sequence[Value], dtype: DType | None) -> Array:
 
 def cast(array: Array, dtype: DType) -> Array:
     read, source = array.reader(), array.dtype
-    if element_type(dtype) == element_type(source) and (
-        dtype.kind in "fc" or np.can_cast(source, dtype)
-    ):
+    if element_type(dtype) == element_type(source) and np.can_cast(source, dtype):
         return stored(array.tensor(), array.shape, dtype, kept_order(array))
     return formula(
         array.shape, dtype, lambda i: convert(Scalar(read(i), source), dtype), kept_order(array)

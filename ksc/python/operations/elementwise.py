@@ -18,6 +18,7 @@ from ksc.python.code.faults import canonical, fail, refuse, require, same_size
 from ksc.python.code.logic import either
 from ksc.python.code.tensors import Index, Reader, Shape
 from ksc.python.code.terms import Atom, Int, as_bool
+from ksc.python.control.branches import by_cases
 from ksc.python.dispatch import RULES, Named, call, intrinsic, invoke
 from ksc.python.operations.creation import as_array, as_shape, dtype_of
 from ksc.python.values.arrays import Array, Order, formula, kept_order
@@ -32,7 +33,7 @@ from ksc.python.values.numbers import (
     is_number,
     scalar,
 )
-from ksc.python.values.objects import description, is_constant, present, shape_value
+from ksc.python.values.objects import OneOf, description, is_constant, present, shape_value
 
 Operand = Scalar | Array
 
@@ -228,6 +229,8 @@ def store(result: Operand, out: Value, name: str) -> Array:
 
 @invoke.register
 def _(ufunc: np.ufunc, args: Sequence[Value], named: Named) -> Value:
+    if any(isinstance(arg, OneOf) for arg in args):
+        return by_cases(lambda *cases: invoke(ufunc, cases, named), *args)
     inputs, options = args[: ufunc.nin], dict(named)
     out = options.pop("out", args[ufunc.nin] if len(args) > ufunc.nin else None)
     mask, dtype = options.pop("where", True), options.pop("dtype", None)

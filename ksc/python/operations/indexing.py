@@ -21,9 +21,19 @@ from ksc.python.dispatch import intrinsic
 from ksc.python.operations import elementwise
 from ksc.python.operations.creation import as_array, is_sequence
 from ksc.python.operations.shapes import reshaped, unravel
-from ksc.python.values.arrays import Array, Order, formula
+from ksc.python.values.arrays import Array, Formula, Order, formula
 from ksc.python.values.cells import Value
-from ksc.python.values.numbers import BOOLEAN, INT64, Scalar, convert, held, is_number, scalar
+from ksc.python.values.numbers import (
+    BOOLEAN,
+    INT64,
+    UINT64,
+    Origin,
+    Scalar,
+    convert,
+    held,
+    is_number,
+    scalar,
+)
 from ksc.python.values.objects import description, integer, present
 
 
@@ -181,12 +191,12 @@ def select(array: Array, key: Value) -> tuple[Array | Index, bool]:
                 )
             )
         elif isinstance(item, int | Linear):
-            i = position(item, array.shape[axis], is_checked_later=array.is_whole(axis))
+            i = _place(array, axis, item)
             picks.append(lambda _, i=i: i)  # type: ignore[misc]
     if not shape and Ellipsis not in items:
         return tuple(pick(()) for pick in picks), False
     order = Order.UNKNOWN if arrays else _order(array, items)
-    if len(whole) == len(shape) == array.rank and array.locate is None:
+    if array.locate is None and all(item is Ellipsis or item == slice(None) for item in items):
         return Array(array.base, array.shape, array.order, is_writeable=array.is_writeable), False
     view = array.view(
         tuple(shape), lambda index: tuple(pick(index) for pick in picks), order, frozenset(whole)
@@ -198,9 +208,22 @@ def _strided(stride: Stride, axis: int) -> Callable[[Index], Int]:
     return lambda index: stride.at(index[axis])
 
 
+def _place(array: Array, axis: int, i: Int) -> Int:
+    """A cheap formula may never read its index, and then no check of that would be kept."""
+    size, content = array.shape[axis], array.base.value
+    if isinstance(content, Formula) and content.is_cheap:
+        require(
+            integers.within(i, -size, size - 1),
+            IndexError,
+            "index {} is out of range for size {}",
+            i,
+            size,
+        )
+    return position(i, size, is_checked_later=array.is_whole(axis))
+
+
 def _gathered(array: Array, axis: int, read: tensors.Reader, axes: slice) -> Callable[[Index], Int]:
-    size, is_whole = array.shape[axis], array.is_whole(axis)
-    return lambda index: position(as_int(read(index[axes])), size, is_checked_later=is_whole)
+    return lambda index: _place(array, axis, as_int(read(index[axes])))
 
 
 def _order(array: Array, items: Sequence[Value]) -> Order:
@@ -244,7 +267,15 @@ def write(array: Array, key: Value, value: Value) -> None:
         filling = Scalar(convert(scalar(value), array.dtype), array.dtype)
         array.overwrite(elementwise.where(key, filling, array))
         return
-    found, _ = select(array, key)
+    found, is_fancy = select(array, key)
+    if is_number(value) and not is_fancy:
+        x = scalar(value)
+        if x.dtype.kind == "c" and array.dtype.kind in "iuf" and x.origin is Origin.PYTHON:
+            fail(TypeError, "a complex number cannot be stored in a real array")
+        if (
+            array.dtype.kind == "i" and x.dtype != UINT64
+        ):  # NumPy checks that it fits, as for Python's
+            value = Scalar(x.atom, x.dtype, Origin.PYTHON)
     if not isinstance(found, Array):
         if isinstance(value, Array) and value.rank or is_sequence(value):
             fail(ValueError, "an element of an array cannot be set to a sequence")

@@ -29,6 +29,13 @@ from ksc.python.values.numbers import (
 )
 
 
+class NegativePower(Unsupported):
+    """Note [Negative powers]
+    In Python `2 ** n` is an int or a float, as the sign of n says. Where that is not known it is
+    taken for an int. If it turns out to be a float, the call compiles again with one there.
+    """
+
+
 def _kernel(ufunc: np.ufunc, kinds: str, compute: Callable[..., Atom]) -> None:
     """For a kernel whose result has the dtype of its operands."""
 
@@ -125,20 +132,29 @@ def _absolute(x: Scalar) -> Int:
     return integers.maximum(n, _negative(x))
 
 
-def _require_signed(*xs: Scalar) -> None:
-    """Only some operations can take a uint64's bits for an Integer's."""
-    for x in xs:
-        if x.dtype == UINT64:
-            require(
-                integers.at_most(0, as_int(x.atom)),
-                Unsupported,
-                "ksc cannot divide a uint64 above 2**63",
-            )
+def _unsigned(divide: Callable[[Int, Int], Int], a: Int, b: Int) -> Int:
+    """Half of a is not too large for an Integer, and twice its quotient is at most 1 short."""
+
+    def wrapping(name: str, m: Int, n: Int) -> Int:
+        return Linear.of(emit(name, INTEGER, m, n))
+
+    half = _right_shift(Scalar(a, UINT64), Scalar(1, UINT64))
+    rough = integers.choose(integers.less(b, 0), 0, wrapping("mul", 2, wrapping("div", half, b)))
+    is_exact = _less(
+        Scalar(wrapping("sub", a, wrapping("mul", rough, b)), UINT64), Scalar(b, UINT64)
+    )
+    quotient = wrapping("add", rough, integers.choose(is_exact, 0, 1))
+    return (
+        quotient
+        if divide is integers.quotient
+        else wrapping("sub", a, wrapping("mul", quotient, b))
+    )
 
 
 def _divided(divide: Callable[[Int, Int], Int], x: Scalar, y: Scalar) -> Int:
     """NumPy gives 0 where Python raises ZeroDivisionError."""
-    _require_signed(x, y)
+    if x.dtype == UINT64:
+        divide = partial(_unsigned, divide)
     a, b = as_int(x.atom), as_int(y.atom)
     if x.origin is Origin.NUMPY:
         is_zero = integers.equal(b, 0)
@@ -160,8 +176,12 @@ def _integer_power(x: Scalar, y: Scalar) -> Int:
         message = "integers to negative integer powers are not allowed"
         require(y.dtype == UINT64 or integers.at_most(0, exponent), ValueError, message)
         return _cut(Linear.of(emit("$wrapping_pow", INTEGER, x.atom, exponent)), x)
-    message = "an int to the negative power {} would be a float: make the base one"
-    require(integers.at_most(0, exponent), Unsupported, message, exponent)
+    if x.atom in (1, -1):
+        return integers.choose(
+            integers.equal(integers.remainder(exponent, 2), 0), 1, as_int(x.atom)
+        )
+    message = "an int to the negative power {} is a float, so make the base one"
+    require(integers.at_most(0, exponent), NegativePower, message, exponent)
     power = emit("$checked_pow", INTEGER, x.atom, exponent)
     return _cut(integers.bounded(power, WORD, [0] * integers.is_natural(as_int(x.atom))), x)
 

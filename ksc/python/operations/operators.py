@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from ksc.python.code import integers
-from ksc.python.code.faults import fail, refuse, same_size
+from ksc.python.code import builder, integers
+from ksc.python.code.faults import fail, refuse, require, same_size
 from ksc.python.code.logic import both, either, negation
 from ksc.python.code.terms import WORD, Bool, as_int
-from ksc.python.control.branches import branch
+from ksc.python.control.branches import by_cases
 from ksc.python.dispatch import attribute, call, intrinsic
 from ksc.python.operations import elementwise
 from ksc.python.operations.creation import is_sequence
@@ -35,8 +35,8 @@ from ksc.python.values.numbers import (
 )
 from ksc.python.values.objects import (
     Instance,
-    Maybe,
     Mutable,
+    OneOf,
     Range,
     bound,
     description,
@@ -72,10 +72,8 @@ def truth(value: Value) -> Bool:
     match value:
         case Scalar():
             return is_nonzero(value)
-        case Maybe():
-            return truth(
-                branch(value.is_present, lambda: python_bool(truth(value.value)), lambda: False)
-            )
+        case OneOf():
+            return truth(by_cases(lambda case: python_bool(truth(case)), value))
         case Array():
             message = (
                 "the truth value of an array with {} elements is ambiguous: use any() or all()"
@@ -93,15 +91,19 @@ def truth(value: Value) -> Bool:
     for name in ("__bool__", "__len__"):
         if (found := special(value, name)) is not NotImplemented:
             return truth(found)
+        if isinstance(value, Instance) and hasattr(value.kind, name):
+            refuse(f"ksc cannot test {description(value)}", "Test it outside, and pass the answer.")
     return bool(value)
 
 
 def special(value: Value, name: str, *args: Value) -> Value:
     """Calls a method such as `__add__` of an instance of the user's class, if it has one."""
+    return call(attribute(value, name), *args) if _defines(value, name) else NotImplemented
+
+
+def _defines(value: Value, name: str) -> bool:
     kind = value.kind if isinstance(value, Mutable | Instance) else type(value)
-    if is_instance(value) and hasattr(getattr(kind, name, None), "__code__"):
-        return call(attribute(value, name), *args)
-    return NotImplemented
+    return is_instance(value) and hasattr(getattr(kind, name, None), "__code__")
 
 
 def _on_numbers(name: str, xs: list[Scalar]) -> Value:
@@ -128,7 +130,9 @@ def _on_numbers(name: str, xs: list[Scalar]) -> Value:
 
 def _is_negative(x: Scalar) -> bool:
     """An exponent that is at most 0 gives a float, or else 1, which equals one."""
-    return not integers.is_natural(as_int(x.atom)) and integers.is_natural(-as_int(x.atom))
+    n, program = as_int(x.atom), builder.current()
+    has_been = str(program.span) in program.float_powers  # see Note [Negative powers]
+    return not integers.is_natural(n) and (integers.is_natural(-n) or has_been)
 
 
 def _within_reach(name: str, xs: list[Scalar]) -> list[Scalar]:
@@ -154,6 +158,14 @@ def _on_sequences(name: str, a: Value, b: Value) -> Value:
         if isinstance(a, tuple) and isinstance(b, tuple):
             return a + b
         return lists.new_list(lists.concatenated(lists.content_of(a), lists.content_of(b)))
+    if (
+        name in ("eq", "ne")
+        and not is_alike
+        and is_sequence(a)
+        and is_sequence(b)
+        and not all(isinstance(x, Range) for x in (a, b))
+    ):
+        return name == "ne"
     if name in _COMPARISONS and is_alike:
         return python_bool(_compare_sequences(name, lists.content_of(a), lists.content_of(b)))
     return NotImplemented
@@ -180,11 +192,13 @@ def _compare_sequences(name: str, a: lists.Content, b: lists.Content) -> Bool:
         return name == "ne"
     result: Bool = getattr(operator, name)(len(a), len(b))
     for x, y in reversed(list(zip(a, b, strict=False))):
-        same = truth(binary("eq", x, y))
+        same = truth(by_cases(binary, "eq", x, y))
         if name in ("eq", "ne"):
             result = both(same, result) if name == "eq" else either(negation(same), result)
         else:
-            result = either(both(same, result), both(negation(same), truth(binary(name, x, y))))
+            result = either(
+                both(same, result), both(negation(same), truth(by_cases(binary, name, x, y)))
+            )
     return result
 
 
@@ -192,11 +206,21 @@ def binary(name: str, a: Value, b: Value) -> Value:
     if is_number(a) and is_number(b) and name != "matmul":
         if is_constant((a, b)) and (found := _folded(name, a, b)) is not NotImplemented:
             return found
-        return _plain(_on_numbers(name, [scalar(a), scalar(b)]))
+        x, y = scalar(a), scalar(b)
+        if (name, y.atom) in (("and", 2**64 - 1), ("mod", 2**64)) and x.python_type is int:
+            require(
+                integers.at_most(0, as_int(x.atom)),
+                OverflowError,
+                "an integer has outgrown 64 bits",
+            )
+            return a
+        return _plain(_on_numbers(name, [x, y]))
     mirror = _MIRRORS.get(name, f"r{name}")
     for found in (partial(special, a, f"__{name}__", b), partial(special, b, f"__{mirror}__", a)):
         if (result := found()) is not NotImplemented:
             return result
+    if name == "ne" and any(_defines(x, "__eq__") for x in (a, b)):
+        return python_bool(negation(truth(binary("eq", a, b))))
     numeric = [isinstance(x, Array) or is_number(x) or is_sequence(x) for x in (a, b)]
     is_numpy = [
         isinstance(x, Array)
@@ -209,6 +233,13 @@ def binary(name: str, a: Value, b: Value) -> Value:
         return _folded(name, a, b)
     if (result := _on_sequences(name, a, b)) is not NotImplemented:
         return result
+    if (
+        name == "or"
+        and isinstance(a, Mutable)
+        and isinstance(b, Mutable)
+        and a.kind is b.kind is dict
+    ):
+        return Mutable(dict, a.fields() | b.fields())
     if name == "mod" and isinstance(a, str):
         return percent(a, b)
     if name == "add" and isinstance(a, str | Text) and isinstance(b, str | Text):
@@ -270,6 +301,9 @@ def in_place(name: str, a: Value, b: Value) -> Value:
             call(list.extend, a, b)
         else:
             a.set(lists.repeated(lists.content_of(a), integer(b, "a count")))
+        return a
+    if isinstance(a, Mutable) and a.kind is dict and name == "or":
+        call(dict.update, a, b)
         return a
     result = special(a, f"__i{name}__", b)
     return binary(name, a, b) if result is NotImplemented else result

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from ksc.python.code import builder
-from ksc.python.code.faults import fail, refuse
+from ksc.python.code.faults import fail, refuse, refuse_if_reached
 from ksc.python.code.integers import select
-from ksc.python.code.terms import Int, as_bool, as_int
+from ksc.python.code.terms import Atom, Int, as_bool, as_int
 from ksc.python.dispatch import folded, intrinsic
 from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Staged, Value
@@ -37,6 +37,11 @@ class Text(Staged):
     @property
     def description(self) -> str:
         return "a string that the data decides"
+
+    @property
+    def unknowns(self) -> tuple[Atom, ...]:
+        values = (piece.value for piece in self.pieces if isinstance(piece, Field))
+        return tuple(atom for x in values if isinstance(x, Staged) for atom in x.unknowns)
 
     @staticmethod
     def joined(parts: Iterable[Value]) -> str | Text:
@@ -127,10 +132,7 @@ def _shown(value: Value) -> str | Text:
 def _print_field(field: Field) -> None:
     x, spec = field.value, _SPEC.fullmatch(field.spec)
     if not isinstance(x, Scalar) or x.dtype.kind == "c":
-        refuse(
-            f"ksc cannot print {description(x)}",
-            "Print real numbers, or return it and print it outside.",
-        )
+        refuse_if_reached(f"ksc cannot print {description(x)}", "Print real numbers, or return it.")
     if x.dtype.kind == "b" and not field.spec:
         builder.perform("$print", select(as_bool(x.atom), "True", "False"))
     elif x.dtype.kind == "f" and not field.spec:
@@ -181,3 +183,4 @@ class Error(Staged):
 
 
 folded(ord, chr)
+unsupported_here = intrinsic()(refuse_if_reached)

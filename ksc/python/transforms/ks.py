@@ -161,6 +161,7 @@ def _(callee: WrittenInKs, args: Sequence[Value], named: Named) -> Value:
         )
     [(_, recipe, signature, atoms)] = best
     builder.current().sources.update(dict.fromkeys(code.sources))
+    builder.current().has_doubles = True
     builder.current().cpp.update(dict.fromkeys(code.cpp))
     typed = tuple(
         (builder.operand(x), p.type) for x, p in zip(atoms, signature.params, strict=True)

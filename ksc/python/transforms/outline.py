@@ -16,6 +16,7 @@ from ksc.python.values.layouts import Clash, Grid, Layout, describe, mapped, ope
 from ksc.python.values.numbers import is_number, scalar
 from ksc.python.values.objects import description, known
 from ksc.python.values.packing import Packed, Unpacker, types_of
+from ksc.python.values.sharing import Sharing
 from ksc.python.values.tangents import tangent_layout
 from ksc.transforms.recipes import Transform
 
@@ -89,9 +90,11 @@ class Outline:
                 self.params = tuple(map(builder.variable, types_of(self.layout)))
                 unpacker = Unpacker(self.params)
                 copies = unpacker.take(own_sizes(self.layout))
+                sharing = Sharing(self.depth)  # a copy is right only while nothing else is read
+                sharing.note(self.given.sources)
+                sharing.apply(unpacker.cells, None)
                 for cell, source in zip(unpacker.cells, self.given.sources, strict=True):
-                    for original in source.candidates[:1]:
-                        cell.name, cell.stands_for = original.name, original
+                    cell.name = "".join(original.name for original in source.candidates[:1])
                 assert isinstance(copies, tuple)
                 self.value = run(copies)
         except Diverges:
@@ -188,4 +191,5 @@ def split_aux(outline: Outline, has_aux: Value) -> tuple[Value, tuple[Value, ...
 
 def require_floats(outline: Outline, wrt: Value) -> None:
     if not outline.wrt and not isinstance(wrt, tuple):
-        misuse(f"the argument of wrt={wrt!r} has no floats, and so no derivative: write 1.0 for 1")
+        advice = "write 1.0 for 1, and keep parameters in a dataclass, not in a plain object"
+        misuse(f"the argument of wrt={wrt!r} has no floats, and so no derivative: {advice}")

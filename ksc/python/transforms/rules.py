@@ -23,9 +23,12 @@ from ksc.python.transforms.outline import (
 from ksc.python.values.cells import Region, Value
 from ksc.python.values.layouts import (
     Layout,
+    describe,
     join,
 )
+from ksc.python.values.objects import is_constant
 from ksc.python.values.packing import Packed, Unpacker, types_of
+from ksc.python.values.sharing import Sharing
 from ksc.python.values.tangents import pack_tangent, tangent_layout
 
 
@@ -37,11 +40,15 @@ def jit(function: Value = None, **options: Value) -> Value:
 @intrinsic(takes_none=True)
 def stop_gradient(value: Value) -> Value:
     layout = layout_of(value, "this value")
-    atoms = Packed(layout, value).atoms
-    held = [
-        builder.emit("stop_gradient", type_of(x), x) if is_active(type_of(x)) else x for x in atoms
-    ]
-    return Unpacker(held).take(layout)
+    packed, sharing = Packed(layout, value), Sharing(builder.depth())
+    unpacker = Unpacker(
+        builder.emit("stop_gradient", type_of(x), x) if is_active(type_of(x)) else x
+        for x in packed.atoms
+    )
+    held = unpacker.take(layout)
+    sharing.note(packed.sources)  # in Python it is the same object
+    sharing.apply(unpacker.cells, sharing.flags(packed.sources))
+    return held
 
 
 @intrinsic(takes_none=True)
@@ -69,6 +76,7 @@ class _Ruled:
     """A function with a rule, as a definition."""
 
     function: Value
+    keywords: Layout
     outline: Outline
     definition: Definition
     result: Layout
@@ -80,18 +88,27 @@ _under_way: ContextVar[tuple[_Ruled, ...]] = ContextVar("rules", default=())
 @intrinsic(takes_none=True)
 def with_rule(mode: str, function: Value, rule: Value, /, *args: Value, **named: Value) -> Value:
     """Calls a function whose derivative in one mode, "rev" or "fwd", is written by hand."""
-    layout = own_sizes(moving_layout(args))
+    layout, keywords = own_sizes(moving_layout(args)), describe(named, builder.depth())
     for ruled in _under_way.get():  # a rule may call its own function
         known = own_sizes(ruled.outline.layout)
-        if ruled.function is function and not named and join(known, layout) == known:
+        if (
+            ruled.function is function
+            and ruled.keywords == keywords
+            and join(known, layout) == known
+        ):
             operands = tuple(map(builder.operand, Packed(known, args).atoms))
             outs = builder.bind(Invoke(ruled.definition, operands), types_of(ruled.result))
             return Unpacker(outs).take(own_sizes(ruled.result))
+    named = {
+        key: stop_gradient(value) if _has_floats(value) else value for key, value in named.items()
+    }
     outline = Outline(lambda copies: call(function, *copies, **named), args)
     if outline.has_written:
         refuse("a function that has a rule must not write to what it is given", "Write to a copy.")
     result, atoms = outline.part(outline.value, "the function's result")
-    ruled = _Ruled(function, outline, outline.define(atoms), result)
+    ruled = _Ruled(
+        function, describe(named, builder.depth()), outline, outline.define(atoms), result
+    )
     token = _under_way.set((*_under_way.get(), ruled))
     try:
         written = _rule(ruled, mode, lambda *values: call(rule, *values, **named))
@@ -101,6 +118,10 @@ def with_rule(mode: str, function: Value, rule: Value, /, *args: Value, **named:
     for definition, callee in (ruled.definition, function), (written, rule):
         definition.name, definition.span = origin(callee) or (definition.name, definition.span)
     return Unpacker(outline.invoke(ruled.definition, types_of(result))).take(result)
+
+
+def _has_floats(value: Value) -> bool:
+    return not is_constant(value) and any(map(is_active, types_of(layout_of(value, "a keyword"))))
 
 
 def _rule(ruled: _Ruled, mode: str, run: Callable[..., Value]) -> Definition:

@@ -24,7 +24,7 @@ from ksc.python.code.faults import fail
 from ksc.python.code.tensors import Index, Reader, Shape
 from ksc.python.code.terms import Atom, Linear, Term, as_atom, type_of
 from ksc.python.values.cells import Region, Shared, Staged, StaleBefore, Value, region, writes_in
-from ksc.python.values.numbers import DType, Scalar, element_type, held
+from ksc.python.values.numbers import DType, Scalar, element_type, held, is_double
 
 
 class Order(IntEnum):
@@ -73,6 +73,7 @@ class Base(Shared):
     def __init__(self, content: Atom | Formula, shape: Shape, dtype: DType) -> None:
         super().__init__(content)
         self.shape, self.dtype = shape, dtype
+        builder.current().has_doubles |= is_double(dtype) and bool(shape)
 
     @property
     def type(self) -> Type:
@@ -89,11 +90,11 @@ class Base(Shared):
         return tensor_in(self.get())
 
     def catch_up(self) -> None:
-        tensor, is_open = tensor_in(self.value), builder.current().is_open
+        if not self.can_catch_up():
+            raise self.refusal(self.stale.value)
+        tensor = tensor_in(self.value)
         for other, _, loops in writes_in(self.stale.value):
-            is_same = self.links[other] if other and is_open(other.scope) else None
-            if other is None or is_same is None:
-                raise self.refusal(self.stale.value)
+            assert other and (is_same := self.links[other]) is not None
             for loop in region().loops:
                 if loop not in loops:
                     raise StaleBefore(self, loop)

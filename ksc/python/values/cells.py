@@ -97,14 +97,13 @@ def writes_in(content: Value) -> tuple[Write, ...]:
 class Shared(Cell):
     """The content of a mutable object. See Note [Aliases]."""
 
-    __slots__ = ("links", "scope", "stale", "stands_for", "written_at")
+    __slots__ = ("links", "scope", "stale", "written_at")
 
     def __init__(self, value: Value, name: str = "") -> None:
         super().__init__(value, name)
         self.scope = builder.current().scopes[-1]
         self.links: dict[Shared, Bool | None] = {}
         self.stale = Mark(self)
-        self.stands_for: Shared | None = None  # if it is a transform's copy of an argument
         self.written_at: Span | None = None  # on any path, even if that was undone
 
     def get(self) -> Value:
@@ -135,25 +134,25 @@ class Shared(Cell):
 
     def settle(self) -> None:
         """Catches up now, since it could not later; or else gives up."""
-        try:
+        writes = writes_in(self.stale.value)
+        if writes and self.can_catch_up():
             self.get()
-        except Refusal as refusal:
-            self.stale.write((Write(None, refusal.span),))
+        elif writes:
+            self.stale.write((Write(None, writes[0].span),))
+
+    def can_catch_up(self) -> bool:
+        is_open, others = builder.current().is_open, (x.cell for x in writes_in(self.stale.value))
+        return all(x and is_open(x.scope) and self.links[x] is not None for x in others)
 
     def set(self, value: Value) -> None:
         span = builder.current().span
         for cell in self.candidates:
-            cell._note_write(span)
+            cell.written_at = cell.written_at or span
         for other in self.candidates[1:]:
             writes = {each.cell: each for each in writes_in(other.stale.value)}
             own = writes.pop(self, Write(self, span, region().loops))
             other.stale.write((*writes.values(), own))
         self.write(value)
-
-    def _note_write(self, span: Span | None) -> None:
-        self.written_at = self.written_at or span
-        if self.stands_for:
-            self.stands_for._note_write(span)
 
     def link(self, others: Iterable[Shared], flag: Bool | None = None) -> None:
         for other in list(others):

@@ -4,14 +4,16 @@ Where paths meet, each one's value is *described*, and the descriptions are *joi
 layout says which atoms tell the paths apart. `packing` then turns each value into those atoms,
 and the results of the branch or loop back into one value.
 
-    2  ⊔  x[0]               =   Number(float64)                              a Float
-    (1, None)  ⊔  (1, x)     =   Group(Fixed(1), Partial(None, Fixed(x)))     a Bool
+    2  ⊔  x[0]               =   Number(float64)                                    a Float
+    (1, None)  ⊔  (1, x)     =   Group(Fixed(1), Choice(Fixed(None), Fixed(x)))     a Bool
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from functools import partial, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -23,8 +25,8 @@ from ksc.python.code.integers import is_natural
 from ksc.python.code.terms import WORD, Atom, Int, Term, as_int, depth_of
 from ksc.python.values.arrays import Array, Order
 from ksc.python.values.cells import Shared, Staged, Value
-from ksc.python.values.numbers import INT64, DType, Origin, is_number, limits, scalar
-from ksc.python.values.objects import Maybe, Missing, Mutable, description
+from ksc.python.values.numbers import INT64, DType, Origin, Scalar, is_number, limits, scalar
+from ksc.python.values.objects import Mutable, OneOf, an, description, narrowed
 
 # An int that starts below COUNTER, and moves by at most STEP in each round, never overflows.
 COUNTER, STEP = 2**60, 2**16
@@ -47,6 +49,7 @@ class Number:
     origin: Origin
     magnitude: int = WORD
     is_natural: bool = False
+    sample: Value = field(default=None, compare=False)  # the constant that it describes
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,14 +81,14 @@ class Listing:
     """`Rows`"""
 
     item: Layout
+    is_distinct: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Partial:
-    """`Maybe`"""
+class Choice:
+    """`OneOf`. No two options are of one sort. There is a Bool for each but the last."""
 
-    absent: Missing | None
-    present: Layout
+    options: tuple[Layout, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,9 +112,7 @@ class Clash:
     cause: str
 
 
-Layout: TypeAlias = (
-    Fixed | Number | Grid | Group | Boxed | Listing | Partial | Leaf | Hidden | Clash
-)
+Layout: TypeAlias = Fixed | Number | Grid | Group | Boxed | Listing | Choice | Leaf | Hidden | Clash
 
 
 @dataclass(eq=False, slots=True)
@@ -126,6 +127,7 @@ class Rows(Staged):
     item: Layout
     columns: tuple[Term, ...]
     members: Shared
+    is_distinct: bool = False  # no mutable object is in it twice
 
     @property
     def unknowns(self) -> tuple[Atom, ...]:
@@ -139,7 +141,7 @@ def is_regular(layout: Layout) -> bool:
             return all(map(is_regular, members))
         case Boxed(_, content):
             return is_regular(content)
-    return not isinstance(layout, Listing | Partial)
+    return not isinstance(layout, Listing | Choice)
 
 
 def is_same(a: Value, b: Value) -> bool:
@@ -151,6 +153,7 @@ def is_same(a: Value, b: Value) -> bool:
 
 def describe(value: Value, depth: int) -> Layout:
     """A value's layout, as the block at `depth` sees it."""
+    value = narrowed(value)
     if isinstance(value, tuple | list):
         return group(type(value), [describe(member, depth) for member in value])
     if isinstance(value, slice):
@@ -171,16 +174,16 @@ def _general(value: Value, depth: int) -> Layout | None:
             content = describe(value.value, depth)
             return content if isinstance(content, Clash) else Boxed(value.kind, content)
         case Rows():
-            return Listing(within(value.item, depth))
-        case Maybe():
-            return _partial(value.absent, describe(value.value, depth))
-    if not is_number(value):
+            return Listing(within(value.item, depth), value.is_distinct)
+        case OneOf():
+            return _choice([describe(case, depth) for _, case in value.cases])
+    if not is_number(value) or isinstance(value, Enum):
         return None
-    x = scalar(value)
+    x, sample = scalar(value), value.sample if isinstance(value, Scalar) else value
     if x.dtype.kind not in "iu":
-        return Number(x.dtype, x.origin)
+        return Number(x.dtype, x.origin, sample=sample)
     n = as_int(x.atom)
-    return Number(x.dtype, x.origin, min(magnitude(n), WORD), is_natural(n))
+    return Number(x.dtype, x.origin, min(magnitude(n), WORD), is_natural(n), sample)
 
 
 def group(kind: type, members: list[Layout], keys: tuple[Value, ...] = ()) -> Layout:
@@ -188,8 +191,9 @@ def group(kind: type, members: list[Layout], keys: tuple[Value, ...] = ()) -> La
     return clash or Group(kind, tuple(members), keys)
 
 
-def _partial(absent: Missing | None, present: Layout) -> Layout:
-    return present if isinstance(present, Clash) else Partial(absent, present)
+def _choice(options: Sequence[Layout]) -> Layout:
+    clash = next((option for option in options if isinstance(option, Clash)), None)
+    return clash or (options[0] if len(options) == 1 else Choice(tuple(options)))
 
 
 def mapped(change: Callable[[Layout], Layout], layout: Layout) -> Layout:
@@ -199,10 +203,10 @@ def mapped(change: Callable[[Layout], Layout], layout: Layout) -> Layout:
             return Group(kind, tuple(map(change, members)), keys)
         case Boxed(kind, content):
             return Boxed(kind, change(content))
-        case Listing(item):
-            return Listing(change(item))
-        case Partial(absent, present):
-            return Partial(absent, change(present))
+        case Listing(item, is_distinct):
+            return Listing(change(item), is_distinct)
+        case Choice(options):
+            return Choice(tuple(map(change, options)))
     return layout
 
 
@@ -228,78 +232,124 @@ def join(a: Layout, b: Layout, *, widens: bool = False) -> Layout:
         return a
     if isinstance(b, Clash):
         return b
-    for absent in (*Missing, None):
-        (a_may, a_rest), (b_may, b_rest) = _split(a, absent), _split(b, absent)
-        if a_may or b_may:
-            rest = join(a_rest, b_rest, widens=widens) if a_rest and b_rest else a_rest or b_rest
-            return _partial(absent, rest) if rest else a
-    x, y = _loosened(a, b), _loosened(b, a)
-    return (x and y and _join_alike(x, y, widens)) or Clash(f"is {_words(a)} or {_words(b)}")
+    options = {sort_of(option): option for option in options_of(a)}
+    for option in options_of(b):
+        known = options.setdefault(sort := sort_of(option), option)
+        if known != option:
+            options[sort] = _join_alike(_loosened(known), _loosened(option), widens)
+    return _choice(list(options.values()))
 
 
-def _split(layout: Layout, absent: Missing | None) -> tuple[bool, Layout | None]:
-    """Whether the value may be this absent one, and what else it may be."""
+def options_of(layout: Layout) -> Sequence[Layout]:
+    general = layout.general if isinstance(layout, Fixed) else layout
+    return general.options if isinstance(general, Choice) else [layout]
+
+
+def sort_of(layout: Layout) -> Hashable:
+    """Values of one sort can be told apart by numbers and arrays alone."""
     match layout:
-        case Fixed(value) if value is absent:
-            return True, None
-        case Fixed(_, Partial() as general):
-            return _split(general, absent)
-        case Partial() if layout.absent is absent:
-            return True, layout.present
-    return False, layout
+        case Fixed(value, None):
+            return repr(value) if isinstance(value, str | bytes | np.dtype) else id(value)
+        case Fixed(_, general) if general:
+            return sort_of(general)
+        case Grid(dtype, extents):
+            return dtype.str, len(extents)
+        case Group(kind, members, keys) if kind is not list:
+            return kind, keys, len(members)
+        case Boxed(kind, content):
+            return kind, sort_of(content)
+    return "list" if isinstance(layout, Group | Listing) else type(layout).__name__
 
 
-def _loosened(layout: Layout, other: Layout) -> Layout | None:
-    """A constant that does not fit the other's integer dtype keeps all its bits."""
-    match layout, other.general if isinstance(other, Fixed) else other:
-        case Fixed(int(n), Number() as number), Number(dtype) if dtype.kind in "iu":
-            low, high = limits(dtype)
-            return number if low <= n <= high else replace(number, origin=Origin.EITHER)
-    return layout.general if isinstance(layout, Fixed) else layout
+def parts_of(layout: Layout) -> list[Layout]:
+    """The layout, and all that are inside it."""
+    found = [layout]
+
+    def visit(inner: Layout) -> Layout:
+        found.extend(parts_of(inner))
+        return inner
+
+    mapped(visit, layout)
+    return found
 
 
-def _join_alike(a: Layout, b: Layout, widens: bool) -> Layout | None:
+def mixes(layout: Layout, counts: Callable[[Layout], bool]) -> bool:
+    """Whether some part of the value may be of several sorts, among those that count."""
+    return any(isinstance(x, Choice) and sum(map(counts, x.options)) > 1 for x in parts_of(layout))
+
+
+def is_data(layout: Layout) -> bool:
+    """Whether it is a number or holds some, unlike None, a string or a function."""
+    return not isinstance(layout, Fixed) or layout.general is not None
+
+
+def _loosened(layout: Layout) -> Layout:
+    return (layout.general or layout) if isinstance(layout, Fixed) else layout
+
+
+def _join_alike(a: Layout, b: Layout, widens: bool) -> Layout:
     match a, b:
         case Number(), Number():
             return _join_numbers(a, b, widens)
-        case Grid(), Grid() if a.dtype == b.dtype and len(a.extents) == len(b.extents):
-            pairs = zip(a.extents, b.extents, strict=True)
-            return Grid(
-                a.dtype, tuple(m if m == n else None for m, n in pairs), min(a.order, b.order)
-            )
-        case Group(), Group() if (a.kind, a.keys, len(a.members)) == (
-            b.kind,
-            b.keys,
-            len(b.members),
-        ):
+        case Grid(), Grid():
+            extents = (m if m == n else None for m, n in zip(a.extents, b.extents, strict=True))
+            return Grid(a.dtype, tuple(extents), min(a.order, b.order))
+        case Group(), Group() if len(a.members) == len(b.members):
             members = [join(x, y, widens=widens) for x, y in zip(a.members, b.members, strict=True)]
             return group(a.kind, members, a.keys)
-        case Boxed(), Boxed() if a.kind is b.kind:
+        case Boxed(), Boxed():
             content = join(a.content, b.content, widens=widens)
             return content if isinstance(content, Clash) else Boxed(a.kind, content)
-    is_list = [isinstance(x, Listing) or (isinstance(x, Group) and x.kind is list) for x in (a, b)]
-    return listing(a, b, widens=widens) if all(is_list) else None
+    return listing(a, b, widens=widens) if sort_of(a) == "list" else a
 
 
 def listing(*lists: Layout, widens: bool = False) -> Layout:
-    """The layout of a list that has the items of all these, of which there is at least one."""
+    """The layout of a list that is one of these, of which some has an item."""
     items: list[Layout] = []
-    for each in lists:
-        each = opened(each)
-        items += each.members if isinstance(each, Group) else []
-        items += [each.item] if isinstance(each, Listing) else []
+    for each in map(opened, lists):
         if isinstance(each, Clash):
             return each
-    item = items[0]
-    for other in items[1:]:
-        item = join(item, other, widens=widens)
-    return Clash(f"has an item that {item.cause}") if isinstance(item, Clash) else Listing(item)
+        items += each.members if isinstance(each, Group) else []
+        items += [each.item] if isinstance(each, Listing) else []
+    item = reduce(partial(join, widens=widens), items)
+    if isinstance(item, Clash):
+        return Clash(f"has an item that {item.cause}")
+    return Listing(item, all(map(_is_distinct, lists)))
+
+
+def _is_distinct(content: Layout) -> bool:
+    """Of a list whose length is known, it is told only for arrays and for lists of numbers."""
+    if isinstance(content, Fixed) and content.general:
+        return _is_distinct(content.general)
+    if not isinstance(content, Group):
+        return isinstance(content, Listing) and content.is_distinct
+    cells: list[Shared] = []
+    for member in content.members:
+        match member, opened(member):
+            case Fixed(Array(base=base)), _:
+                cells += base.candidates
+            case Fixed(Mutable() as box), Boxed(_, inner) if all(
+                isinstance(x, Number) for x in _items(inner)
+            ):
+                cells += box.candidates
+            case _, general if not isinstance(general, Number):
+                return False
+    return len(set(cells)) == len(cells)
+
+
+def _items(content: Layout) -> Sequence[Layout]:
+    return (
+        content.members
+        if isinstance(content, Group)
+        else [content.item]
+        if isinstance(content, Listing)
+        else [content]
+    )
 
 
 def _join_numbers(a: Number, b: Number, widens: bool) -> Number:
-    """Python's numbers take the other's dtype, as they do in arithmetic."""
-    samples = (x.dtype.type(0).item() if x.origin is Origin.PYTHON else x.dtype for x in (a, b))
-    dtype = np.result_type(*samples)
+    """Python's constant takes the other's dtype if it fits, as the 0 that starts a sum does."""
+    dtype = np.result_type(*(y.dtype if _fits(x, y) else x.dtype for x, y in ((a, b), (b, a))))
     origin = a.origin if a.origin is b.origin else Origin.EITHER
     if dtype.kind in "fc":
         return Number(dtype, Origin.PYTHON if origin is Origin.PYTHON else Origin.NUMPY)
@@ -307,15 +357,27 @@ def _join_numbers(a: Number, b: Number, widens: bool) -> Number:
         return Number(dtype, origin)
     most = max(a.magnitude, b.magnitude)
     if widens:
-        is_counter = a.magnitude >= COUNTER and most <= a.magnitude + STEP
+        is_counter = COUNTER <= a.magnitude <= 2 * COUNTER and most <= a.magnitude + STEP
         most = a.magnitude if is_counter else COUNTER if most <= COUNTER else WORD
     return Number(dtype, origin, most if dtype == INT64 else WORD, a.is_natural and b.is_natural)
 
 
-def _words(layout: Layout) -> str:
+def _fits(constant: Number, other: Number) -> bool:
+    sample = constant.sample
+    if type(sample) not in (int, float) or other.origin is Origin.PYTHON:
+        return False
+    assert isinstance(sample, int | float)
+    if other.dtype.kind in "iu":
+        low, high = limits(other.dtype)
+        return isinstance(sample, int) and low <= sample <= high
+    with np.errstate(all="ignore"):
+        return other.dtype.kind != "b" and other.dtype.type(sample).item() == sample
+
+
+def words(layout: Layout) -> str:
     match layout:
         case Fixed(value, general):
-            return _words(general) if general else description(value)
+            return words(general) if general else description(value)
         case Number():
             return "a number"
         case Grid(dtype, extents):
@@ -327,5 +389,7 @@ def _words(layout: Layout) -> str:
                 else f"a {kind.__name__} of {len(members)}"
             )
         case Boxed(kind):
-            return f"a {kind.__name__}"
+            return an(kind.__name__)
+        case Choice(options):
+            return " or ".join(map(words, options))
     return "a list"

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ksc.python.code import builder, integers, tensors
 from ksc.python.code.faults import refuse
 from ksc.python.code.terms import Atom, Int, Term, terms_in
-from ksc.python.values.cells import Shared, Value
+from ksc.python.values.cells import Shared, Value, Write
 from ksc.python.values.layouts import Clash, Layout, Listing, Rows, describe, listing
 from ksc.python.values.objects import Mutable
 from ksc.python.values.packing import Packed, as_rows, row
@@ -66,7 +67,39 @@ def with_item(content: Content, index: Int, value: Value) -> Content:
         for column, atom in zip(rows.columns, packed.atoms, strict=True)
     ]
     members = _summary([*rows.members.candidates, *packed.candidates])
-    return Rows(rows.count + is_new, rows.item, _terms(columns), members)
+    is_apart = set(rows.members.candidates).isdisjoint(packed.candidates)
+    return Rows(
+        rows.count + is_new,
+        rows.item,
+        _terms(columns),
+        members,
+        is_apart and is_distinct(content, [value]),
+    )
+
+
+def modify(target: Mutable, index: Int, change: Callable[[Value], object]) -> None:
+    """Has an item changed in place. The index is in range.
+
+    `Rows` hold copies, so this is exact only if no other item is the same object. Then whatever
+    else may hold the item goes stale, as other lists do that were made from this one.
+    """
+    content = content_of(target)
+    if (isinstance(content, list) and isinstance(index, int)) or not is_distinct(content):
+        change(item_at(content, index))
+        return
+    rows = as_rows(content, common_item(content, needs=[index]))
+    change(item := row(rows, index, is_borrowed=True))
+    if target.value is not content:
+        refuse("this changes a list while it changes one of its items", "Do one after the other.")
+    changed = with_item(replace(rows, members=Shared(None), is_distinct=True), index, item)
+    rows.members.set(None)
+    rows.members.stale.write((Write(None, builder.current().span),))
+    target.set(changed)
+
+
+def is_distinct(*contents: Content) -> bool:
+    joined = listing(*(describe(content, builder.depth()) for content in contents))
+    return isinstance(joined, Listing) and joined.is_distinct
 
 
 def gathered(rows: Rows, count: Int, source: Callable[[Int], Int]) -> Rows:
@@ -91,7 +124,10 @@ def concatenated(first: Content, second: Content) -> Content:
         for x, y in zip(a.columns, b.columns, strict=True)
     ]
     members = _summary([*a.members.candidates, *b.members.candidates])
-    return Rows(a.count + b.count, item, tuple(columns), members)
+    are_apart = set(a.members.candidates).isdisjoint(b.members.candidates)
+    return Rows(
+        a.count + b.count, item, tuple(columns), members, are_apart and is_distinct(first, second)
+    )
 
 
 def extend(target: Mutable, items: Content) -> None:

@@ -2,6 +2,10 @@
 
 Every integer dtype is held in an Integer, and cut to its width after each operation. A uint64 is
 held as its bits. Every floating dtype is held in a Float, and a complex number in a pair.
+
+Note [Precision]
+A program has one width of Float. It is 32 bits if no array and no variable of the program has a
+wider dtype. Otherwise float32 work is done in 64 bits, and only a conversion to float32 rounds.
 """
 
 from __future__ import annotations
@@ -54,9 +58,12 @@ class Scalar(Staged):
     atom: Atom
     dtype: DType
     origin: Origin = Origin.NUMPY
+    sample: Value = None  # the constant that it starts as, if it is a loop's first guess
 
     def __post_init__(self) -> None:
         self.depth = depth_of(self.atom)  # type: ignore[misc]
+        if isinstance(self.atom, Term) and is_double(self.dtype):
+            self.atom.is_double = True
 
     @property
     def python_type(self) -> type:
@@ -84,6 +91,10 @@ class Scalar(Staged):
                 if is_bits
                 else self.dtype.type(self.atom)
             )
+
+
+def is_double(dtype: DType) -> bool:
+    return dtype.char in "dD"
 
 
 def is_supported(dtype: DType) -> bool:
@@ -125,13 +136,17 @@ def limits(dtype: DType) -> tuple[int, int]:
 
 
 def held(atom: Atom, dtype: DType) -> Atom:
-    """Notes that a term that has been read from somewhere is in the range of its dtype."""
-    if dtype.kind in "iu" and dtype.itemsize < 8:
-        match atom:
-            case Linear(0, ((term, 1),)):
-                low, high = limits(dtype)
-                integers.bounded(term, high + 1, [low], [high])
+    """Notes that an element that has just been read is in the range of its dtype."""
+    match atom:
+        case Linear(0, ((Term(call=Call("$at")) as term, 1),)):
+            note_range(term, dtype)
     return atom
+
+
+def note_range(term: Term, dtype: DType) -> None:
+    if dtype.kind in "iu" and dtype.itemsize < 8:
+        low, high = limits(dtype)
+        integers.bounded(term, high + 1, [low], [high])
 
 
 def fitted(n: Int, dtype: DType, *, wraps: bool) -> Int:
@@ -182,16 +197,28 @@ def convert(x: Scalar, dtype: DType) -> Atom:
     element_type(dtype)
     if target == "b":
         return is_nonzero(x)
-    if source == "c":
-        return atom if target == "c" else convert(Scalar(parts(atom)[0], FLOAT64), dtype)
-    if target == "c":
-        return pair(convert(x, FLOAT64), 0.0)
+    if source == "c" and target == "c" and dtype.itemsize >= x.dtype.itemsize:
+        return atom
+    if "c" in (source, target):
+        halves = parts(atom) if source == "c" else (atom, 0.0)
+        given, wanted = (np.empty(0, each).real.dtype for each in (x.dtype, dtype))
+        real = convert(Scalar(halves[0], given, x.origin), wanted)
+        return (
+            pair(real, halves[1] if source != "c" else convert(Scalar(halves[1], given), wanted))
+            if target == "c"
+            else real
+        )
     if source == "b":
         return integers.select(as_bool(atom), *((1.0, 0.0) if target == "f" else (1, 0)))
     if target == "f":
         return _to_float(x, dtype)
     if source == "f":
         is_whole = isinstance(atom, float) and abs(atom) < WORD
+        if (
+            x.origin is not Origin.PYTHON and not is_whole
+        ):  # NumPy gives the least int64, and goes on
+            fits = emit("lt", BOOL, emit("abs", FLOAT, atom), float(WORD))
+            atom = integers.select(fits, atom, float(-WORD))
         whole = int(atom) if is_whole else compute("to_integer", INTEGER, atom)  # type: ignore[arg-type]
         return fitted(as_int(whole), dtype, wraps=x.origin is not Origin.PYTHON)
     if np.can_cast(x.dtype, dtype) and not (isinstance(atom, int) and x.origin is Origin.PYTHON):
@@ -207,14 +234,19 @@ def _to_float(x: Scalar, dtype: DType) -> Atom:
                 return float(dtype.type(x.plain()))
         except OverflowError as error:
             fail(OverflowError, str(error))
-    if x.dtype.kind == "f":
+    if x.dtype.kind != "f":
+        signed = emit("to_float", FLOAT, atom)
+        is_high = x.dtype == UINT64 and integers.less(as_int(atom), 0)
+        atom = (
+            signed
+            if is_high is False
+            else integers.select(is_high, emit("add", FLOAT, signed, 2.0**64), signed)
+        )
+    if dtype == FLOAT64 or np.can_cast(x.dtype, dtype):
         return atom
-    signed = emit("to_float", FLOAT, atom)
-    if x.dtype != UINT64:
-        return signed
-    return integers.select(
-        integers.less(as_int(atom), 0), emit("add", FLOAT, signed, 2.0**64), signed
-    )
+    if dtype.itemsize < 4 and x.origin is Origin.NUMPY:
+        refuse("ksc cannot round to float16", "Use float32, or convert the result outside.")
+    return emit("$single", FLOAT, atom)
 
 
 def whole_number(x: Atom) -> Atom | None:

@@ -8,10 +8,13 @@ from types import ModuleType
 from typing import NoReturn
 
 from ksc.python.code.faults import Unsupported, fail, refuse, require
+from ksc.python.code.logic import decided, negation
 from ksc.python.code.terms import Atom, Bool, Int, as_int
 from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Shared, Staged, Value
 from ksc.python.values.numbers import INT64, Scalar, convert, python_int, scalar
+
+ONE_TYPE = "Give it one type on every path; for an array, one dtype and one rank."
 
 
 class Mutable(Shared):
@@ -29,7 +32,7 @@ class Mutable(Shared):
 
     @property
     def description(self) -> str:
-        return f"a {self.kind.__name__}"
+        return an(self.kind.__name__)
 
     def fields(self) -> dict[Value, Value]:
         content = self.get()
@@ -54,7 +57,7 @@ class Instance(Staged):
 
     @property
     def description(self) -> str:
-        return f"a {self.kind.__name__}"
+        return an(self.kind.__name__)
 
 
 def is_instance(value: Value) -> bool:
@@ -88,16 +91,33 @@ class Missing(Enum):
 
 
 @dataclass(eq=False, slots=True)
-class Maybe(Staged):
-    """`value` if `is_present` holds, and otherwise `absent`, which is None or `Missing`."""
+class OneOf(Staged):
+    """Values of different sorts, such as None and a number. Exactly one's condition holds."""
 
-    is_present: Bool
-    value: Value
-    absent: Missing | None
+    cases: tuple[tuple[Bool, Value], ...]
 
     @property
     def description(self) -> str:
-        return f"None or {description(self.value)}"
+        return " or ".join(description(value) for _, value in self.cases)
+
+    @property
+    def unknowns(self) -> tuple[Atom, ...]:
+        return tuple(condition for condition, _ in self.cases)
+
+    def without(self, value: Value) -> Value:
+        """For where it is known not to be this one."""
+        rest = tuple(case for case in self.cases if case[1] is not value)
+        return rest[0][1] if len(rest) == 1 else OneOf(rest)
+
+
+def narrowed(value: Value) -> Value:
+    """Without the cases that the tests on the way here have ruled out."""
+    for condition, case in value.cases if isinstance(value, OneOf) else ():
+        if (holds := decided(condition)) is True:
+            return case
+        if holds is False and isinstance(value, OneOf):
+            value = value.without(case)
+    return value
 
 
 @dataclass(eq=False, slots=True)
@@ -114,9 +134,8 @@ class Unusable(Staged):
 
 def bound(value: Value, name: str) -> Value:
     """What a read of a variable gives."""
-    while isinstance(value, Maybe) and value.absent is not None:
-        require(value.is_present, _error(value.absent), f"{name} {value.absent.value}")
-        value = value.value
+    for missing in Missing if isinstance(value, OneOf) else ():
+        value = _required(value, missing, _error(missing), f"{name} {missing.value}")
     if value is Missing.DEAD:
         refuse(f"{name} {Missing.DEAD.value}", "Pass the value to that function as an argument.")
     if isinstance(value, Missing):
@@ -130,14 +149,22 @@ def _error(missing: Missing) -> type[Exception]:
     return UnboundLocalError if missing is Missing.UNBOUND else Unsupported
 
 
+def _required(value: Value, absent: Value, kind: type[Exception], message: str) -> Value:
+    if isinstance(value := narrowed(value), OneOf):
+        for condition, case in value.cases:
+            if case is absent:
+                require(negation(condition), kind, message)
+                return value.without(case)
+    return value
+
+
 def present(value: Value) -> Value:
-    """The value, for a use that would fail on None."""
-    if not isinstance(value, Maybe | Unusable):
+    """The value, for a use that would fail on None, and that takes only one sort of value."""
+    if not isinstance(value, OneOf | Unusable):
         return value
-    value = bound(value, "this value")
-    if isinstance(value, Maybe):
-        require(value.is_present, TypeError, "this value is None")
-        return value.value
+    value = _required(bound(value, "this value"), None, TypeError, "this value is None")
+    if isinstance(value, OneOf):
+        refuse(f"this is {value.description}, as the data decides", ONE_TYPE, value.unknowns)
     return value
 
 
@@ -149,6 +176,10 @@ def description(value: Value) -> str:
     if isinstance(value, ModuleType | type) or callable(value):
         return f"`{qualified_name(value)}`"
     return "None" if value is None else f"the {type(value).__name__} {value!r:.40}"
+
+
+def an(noun: str) -> str:
+    return f"{'an' if noun[0] in 'aeiouAEIOU' else 'a'} {noun}"
 
 
 def qualified_name(thing: object) -> str:

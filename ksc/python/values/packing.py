@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
 
 from ksc.lang.types import BOOL, INTEGER, Tensor, Type
 from ksc.python.code import builder, integers, tensors
+from ksc.python.code.logic import either, negation
 from ksc.python.code.terms import (
     Atom,
     Int,
@@ -24,6 +26,7 @@ from ksc.python.values.arrays import Array, stored, tensor_in
 from ksc.python.values.cells import Shared, Value
 from ksc.python.values.layouts import (
     Boxed,
+    Choice,
     Fixed,
     Grid,
     Group,
@@ -32,11 +35,13 @@ from ksc.python.values.layouts import (
     Leaf,
     Listing,
     Number,
-    Partial,
     Rows,
+    describe,
+    parts_of,
+    sort_of,
 )
-from ksc.python.values.numbers import Scalar, convert, element_type, held, scalar
-from ksc.python.values.objects import Maybe, Mutable
+from ksc.python.values.numbers import Scalar, convert, element_type, held, note_range, scalar
+from ksc.python.values.objects import Mutable, OneOf, narrowed
 from ksc.python.values.sharing import Source
 
 
@@ -52,8 +57,8 @@ def types_of(layout: Layout) -> list[Type]:
             return types_of(inner)
         case Listing(item):
             return [INTEGER, *(Tensor(1, t) for t in types_of(item))]
-        case Partial(_, present):
-            return [BOOL, *types_of(present)]
+        case Choice(options):
+            return [BOOL] * (len(options) - 1) + [t for option in options for t in types_of(option)]
         case Leaf(t):
             return [t]
     return []
@@ -72,6 +77,7 @@ class Packed:
             self.add(layout, value)
 
     def add(self, layout: Layout, value: Value) -> None:
+        value = narrowed(value)
         match layout, value:
             case Number(dtype), _:
                 x = scalar(value)
@@ -88,7 +94,7 @@ class Packed:
                 self.sources.append(Source(box.candidates))
                 self.add(content, box.get())
             case Listing(item), _:
-                rows = as_rows(value, item)
+                rows = as_rows(value, item, trims=self.trims)
                 self.sources.append(Source(rows.members.candidates, is_many=True))
                 self.atoms.append(rows.count)
                 for column in rows.columns:
@@ -96,15 +102,15 @@ class Packed:
                     self.atoms.append(
                         tensors.tabulate((rows.count,), read) if self.trims else column
                     )
-            case Partial(absent, present), _ if value is absent:
-                self.atoms.append(False)
-                self._add_nothing(present)
-            case Partial(absent, present), Maybe() as maybe if maybe.absent is absent:
-                self.atoms.append(maybe.is_present)
-                self.add(present, maybe.value)
-            case Partial(_, present), _:
-                self.atoms.append(True)
-                self.add(present, value)
+            case Choice(options), _:
+                cases = value.cases if isinstance(value, OneOf) else ((True, value),)
+                given = {
+                    sort_of(describe(case, builder.depth())): (holds, case) for holds, case in cases
+                }
+                found = [given.get(sort_of(option)) for option in options]
+                self.atoms += [each[0] if each else False for each in found[:-1]]
+                for option, each in zip(options, found, strict=True):
+                    self.add(option, each[1]) if each else self._add_nothing(option)
             case Leaf(), _:
                 self.atoms.append(tensor_in(value))
             case _:
@@ -128,12 +134,10 @@ def _members(value: Value) -> Iterable[Value]:
 
 def _count_mutables(layout: Layout) -> int:
     match layout:
-        case Group(_, members):
+        case Group(_, members) | Choice(members):
             return sum(map(_count_mutables, members))
         case Boxed(_, content):
             return 1 + _count_mutables(content)
-        case Partial(_, present):
-            return _count_mutables(present)
     return int(isinstance(layout, Grid | Listing))
 
 
@@ -148,18 +152,21 @@ class Unpacker:
         match layout:
             case Fixed(value):
                 return value
-            case Number(dtype, origin, magnitude, is_natural):
-                atom = held(self._next(name), dtype)
-                if isinstance(atom, Linear) and atom == Linear.of(atom.parts[0][0]):
-                    integers.bounded(atom.parts[0][0], magnitude, [0] * is_natural)
-                return Scalar(atom, dtype, origin).plain()
+            case Number(dtype, origin, magnitude, is_natural, sample):
+                given = next(self.atoms)
+                if isinstance(given, Term):  # a new variable, of which nothing else is known
+                    given.name = given.name or name
+                    note_range(given, dtype)
+                    integers.bounded(given, magnitude, [0] * is_natural)
+                atom = as_atom(given) if isinstance(given, Term) else held(given, dtype)
+                return Scalar(atom, dtype, origin, sample).plain()
             case Grid(dtype, extents, order):
                 tensor = self._next(name)
                 shape = (
                     integers.size(tensor, k) if n is None else n for k, n in enumerate(extents)
                 )
                 array = stored(tensor, tuple(shape), dtype, order)
-                array.base.name = name
+                array.base.name, array.order = name, order
                 self.cells.append(array.base)
                 return array
             case Group(kind, members, keys):
@@ -168,15 +175,19 @@ class Unpacker:
                 self.cells.append(box := Mutable(kind, None))
                 box.value, box.name = self.take(content, name), name
                 return box
-            case Listing(item):
+            case Listing(item, is_distinct):
                 count = as_int(self._next(name))
                 for term in terms_in(count):
                     integers.bounded(term, integers.MODEST, [0])
                 columns = [term for _ in types_of(item) for term in terms_in(self._next(name))]
                 self.cells.append(Shared(None, name))
-                return Rows(count, item, tuple(columns), self.cells[-1])
-            case Partial(absent, present):
-                return Maybe(as_bool(self._next("")), self.take(present, name), absent)
+                return Rows(count, item, tuple(columns), self.cells[-1], is_distinct)
+            case Choice(options):
+                flags = [as_bool(self._next("")) for _ in options[1:]]
+                flags.append(negation(reduce(either, flags)))
+                return OneOf(
+                    tuple(zip(flags, [self.take(option, name) for option in options], strict=True))
+                )
             case Leaf():
                 return self._next(name)
         for _ in types_of(layout):
@@ -199,33 +210,40 @@ def assembled(kind: type, members: Sequence[Value], keys: Sequence[Value] = ()) 
     return list(members) if kind is list else tuple.__new__(kind, members)
 
 
-def row(rows: Rows, index: Int) -> Value:
-    """The index is in range."""
+def row(rows: Rows, index: Int, *, is_borrowed: bool = False) -> Value:
+    """The index is in range. An item that is borrowed will be put back before the list is read."""
     rows.members.get()
     unpacker = Unpacker([tensors.element(column, (index,)) for column in rows.columns])
     value = unpacker.take(rows.item)
     candidates = rows.members.candidates
-    for cell in unpacker.cells:
+    for cell in () if is_borrowed else unpacker.cells:
         cell.link(candidates)
         cell.link(unpacker.cells if len(candidates) > 1 else ())
     return value
 
 
-def as_rows(content: Value, item: Layout) -> Rows:
+def as_rows(content: Value, item: Layout, *, trims: bool = False) -> Rows:
     """A list's content, with this layout for its items."""
     types = types_of(item)
     if isinstance(content, Rows):
         content.members.get()
-        if types_of(content.item) == types:
-            return Rows(content.count, item, content.columns, content.members)
+        has_slack = trims and any(isinstance(part, Listing) for part in parts_of(item))
+        if (
+            types_of(content.item) == types
+            and _sorts(content.item) == _sorts(item)
+            and not has_slack
+        ):
+            return replace(content, item=item)
         with builder.inside(Scope(builder.depth() + 1)) as scope:
             index = builder.counter(content.count)
-            body = builder.block(scope, Packed(item, row(content, Linear.of(index))).atoms)
+            body = builder.block(
+                scope, Packed(item, row(content, Linear.of(index)), trims=trims).atoms
+            )
         loop = Loop(index, builder.operand(content.count), (Slot("stack"),) * len(types), body)
         columns = builder.bind(loop, [Tensor(1, t) for t in types])
-        return Rows(content.count, item, columns, content.members)
+        return replace(content, item=item, columns=columns)
     assert isinstance(content, list | tuple)
-    packs, members = [Packed(item, value) for value in content], Shared(None)
+    packs, members = [Packed(item, value, trims=trims) for value in content], Shared(None)
     members.link(cell for packed in packs for cell in packed.candidates)
     made = [
         tensors.vector([packed.atoms[k] for packed in packs])
@@ -234,3 +252,7 @@ def as_rows(content: Value, item: Layout) -> Rows:
         for k, t in enumerate(types)
     ]
     return Rows(len(packs), item, tuple(term for each in made for term in terms_in(each)), members)
+
+
+def _sorts(layout: Layout) -> list[Hashable]:
+    return list(map(sort_of, parts_of(layout)))
