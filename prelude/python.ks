@@ -70,6 +70,9 @@
 
   (def $extend (Vec T) ((m : Integer) (u : Vec T) (n : Integer) (v : Vec T))
     (build (add m n) (lam (i : Integer) (if (lt i m) (index i u) (index (sub i m) v))))))
+(forall (T (is T Float Integer Bool))
+  (def $append_all (Vec T) ((m : Integer) (u : Vec T) (n : Integer) (v : Vec T))
+    ($loop (k n) ((carry items u)) ($append (add m k) (index k v) items))))
 
 ; Output in Python's formats. The first has the fewest digits that read back as the same number,
 ; or if the Bool says so as the same float32. The String of the second is one conversion of `printf`.

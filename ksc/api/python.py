@@ -98,6 +98,7 @@ class PythonFunction(Wrapper, Function):
         function, known = self._function, self._versions(writes=True).known
 
         def call(*args: object, **named: object) -> Any:
+            __tracebackhide__ = True  # from notebooks and pytest
             for version in known:
                 if entered := version.translation.enter(function, args, named):
                     break

@@ -172,12 +172,11 @@ def invoke(callee: Value, args: Sequence[Value], named: Named) -> Value:
 def _(callee: Intrinsic, args: Sequence[Value], named: Named) -> Value:
     try:
         result = callee.run(*args, **named)
-    except TypeError:
-        try:
-            inspect.signature(callee.run).bind(*args, **named)
-        except TypeError as error:
-            refuse(f"ksc cannot make this call: {error}", "Leave out what is not essential.")
-        raise
+    except (TypeError, ValueError, AttributeError, LookupError, AssertionError) as error:
+        # An intrinsic is written for the usual arguments, and stumbles over any others.
+        cause = str(error).removeprefix(f"{getattr(callee.run, '__name__', '')}()").strip()
+        advice = "Leave out what is not essential, and give it numbers and arrays."
+        refuse(f"ksc cannot make this call: {cause or 'an argument is of the wrong type'}", advice)
     return result.plain() if isinstance(result, Scalar) else result
 
 
@@ -205,7 +204,7 @@ def origin(callee: Value) -> tuple[str, Span] | None:
 
 @origin.register
 def _(callee: Applied) -> tuple[str, Span] | None:
-    return origin(callee.function)
+    return next(filter(None, map(origin, (callee.function, *callee.args))), None)
 
 
 @singledispatch

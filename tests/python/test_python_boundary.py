@@ -61,6 +61,7 @@ def test_what_must_be_known_is_pinned():
 
     for axis in 0, 1, -1:
         agrees(f, np.ones((2, 3)), axis, X[: axis + 3], {"w0": 1.0, "w1": "b"}, axis % 2 + 1)
+    assert_same(ksc.grad(jit(lambda p: max(*p)))(X), np.array([0.0, 0.0, 1.0]))
 
 
 @dataclass
@@ -154,6 +155,7 @@ OBJECTS = Settings(), deque()
 def test_what_is_known_of_a_number_holds_only_where_it_was_checked():
     agrees(lambda x, k: (x[np.uint32(k)] if k >= 0 else 0.0, abs(k), k // 2), X, -3)
     agrees(lambda x, k: np.ones((3, 3))[k] + x, X, 7)
+    agrees(lambda x, k: x[:, None][:, k], X, 1)
     assert jit(lambda x, t: max(x[0], t))(X.astype(np.float32), 0.6) == 0.6
     agrees(lambda x: np.where(x > 0, np.log(x).astype(int), 0), X)
 
@@ -180,6 +182,10 @@ def test_source_that_is_missing_or_has_changed(tmp_path, monkeypatch):
     (path := tmp_path / "edited.py").write_text("def f(x):\n    return x + 1\n")
     module = importlib.import_module("edited")
     monkeypatch.delitem(sys.modules, "edited")
+    path.write_text("# moved\ndef f(x):\n    return x + 1\n")
+    agrees(module.f, X)
+    importlib.reload(sys.modules.setdefault("edited", module))
+    del sys.modules["edited"]
     path.write_text("def f(x):\n    return x - 1.5\n")
     with pytest.raises(ksc.CompileError, match="has changed since `f` was defined"):
         jit(module.f)(X)

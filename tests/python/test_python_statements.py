@@ -313,6 +313,21 @@ def lists_of_arrays(x):
 
 
 @case
+def last_items(x):
+    path, sums = [x * 2], []
+    sums.append(1.0)
+    for value in x:
+        if value > 2:
+            sums[0] = 3.0
+        elif value > 0:
+            sums.append(sums[-1] * value)
+        path.append(np.sin(path[-1]) * sums[-1])
+        sums += [v for v in x if v > value]
+    path[-1] = path[-1] + 1
+    return np.array(path), sums, path[-1]
+
+
+@case
 def list_indexed_by_the_data(x):
     counts, weights = [0.0] * (len(x) + 1), (1, 2.5, 4)
     for value in x:
@@ -499,6 +514,11 @@ def iteration_tools(x):
 
 
 # Numbers
+
+
+@case
+def rounds_to_decimals(x):
+    return [round(float(v) * 0 + tie, 2) for v in x for tie in (2.675, 0.125, -1.005)], 1 / len(x)
 
 
 @case

@@ -327,7 +327,8 @@ class Inputs:
         leaf = f"{path}.value" if is_foreign else leaf if rank else f"{leaf}.item()"
         tensor = self._param(tensors.tensor_type(rank, element_type(dtype)), leaf, name)
         if is_foreign and not rank:  # which is the only kind of number that it has
-            return Scalar(held(as_atom(tensor), dtype), dtype, Origin.NUMPY)
+            note_range(tensor, dtype)
+            return Scalar(as_atom(tensor), dtype, Origin.NUMPY)
         shape = [
             n if n == 1 or is_pinned else integers.size(tensor, k)
             for k, n in enumerate(value.shape)
@@ -386,6 +387,8 @@ class Inputs:
             seen.add(term)
             if term in self.pinnable:
                 found.add(self.pinnable[term])
+            elif term.original is not None:
+                pending += terms_in(term.original)
             elif term.call:
                 pending += [each for each in term.call.operands if isinstance(each, Term)]
             else:

@@ -44,6 +44,7 @@ class Term:
     is_inert: bool = False  # it is a global, or the like, which no transform moves
 
     # What is known of an Integer
+    original: Int | None = None  # if it is a size of a transform's copy of an argument
     magnitude: int = WORD
     floors: tuple[Int, ...] = ()
     ceilings: tuple[Int, ...] = ()

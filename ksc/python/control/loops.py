@@ -6,7 +6,8 @@ arrays need no trials, since their types never change: see `Base.enter`.
 
 Note [Growing lists]
 A list that the body only appends to is not carried. Each round starts it empty, what the rounds
-leave is stacked, and all of that is appended after the loop.
+leave is stacked, and all of that is appended after the loop. That holds for `xs.append(f(xs[-1]))`
+too, since a list whose last item has been asked for keeps it in a cell of its own.
 """
 
 from __future__ import annotations
@@ -293,7 +294,7 @@ class _Loop:
                 items.is_distinct = is_own and (
                     is_one or (isinstance(chunk, Listing) and chunk.is_distinct)
                 )
-            lists.extend(cell, items)
+            lists.extend(cell, items, knows_last=True)
 
 
 def _counter(layout: Layout) -> Layout:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import dis
 import inspect
 import linecache
 import os
 import warnings
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -152,17 +154,13 @@ def _search(function: FunctionType) -> tuple[File, Function]:
         )
     file = _file(code.co_filename, text)
     try:
-        node = file.node(code)
-        is_current = (
-            file.is_library
-            or not _is_plain_file(function)
-            or _fingerprint(code) in map(_fingerprint, file.codes)
-        )
+        current = _same_in(file, code) if _is_comparable(function, file) else code
+        node = current and file.node(current)
     except SyntaxError:
-        node, is_current = None, False
+        node = None
     if code.co_flags & _NOT_PLAIN:
         refuse(f"`{name}` is a coroutine, which ksc cannot compile", "Use a plain function.")
-    if not (node and is_current):
+    if not node:
         cause = f"{code.co_filename} has changed since `{name}` was defined"
         refuse(cause, "Reload the module, or start Python again.")
     return file, node
@@ -176,6 +174,7 @@ def _text(function: FunctionType) -> str:
     return "".join(linecache.getlines(path, function.__globals__))
 
 
+_INCIDENTAL = "NOP", "PUSH_NULL", "EXTENDED_ARG"
 _NOT_PLAIN = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -190,27 +189,35 @@ def _holds(node: Function, code: CodeType) -> bool:
     return code.co_name == "<lambda>" and any(inside) and all(inside[:-1])
 
 
-def _is_plain_file(function: FunctionType) -> bool:
-    """Notebooks and import hooks, such as pytest's, compile other than the text as it stands."""
-    scope = function.__globals__
-    is_own = scope.get("__file__") == function.__code__.co_filename
-    return is_own and type(scope.get("__loader__")) is SourceFileLoader
+def _is_comparable(function: FunctionType, file: File) -> bool:
+    """Only a file can change. An import hook, such as pytest's, compiles other than its text."""
+    code, loader = function.__code__, function.__globals__.get("__loader__")
+    compiles = getattr(type(loader), "source_to_code", SourceFileLoader.source_to_code)
+    is_hooked = compiles is not SourceFileLoader.source_to_code
+    has_asserts = any("@pytest_ar" in each.co_names for each in _nested(code))
+    return not (file.is_library or is_hooked or has_asserts) and Path(code.co_filename).is_file()
 
 
-def _fingerprint(code: CodeType) -> tuple[object, ...]:
-    constants = [
-        _fingerprint(c)
-        if isinstance(c, CodeType)
-        else sorted(map(repr, c))
-        if isinstance(c, frozenset)
-        else repr(c)
-        for c in code.co_consts
-    ]
-    return (
-        code.co_firstlineno,
-        code.co_code,
-        code.co_names,
-        code.co_varnames,
-        code.co_freevars,
-        constants,
-    )
+def _same_in(file: File, code: CodeType) -> CodeType | None:
+    """The file's function that does the same, though it may have moved."""
+    named = [each for each in file.codes if each.co_name == code.co_name]
+    named.sort(key=lambda each: abs(each.co_firstlineno - code.co_firstlineno))
+    if code in named:
+        return code
+    return next((each for each in named if _fingerprint(each) == _fingerprint(code)), None)
+
+
+def _fingerprint(code: CodeType) -> list[object]:
+    """Its instructions, less what depends on its lines or on how the rest of the file imports."""
+    kept = [each for each in dis.get_instructions(code) if each.opname not in _INCIDENTAL]
+    offsets = [each.offset for each in kept]
+
+    def operand(each: dis.Instruction) -> object:
+        if isinstance(value := each.argval, CodeType):
+            return _fingerprint(value)
+        if each.opcode in dis.hasjrel:
+            return bisect_left(offsets, value)
+        return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
+
+    steps = [(each.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand(each)) for each in kept]
+    return [code.co_varnames, code.co_argcount, code.co_kwonlyargcount, *steps]

@@ -76,9 +76,30 @@ def all_(items, /):
 
 @overload(builtins.round)
 def round_(number, ndigits=None):
-    if ndigits is not None:
+    if ndigits is None:
+        return int(number) if isinstance(number, (int, np.integer)) else int(np.rint(number))
+    if isinstance(number, (np.generic, np.ndarray)):
         return np.round(number, ndigits)
-    return int(number) if isinstance(number, (int, np.integer)) else int(np.rint(number))
+    if isinstance(number, int) or not 0 <= ndigits <= 22:
+        return type(number)(np.round(number, ndigits))
+    # Python rounds the exact product, which may lie beside a tie that the rounded one is on.
+    scale = 10.0**ndigits
+    scaled = number * scale
+    nearest, error = np.rint(scaled), _product_error(number, scale)
+    if abs(scaled - nearest) == 0.5 and error:
+        nearest = np.floor(scaled) + (error > 0)
+    return float(nearest / scale if abs(scaled) < 2**52 else number)
+
+
+def _halves(x):
+    """Dekker's splitting. A product of two halves is exact."""
+    high = 134217729.0 * x - (134217729.0 * x - x)
+    return high, x - high
+
+
+def _product_error(a, b):
+    (a1, a2), (b1, b2) = _halves(a), _halves(b)
+    return ((a1 * b1 - a * b) + a1 * b2 + a2 * b1) + a2 * b2
 
 
 @overload(builtins.divmod)

@@ -25,6 +25,7 @@ from ksc.python.values.layouts import Number, Rows
 from ksc.python.values.numbers import Scalar, is_number, python_int
 from ksc.python.values.objects import (
     Instance,
+    Missing,
     Mutable,
     Range,
     description,
@@ -181,6 +182,8 @@ def get_item(value: Value, key: Value) -> Value:
         ends = known((key.start, key.stop, key.step), "a slice of a tuple")
         assert isinstance(ends, tuple)
         return value[slice(*ends)]
+    if type(key) is int and key == -1 and (last := lists.last_item(value)) is not Missing.UNBOUND:
+        return last
     if isinstance(value, tuple) or lists.is_list(value):
         content = lists.content_of(value)
         if isinstance(key, slice):

@@ -209,9 +209,9 @@ def _strided(stride: Stride, axis: int) -> Callable[[Index], Int]:
 
 
 def _place(array: Array, axis: int, i: Int) -> Int:
-    """A cheap formula may never read its index, and then no check of that would be kept."""
+    """Where nothing may read the index, as on a new axis, no check of it would be kept."""
     size, content = array.shape[axis], array.base.value
-    if isinstance(content, Formula) and content.is_cheap:
+    if size == 1 or not array.is_writeable or (isinstance(content, Formula) and content.is_cheap):
         require(
             integers.within(i, -size, size - 1),
             IndexError,

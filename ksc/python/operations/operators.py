@@ -123,6 +123,8 @@ def _on_numbers(name: str, xs: list[Scalar]) -> Value:
         origin = Origin.PYTHON
         if is_bool and (is_arithmetic or name == "abs"):
             xs = [Scalar(convert(x, INT64), INT64, origin) for x in xs]
+        if name == "truediv" and all(x.dtype == INT64 for x in xs):
+            require(is_nonzero(xs[1]), ZeroDivisionError, "division by zero")
         if name == "pow" and xs[1].dtype == INT64 and _is_negative(xs[1]):
             xs[1] = Scalar(convert(xs[1], FLOAT64), FLOAT64, origin)
     return elementwise.apply(ufunc, _within_reach(name, xs), origin=origin)

@@ -9,15 +9,16 @@ from ksc.lang.errors import Span
 from ksc.lang.types import Type, has_derivative, leaves
 from ksc.python.code import builder
 from ksc.python.code.faults import Diverges, misuse, refuse
-from ksc.python.code.terms import Atom, Definition, Invoke, Term, type_of
+from ksc.python.code.terms import Atom, Definition, Int, Invoke, Term, terms_in, type_of
 from ksc.python.dispatch import Named, call, invoke, origin, parameter_names
+from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Region, Shared, Staged, Value
-from ksc.python.values.layouts import Clash, Grid, Layout, describe, mapped, opened
+from ksc.python.values.layouts import Clash, Grid, Layout, Rows, describe, mapped, opened
 from ksc.python.values.numbers import is_number, scalar
 from ksc.python.values.objects import description, known
 from ksc.python.values.packing import Packed, Unpacker, types_of
 from ksc.python.values.sharing import Sharing
-from ksc.python.values.tangents import tangent_layout
+from ksc.python.values.tangents import tangent_layout, tree_map
 from ksc.transforms.recipes import Transform
 
 
@@ -74,6 +75,22 @@ def moving_layout(arguments: Value) -> Layout:
     )
 
 
+def _sizes(tree: Value) -> list[Int]:
+    found: list[Int] = []
+
+    def note(leaf: Value) -> None:
+        found.extend(
+            leaf.shape
+            if isinstance(leaf, Array)
+            else [leaf.count]
+            if isinstance(leaf, Rows)
+            else []
+        )
+
+    tree_map(note, tree)
+    return found
+
+
 class Outline:
     """A call of a function, as a definition of some of its arguments. Its writes are undone."""
 
@@ -96,6 +113,9 @@ class Outline:
                 for cell, source in zip(unpacker.cells, self.given.sources, strict=True):
                     cell.name = "".join(original.name for original in source.candidates[:1])
                 assert isinstance(copies, tuple)
+                for own, original in zip(_sizes(copies), _sizes(moving), strict=False):
+                    for term in terms_in(own):
+                        term.original = original
                 self.value = run(copies)
         except Diverges:
             self.invoke(self.define(()), [])

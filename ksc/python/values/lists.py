@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor
 from ksc.python.code import builder, integers, tensors
 from ksc.python.code.faults import refuse
 from ksc.python.code.terms import Atom, Int, Term, terms_in
-from ksc.python.values.cells import Shared, Value, Write
+from ksc.python.values.cells import Region, Shared, Value, Write
 from ksc.python.values.layouts import Clash, Layout, Listing, Rows, describe, listing
-from ksc.python.values.objects import Mutable
+from ksc.python.values.objects import UNWATCHED, Missing, Mutable, OneOf, Unusable, narrowed
 from ksc.python.values.packing import Packed, as_rows, row
 
 Content = list[Value] | Rows
+
+_FLAT = [Tensor(1, t) for t in (FLOAT, INTEGER, BOOL)]
 
 
 def new_list(items: Sequence[Value] | Rows) -> Mutable:
@@ -110,7 +113,8 @@ def gathered(rows: Rows, count: Int, source: Callable[[Int], Int]) -> Rows:
     return Rows(count, rows.item, _terms(list(map(column, rows.columns))), rows.members)
 
 
-def concatenated(first: Content, second: Content) -> Content:
+def concatenated(first: Content, second: Content, *, grows: bool = False) -> Content:
+    """If the first `grows`, as it may in every round of a loop, its room is used."""
     if first == [] or second == []:
         return second if first == [] else first
     if isinstance(second, list):
@@ -120,7 +124,14 @@ def concatenated(first: Content, second: Content) -> Content:
     item = common_item(first, second)
     a, b = as_rows(first, item), as_rows(second, item)
     columns = [
-        builder.emit("$extend", x.type, a.count, x, b.count, y)
+        builder.emit(
+            "$append_all" if grows and x.type in _FLAT else "$extend",
+            x.type,
+            a.count,
+            x,
+            b.count,
+            y,
+        )
         for x, y in zip(a.columns, b.columns, strict=True)
     ]
     members = _summary([*a.members.candidates, *b.members.candidates])
@@ -130,12 +141,30 @@ def concatenated(first: Content, second: Content) -> Content:
     )
 
 
-def extend(target: Mutable, items: Content) -> None:
+def extend(target: Mutable, items: Content, *, knows_last: bool = False) -> None:
     """It does not count as a read of the list. See Note [Growing lists]."""
     if target.stale.value:
         target.get()
-    assert isinstance(target.value, list | Rows)
-    target.set(concatenated(target.value, items))
+    before, last = target.value, target.last.value
+    assert isinstance(before, list | Rows)
+    target.set(concatenated(before, items, grows=isinstance(before, Rows)))
+    if last is not UNWATCHED and (knows_last or isinstance(items, list)):
+        target.last.write(items[-1] if items and isinstance(items, list) else last)
+
+
+def last_item(target: Value) -> Value:
+    """A list's last item, if that can be told without reading the list; or `Missing.UNBOUND`."""
+    if not (isinstance(target, Mutable) and is_list(target)) or target.stale.value:
+        return Missing.UNBOUND
+    content, scopes = target.value, builder.current().scopes
+    is_changing = any(isinstance(scope, Region) and target in scope.saved for scope in scopes)
+    is_settled = not is_changing and (target.written_in is None or target.written_in in scopes)
+    if target.last.value is UNWATCHED and is_settled and isinstance(content, list) and content:
+        target.last.value = content[-1]
+    last = narrowed(target.last.value)
+    cases = [case for _, case in last.cases] if isinstance(last, OneOf) else [last]
+    is_lost = any(case is UNWATCHED or isinstance(case, Missing | Unusable) for case in cases)
+    return Missing.UNBOUND if is_lost else last
 
 
 def repeated(content: Content, times: Int) -> Content:

@@ -11,10 +11,11 @@ from ksc.python.code.faults import Unsupported, fail, refuse, require
 from ksc.python.code.logic import decided, negation
 from ksc.python.code.terms import Atom, Bool, Int, as_int
 from ksc.python.values.arrays import Array
-from ksc.python.values.cells import Shared, Staged, Value
+from ksc.python.values.cells import Cell, Region, Shared, Staged, Value, region
 from ksc.python.values.numbers import INT64, Scalar, convert, python_int, scalar
 
 ONE_TYPE = "Give it one type on every path; for an array, one dtype and one rank."
+UNWATCHED = object()
 
 
 class Mutable(Shared):
@@ -24,11 +25,19 @@ class Mutable(Shared):
     whose length the data decides holds `Rows`.
     """
 
-    __slots__ = ("kind",)
+    __slots__ = ("kind", "last", "written_in")
 
     def __init__(self, kind: type, content: Value) -> None:
         super().__init__(content)
         self.kind = kind
+        self.last = Cell(UNWATCHED, "the last item")  # see Note [Growing lists]
+        self.written_in: Region | None = None  # most recently
+
+    def set(self, value: Value) -> None:
+        super().set(value)
+        self.written_in = region()
+        if self.last.value is not UNWATCHED:
+            self.last.write(Missing.UNBOUND)
 
     @property
     def description(self) -> str:
