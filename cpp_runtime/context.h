@@ -58,6 +58,9 @@ struct Context {
     void* result_bytes(Integer bytes, Site);
 };
 
+// Runs `work` where the host may be called, unless the host is exiting.
+void run_in_host(Context&, void (*work)(void*), void* closure) noexcept;
+
 const void* zero_bytes(Context&, Integer bytes, Site);
 
 inline bool is_zero_bytes(const Context& ctx, const void* p) {

@@ -17,7 +17,7 @@ MODULES = """builtins math cmath operator functools itertools dataclasses copy w
 numpy.linalg numpy.fft numpy.lib.stride_tricks numpy.polynomial.polynomial
 numpy.polynomial.chebyshev numpy.polynomial.hermite numpy.polynomial.hermite_e
 numpy.polynomial.laguerre numpy.polynomial.legendre scipy.fft scipy.integrate scipy.linalg
-scipy.sparse.linalg scipy.spatial.distance scipy.special""".split()  # noqa: SIM905
+scipy.sparse scipy.sparse.linalg scipy.spatial.distance scipy.special""".split()  # noqa: SIM905
 CLASSES = {
     "numpy.ndarray": np.ndarray,
     "numpy.ufunc": np.ufunc,

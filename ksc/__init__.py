@@ -1,7 +1,7 @@
 """A compiler that differentiates Python and the .ks language, and runs them as C++."""
 
 from ksc.api.function import Function
-from ksc.api.jit import checkpoint, custom_jvp, custom_vjp, jit, stop_gradient
+from ksc.api.jit import checkpoint, custom_jvp, custom_vjp, implicit, jit, stop_gradient
 from ksc.api.module import Module, load, loads
 from ksc.api.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp, vmap
 from ksc.lang.errors import ArgumentError, CompileError, ExecutionError, KscError
@@ -19,6 +19,7 @@ __all__ = [
     "grad",
     "hessian",
     "hvp",
+    "implicit",
     "jacobian",
     "jit",
     "jvp",

@@ -48,3 +48,11 @@
     (let (((_ inner ...) (size t)) (stride ($count inner ...)) (row (div k stride)))
       ($element (sub k (mul row stride)) ($at row t)))
     (expand 1)))
+
+; The row and the column of the k-th element, where each row is one longer than the one before.
+; The square root is near enough in any dtype to need only one correction.
+(def $in_triangle (Tuple Integer Integer) (k : Integer)
+  (let ((near (to_integer (add (sqrt (to_float (mul 2 k))) 0.25)))
+        (row ($select (gt ($triangular_number near) k) (sub near 1) near)))
+    (tuple row (sub k ($triangular_number row)))))
+(def $triangular_number Integer (n : Integer) (div (mul n (add n 1)) 2) (expand 1))

@@ -57,6 +57,18 @@ inline bool call_host(const char* output, Integer size) noexcept {
     }
 }
 
+void run_in_host(Context& ctx, void (*work)(void*), void* closure) noexcept {
+    auto visit = [&] {
+        Counted visiting(runtime->visitors);
+        try {
+            if (!has_reached(Phase::closed)) work(closure);
+        } catch (...) {  // as in `call_host`
+            wait_for_exit();
+        }
+    };
+    ctx.fiber ? ctx.fiber->run_at_home(Task::of(visit)) : visit();
+}
+
 // Delivers the output so far, and lets the host run its signal handlers.
 inline void visit_host(Call& call) noexcept {
     auto visit = [&] {

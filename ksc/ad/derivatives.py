@@ -10,6 +10,7 @@ from functools import cache
 from ksc.ad.checkpoint import segment_checkpoints
 from ksc.ad.forward import forward_mode
 from ksc.ad.forward_passes import ForwardPasses
+from ksc.ad.implicit import Roots
 from ksc.ad.overwrites import NO_CONTRACT, Contract, Marker
 from ksc.ad.reverse import Sweeps, reverse_mode, run_forward
 from ksc.ad.rules import Mask, Rules, missing_rule, with_units, without_units
@@ -40,6 +41,7 @@ class Derivatives:
         self.forward_passes = ForwardPasses(self.rules)
         self._transposer = Transposer(self.rules, self.forward_passes, self._transpose)
         self._marker = Marker(optimiser)
+        self._roots = Roots(self)
         self._dual = cache(self._make_dual)
         self._passes = cache(self._make_passes)
         self._whole_passes = cache(self._make_whole_passes)
@@ -121,6 +123,8 @@ class Derivatives:
     # known before its code, as recursion requires.
 
     def rule(self, mode: Derivation, function: Function, span: Span | None) -> Function | None:
+        if function.residual:
+            return self._roots.rule(mode, function)
         found = self._transposer.rule(mode, function)
         if isinstance(found, Function):
             return found

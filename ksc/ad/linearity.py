@@ -67,17 +67,18 @@ def linear_form(
     is taken on trust, if `has_transpose` says that it has a reverse rule.
     """
     analysis = _Analysis(optimiser, has_transpose)
-    root = _Frame(body, tuple(Degree.LINEAR if each else Degree.CONSTANT for each in linear))
-    while analysis.has_grown:
-        analysis.has_grown = False
-        analysis.scanned.clear()
-        analysis.scan(root)
+    root = analysis.settled(body, linear)
     if any(Degree.CONSTANT in root[y] for y in body.block.results if has_derivative(y.type)):
         return None
     return analysis.opened(root)
 
 
-class _Frame:
+def degrees_in(body: Body, linear: Sequence[bool], optimiser: Optimiser) -> Frame:
+    """Any callee that may be linear is taken to be, if its body does not show it."""
+    return _Analysis(optimiser, lambda _: True).settled(body, linear)
+
+
+class Frame:
     """The degrees within one body, for one choice of its parameters' degrees."""
 
     def __init__(self, body: Body, given: Degrees) -> None:
@@ -85,6 +86,7 @@ class _Frame:
         self.degrees: dict[Atom, Degree] = defaultdict(lambda: Degree.ZERO)
         self.degrees.update(zip(body.params, given, strict=True))
         self.callees: dict[Binding, tuple[Function, Degrees]] = {}  # to be copied without rules
+        self.inner: dict[Binding, Frame] = {}  # of each callee whose body gave its degrees
 
     def __getitem__(self, atom: Atom) -> Degree:
         if isinstance(atom, Const):
@@ -95,23 +97,31 @@ class _Frame:
 class _Analysis:
     def __init__(self, optimiser: Optimiser, has_transpose: Callable[[Function], bool]) -> None:
         self.optimiser, self.has_transpose = optimiser, has_transpose
-        self.frame = cache(lambda function, given: _Frame(optimiser.optimised(function), given))
+        self.frame = cache(lambda function, given: Frame(optimiser.optimised(function), given))
         self.copy = cache(self._copy)
-        self.scanned: set[_Frame] = set()
+        self.scanned: set[Frame] = set()
         self.has_grown = True
 
-    def scan(self, frame: _Frame) -> Degrees:
+    def settled(self, body: Body, linear: Sequence[bool]) -> Frame:
+        root = Frame(body, tuple(Degree.LINEAR if each else Degree.CONSTANT for each in linear))
+        while self.has_grown:
+            self.has_grown = False
+            self.scanned.clear()
+            self.scan(root)
+        return root
+
+    def scan(self, frame: Frame) -> Degrees:
         if frame not in self.scanned:
             self.scanned.add(frame)
             self._block(frame, frame.body.block)
         return tuple(frame[result] for result in frame.body.block.results)
 
-    def _join(self, frame: _Frame, var: Atom, degree: Degree) -> None:
+    def _join(self, frame: Frame, var: Atom, degree: Degree) -> None:
         if degree not in frame[var]:
             frame.degrees[var] |= degree
             self.has_grown = True
 
-    def _block(self, frame: _Frame, block: Block) -> None:
+    def _block(self, frame: Frame, block: Block) -> None:
         for binding in block.bindings:
             match binding.op:
                 case Call() as call:
@@ -126,7 +136,7 @@ class _Analysis:
             for out, degree in zip(binding.outs, found, strict=True):
                 self._join(frame, out, degree)
 
-    def _loop(self, frame: _Frame, loop: Loop) -> list[Degree]:
+    def _loop(self, frame: Frame, loop: Loop) -> list[Degree]:
         for slot, result in zip(loop.slots, loop.body.results, strict=True):
             if isinstance(slot, Carry):
                 self._join(frame, slot.param, frame[slot.init] | frame[result])
@@ -138,10 +148,11 @@ class _Analysis:
             for init, result in zip(inits, loop.body.results, strict=True)
         ]
 
-    def _call(self, frame: _Frame, binding: Binding, call: Call) -> list[Degree]:
+    def _call(self, frame: Frame, binding: Binding, call: Call) -> list[Degree]:
         function, given = call.function, tuple(frame[arg] for arg in call.args)
         frame.callees.pop(binding, None)
-        if _is_zero_guard(call) and Degree.OTHER not in given:
+        frame.inner.pop(binding, None)
+        if is_zero_guard(call) and Degree.OTHER not in given:
             return [Degree.CONSTANT]
         if function.prim:
             return [_of_primitive(call, given)] * len(binding.outs)
@@ -150,6 +161,7 @@ class _Analysis:
         if function.define and not (function.name.derivations and self._has_rules(function)):
             found = self.scan(self.frame(function, given))
             if Degree.OTHER not in found or not self._has_rules(function):
+                frame.inner[binding] = self.frame(function, given)
                 if function.origin is not Origin.PRELUDE:  # whose rules agree with its bodies
                     frame.callees[binding] = function, given
                 return list(found)
@@ -160,7 +172,7 @@ class _Analysis:
     def _has_rules(self, function: Function) -> bool:
         return self.optimiser.facts.has_rules(function)
 
-    def opened(self, frame: _Frame) -> Body:
+    def opened(self, frame: Frame) -> Body:
         def within(block: Block) -> Block:
             return Block(tuple(map(redirected, block.bindings)), block.results)
 
@@ -169,7 +181,7 @@ class _Analysis:
                 return with_blocks(binding, within)
             if binding in frame.callees:
                 call = Call(self.copy(*frame.callees[binding]), call.args)
-            elif _is_zero_guard(call) and Degree.LINEAR in map(frame.__getitem__, call.args):
+            elif is_zero_guard(call) and Degree.LINEAR in map(frame.__getitem__, call.args):
                 call = Call(call.function, (ONE, ZERO[FLOAT]))
             return Binding(binding.outs, call, binding.span)
 
@@ -183,7 +195,7 @@ class _Analysis:
         return copy
 
 
-def _is_zero_guard(call: Call) -> bool:
+def is_zero_guard(call: Call) -> bool:
     """In `if d = 0 then 0 else slope * d`, the second arm is the linear map."""
     return call.prim in (Prim.EQ, Prim.NE) and ZERO[FLOAT] in call.args
 

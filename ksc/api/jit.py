@@ -45,6 +45,17 @@ def stop_gradient(value: T) -> T:
     return value
 
 
+@staged_as("implicit")
+@guarded
+def implicit(residual: Callable[[T], object], solution: T) -> T:
+    """The solution, which compiled code differentiates as a root of `residual`.
+
+    Its derivatives are in what `residual` takes from around it. The code that found the solution
+    is not differentiated. The residual has the solution's structure and shapes.
+    """
+    return solution
+
+
 @staged_as("custom_vjp")
 @guarded
 def custom_vjp(function: Callable[..., T], rule: Callable[..., Any]) -> Callable[..., T]:

@@ -20,6 +20,7 @@ from ksc.transforms.recipes import (
     Jacobian,
     Jvp,
     ReversePass,
+    SparseJacobian,
     Vmap,
     WithAux,
     Wrt,
@@ -28,7 +29,7 @@ from ksc.transforms.recipes import (
 # A position or a name, or a tuple of them, which gives a tuple of derivatives.
 Which: TypeAlias = int | str | tuple[int | str, ...] | list[int | str]
 Differentiable: TypeAlias = Callable[..., Any]  # a Function, or one that is written in Python
-Derivative: TypeAlias = Grad | Jacobian | Jvp | ForwardPass
+Derivative: TypeAlias = Grad | Jacobian | SparseJacobian | Jvp | ForwardPass
 
 
 @staged_as("grad")
@@ -56,26 +57,45 @@ def value_and_grad(function: Differentiable, wrt: Which = 0, *, has_aux: bool = 
 @staged_as("jacobian")
 @guarded
 def jacobian(
-    function: Differentiable, wrt: Which = 0, *, has_aux: bool = False, blocks: bool = False
+    function: Differentiable,
+    wrt: Which = 0,
+    *,
+    has_aux: bool = False,
+    blocks: bool = False,
+    sparse: bool = False,
 ) -> Function:
     """The derivative of each Float of the result. The result's axes, then the argument's.
 
     With `blocks`, there is an array for each tensor of the result and each of the arguments, in
     tuples that nest as the result's do, and then as the gradient's do.
+
+    With `sparse`, it is one `scipy.sparse.csr_array` of the entries that are not zero. That has a
+    row for each Float of the result, and a column for each of the arguments in `wrt`, in order.
     """
+    if sparse and blocks:
+        raise ArgumentError("a sparse Jacobian is one matrix, so it has no blocks")
     if isinstance(function := as_function(function), PythonFunction):
-        return function.then("jacobian", wrt=wrt, has_aux=has_aux, blocks=blocks)
-    key = wrt, blocks
-    return _derived(function, "jacobian", key, lambda f: Jacobian(_wrt(f, wrt), blocks), has_aux)
+        return function.then("jacobian", wrt=wrt, has_aux=has_aux, blocks=blocks, sparse=sparse)
+
+    def derivative(f: Overload) -> Derivative:
+        return SparseJacobian(_wrt(f, wrt)) if sparse else Jacobian(_wrt(f, wrt), blocks)
+
+    return _derived(function, "jacobian", (wrt, blocks, sparse), derivative, has_aux)
 
 
 @staged_as("hessian")
 @guarded
 def hessian(
-    function: Differentiable, wrt: Which = 0, *, has_aux: bool = False, blocks: bool = False
+    function: Differentiable,
+    wrt: Which = 0,
+    *,
+    has_aux: bool = False,
+    blocks: bool = False,
+    sparse: bool = False,
 ) -> Function:
     """The Jacobian of the gradient."""
-    return jacobian(grad(function, wrt, has_aux=has_aux), wrt, has_aux=has_aux, blocks=blocks)
+    gradient = grad(function, wrt, has_aux=has_aux)
+    return jacobian(gradient, wrt, has_aux=has_aux, blocks=blocks, sparse=sparse)
 
 
 @staged_as("hvp")

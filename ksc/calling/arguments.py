@@ -28,6 +28,7 @@ from ksc.calling.arrays import (
     describe,
     is_array,
     list_as_array,
+    unless_sparse,
     wrong_rank,
 )
 from ksc.lang.errors import ArgumentError
@@ -81,7 +82,7 @@ class Conversion:
             case Tuple(()) if value is None:
                 return [None]
             case Tuple(members):
-                items = _items(value, f"a tuple of {len(members)}")
+                items = _items(unless_sparse(value, t), f"a tuple of {len(members)}")
                 if len(items) != len(members):
                     raise Mismatch(f"has {len(items)} members, not {len(members)}")
                 self.coercions += not isinstance(value, tuple)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ksc.backends.leaves import Array, dtype_of
-from ksc.lang.types import BOOL, INTEGER, Type
+from ksc.lang.types import BOOL, CSR, INTEGER, Type
 
 
 class Mismatch(Exception):
@@ -119,3 +119,11 @@ def describe(value: object) -> str:
     if isinstance(value, np.generic):
         value = value.item()
     return "None" if value is None else f"the {type(value).__name__} {reprlib.repr(value)}"
+
+
+def unless_sparse(value: Any, t: Type) -> Any:
+    """Where a sparse matrix is wanted, one of SciPy's stands for its compressed rows."""
+    if not (hasattr(value, "tocsr") and t == CSR and len(value.shape) == 2):
+        return value
+    rows = value.tocsr()
+    return rows.data, rows.indices, rows.indptr, rows.shape[1]

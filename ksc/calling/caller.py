@@ -155,6 +155,8 @@ class _Writer:
         return []
 
     def result(self, t: Type, form: Form, staged: Iterator[Type]) -> str:
+        if isinstance(form, Part) and form.is_sparse:
+            raise _Unsuited
         if isinstance(t, Tuple) and t.members:
             forms = [form] * len(t.members) if isinstance(form, Part) else form
             members = zip(t.members, forms, strict=True)

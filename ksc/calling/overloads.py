@@ -27,6 +27,7 @@ from ksc.transforms.recipes import (
     Recipe,
     ReversePass,
     Signature,
+    SparseJacobian,
     Transform,
     Vmap,
     WithAux,
@@ -56,6 +57,9 @@ class Overload:
 
     def applied(self, transform: Transform) -> Overload:
         params = self.signature.params
+        last = [t.derivative if isinstance(t, WithAux) else t for t in self.recipe.transforms[-1:]]
+        if SparseJacobian in map(type, last):
+            raise ArgumentError("a sparse Jacobian cannot be transformed again")
         new = replace(
             self,
             recipe=Recipe(self.recipe.function, (*self.recipe.transforms, transform)),
@@ -76,6 +80,8 @@ class Overload:
                 return Overload(new.recipe, new.signature, _mirror(Wrt(wrt, as_tuple=True)))
             case Jacobian():
                 return replace(new, form=Part(tangent=True, like=Nesting.ARRAYS))
+            case SparseJacobian():
+                return replace(new, form=Part(is_sparse=True))
             case Hvp(wrt):
                 moved = [i + sum(p < i for p in wrt.positions) for i in range(len(params))]
                 kept = [

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ksc.backends.leaves import Leaf, dtype_of, rectangular
-from ksc.calling.arrays import is_array
+from ksc.calling.arrays import is_array, unless_sparse
 from ksc.lang.types import (
     FLOAT,
     UNIT,
@@ -44,6 +44,7 @@ Outline: TypeAlias = Nesting | list["Outline"]
 class Part:
     tangent: bool = False
     like: Nesting | int = Nesting.LISTS  # or the position of the argument to mirror
+    is_sparse: bool = False  # a CSR matrix, which comes as SciPy's
 
 
 Form: TypeAlias = Part | tuple["Form", ...]
@@ -69,6 +70,7 @@ def pair_of(form: Form) -> tuple[Form, ...]:
 def outline(value: Any, t: Type) -> Outline:
     """How an argument, which fits its type, is nested."""
     if isinstance(t, Tuple) and t.members:
+        value = unless_sparse(value, t)
         return [outline(value[i], member) for i, member in enumerate(t.members)]
     if not isinstance(t, Tensor) or isinstance(t.element, Scalar) or value is None:
         return Nesting.LISTS
@@ -84,12 +86,20 @@ def assemble(
     t: Type, found: Iterator[Leaf], form: Form, outline_of: Callable[[int], Outline], floats: str
 ) -> Any:
     """The value of type `t` whose leaves come next in `found`."""
+    if isinstance(form, Part) and form.is_sparse:
+        return csr_array(*(next(found) for _ in leaves(t)))
     if isinstance(form, Part):
         like = form.like if isinstance(form.like, Nesting) else outline_of(form.like)
         return _Assembly(form.tangent, floats).value(t, found, like)
     assert isinstance(t, Tuple)
     members = zip(t.members, form, strict=True)
     return tuple(assemble(member, found, part, outline_of, floats) for member, part in members)
+
+
+def csr_array(values: Leaf, indices: Leaf, starts: Leaf, columns: Leaf) -> Any:
+    from scipy import sparse  # which is slow to import
+
+    return sparse.csr_array((values, indices, starts), shape=(len(starts) - 1, columns))
 
 
 @dataclass(frozen=True, slots=True)

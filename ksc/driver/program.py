@@ -211,7 +211,7 @@ def _build(toolchain: Toolchain, unit: CppUnit, user: UserCode) -> str:
     text, flags = kernel_source(unit, user), user.flags if unit.foreign else ()
     if unit.foreign:  # stamps miss a new header that hides an old one
         text += f"// {user.key}\n"
-    libraries = libraries_of(unit.headers)
+    libraries = [*libraries_of(unit.headers), *(user.libraries if unit.foreign else ())]
     try:
         return extension.build(
             toolchain,

@@ -236,7 +236,8 @@ class Function:
     """An entry of the symbol table. A `Call` passes and returns the leaves of its types.
 
     `define` makes the body when it is first needed; an edef has none. `directive` marks the
-    function that stands for a `$with` region.
+    function that stands for a `$with` region, and `residual` one that gives a root of that: see
+    Note [Roots].
     """
 
     name: DerivedFun
@@ -247,6 +248,7 @@ class Function:
     define: Callable[[], Body] | None = None
     prim: Prim | None = None  # see Note [Prims]
     directive: Directive | None = None
+    residual: Function | None = None
     made_from: Function | None = None  # of a helper, or of a stand-in
 
     @property

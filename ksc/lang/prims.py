@@ -39,6 +39,7 @@ class Prim(Enum):
     STOP_GRADIENT = "stop_gradient"
     DUP = "dup"
     ELIM = "elim"
+    IMPLICIT = "$implicit"  # which the checker takes apart: see Note [Roots]
 
     # Marks that only the compiler makes, and that the prelude lacks: see Note [Ownership]
     MOVE = "$move"

@@ -77,6 +77,9 @@ Type: TypeAlias = Scalar | Tuple | Tensor | Lam | LinearMap
 FLOAT, INTEGER, BOOL, STRING, BOG = Scalar
 UNIT = Tuple(())
 
+# A sparse matrix: the values, their columns, where each row starts, and the number of columns.
+CSR = Tuple((Tensor(1, FLOAT), Tensor(1, INTEGER), Tensor(1, INTEGER), INTEGER))
+
 
 def packed(types: Sequence[Type]) -> Type:
     """The arity rule: one operand is itself, and any other number is their tuple."""

@@ -134,7 +134,8 @@ class Facts:
         return found if isinstance(found, Function) else None
 
     def has_rules(self, function: Function) -> bool:
-        return any(self.rule(derivation, function) for derivation in _RULE_CLASSES)
+        is_root = function.residual is not None
+        return is_root or any(self.rule(derivation, function) for derivation in _RULE_CLASSES)
 
 
 def _calls(binding: Binding) -> list[Call]:

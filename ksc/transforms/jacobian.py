@@ -105,9 +105,13 @@ class _Sweeps:
         _, pull_back = run_forward(b, self.derivatives.reverse(self.body, self.mask), self.args)
 
         def row(j: int, path: Path) -> Atoms:
-            return pull_back([_seed(b, results[n], path if n == j else None) for n in self.seeded])
+            return pull_back(
+                [unit_seed(b, results[n], path if n == j else None) for n in self.seeded]
+            )
 
-        return [block for j in self.outputs for block in _over(b, results[j], partial(row, j))]
+        return [
+            block for j in self.outputs for block in shaped_over(b, results[j], partial(row, j))
+        ]
 
     def _by_columns(self) -> list[Atom]:
         results = [self.results[j] for j in self.outputs]
@@ -127,30 +131,32 @@ class _Sweeps:
 
 def _units(b: Simplifier, result: Atom, argument: Atom) -> Atom:
     """The block for an argument that has no derivative."""
-    return _over(b, result, lambda _: [b.zero_like(argument, UNIT)])[0]
+    return shaped_over(b, result, lambda _: [b.zero_like(argument, UNIT)])[0]
 
 
-def _at(b: Simplifier, array: Atom, path: Path) -> Atom:
+def element_at(b: Simplifier, array: Atom, path: Path) -> Atom:
     for index in path:
         array = b.prim("$at", index, array)
     return array
 
 
-def _over(
+def shaped_over(
     b: Simplifier, like: Atom, code: Callable[[Path], Sequence[Atom]], path: Path = ()
 ) -> Atoms:
     """Arrays shaped like a leaf, with the results of `code` in place of each scalar."""
     if not isinstance(like.type, Tensor):
         return tuple(code(path))
     shape = b.zero_like(like)
-    return b.tabulate(b.size(shape), lambda i: _over(b, _row_shape(b, shape, i), code, (*path, i)))
+    return b.tabulate(
+        b.size(shape), lambda i: shaped_over(b, row_shape(b, shape, i), code, (*path, i))
+    )
 
 
-def _row_shape(b: Simplifier, shape: Atom, index: Atom) -> Atom:
+def row_shape(b: Simplifier, shape: Atom, index: Atom) -> Atom:
     return b.prim("$at", index, shape) if depth(shape.type) > 1 else ZERO[FLOAT]
 
 
-def _seed(b: Simplifier, like: Atom, path: Path | None) -> Atom:
+def unit_seed(b: Simplifier, like: Atom, path: Path | None) -> Atom:
     """One at the path and zero elsewhere.
 
     It is a function of the indices, so it fuses into its readers, and sweeps can share a vector.
@@ -164,7 +170,7 @@ def _seed(b: Simplifier, like: Atom, path: Path | None) -> Atom:
             value = b.prim("$select", b.prim("eq", *pair), value, ZERO[FLOAT])
         return [value]
 
-    return _over(b, like, element)[0]
+    return shaped_over(b, like, element)[0]
 
 
 def _columns(
@@ -178,24 +184,28 @@ def _columns(
     fixed, early, late = _phases(prune(dual.block, b.facts), direction)
     env: Env = dict(zip(params, args, strict=True))
     b.copy(fixed, env)
-    handed = _over(b, argument, lambda at: b.copy(early, env | {direction: _seed(b, argument, at)}))
-    zeros = [b.zero_like(_over(b, y, lambda _: [b.zero_like(argument)])[0]) for y in results]
+    handed = shaped_over(
+        b, argument, lambda at: b.copy(early, env | {direction: unit_seed(b, argument, at)})
+    )
+    zeros = [b.zero_like(shaped_over(b, y, lambda _: [b.zero_like(argument)])[0]) for y in results]
 
     def sweep(column: Path) -> Sequence[Atom]:
-        given = {v: _at(b, a, column) for v, a in zip(early.results, handed, strict=True)}
-        seed = {direction: _seed(b, argument, column)}
+        given = {v: element_at(b, a, column) for v, a in zip(early.results, handed, strict=True)}
+        seed = {direction: unit_seed(b, argument, column)}
         found = b.copy(late, env | seed | {v: a for v, a in given.items() if isinstance(v, Var)})
         return [in_column(*pair, column) for pair in zip(results, found, strict=True)]
 
     def in_column(result: Atom, tangent: Atom, column: Path) -> Atom:
-        return _over(b, result, lambda row: [_onehot(b, argument, column, _at(b, tangent, row))])[0]
+        return shaped_over(
+            b, result, lambda row: [_onehot(b, argument, column, element_at(b, tangent, row))]
+        )[0]
 
     def summed(shape: Atom, path: Path) -> Sequence[Atom]:
         if not isinstance(shape.type, Tensor):
             return sweep(path)
         slots = [Sum(zero) for zero in zeros]
         return b.loop(
-            b.size(shape), slots, lambda i: summed(_row_shape(b, shape, i), (*path, i)), (_APART,)
+            b.size(shape), slots, lambda i: summed(row_shape(b, shape, i), (*path, i)), (_APART,)
         )
 
     return tuple(summed(b.zero_like(argument), ()))
@@ -221,7 +231,7 @@ def _onehot(b: Simplifier, like: Atom, path: Path, value: Atom) -> Atom:
     if not path:
         return value
     shape = b.zero_like(like)
-    row = _onehot(b, _row_shape(b, shape, path[0]), path[1:], value)
+    row = _onehot(b, row_shape(b, shape, path[0]), path[1:], value)
     return b.prim("$onehot", shape, path[0], row)
 
 

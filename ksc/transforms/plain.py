@@ -14,6 +14,7 @@ from ksc.transforms.recipes import (
     Jvp,
     Pullback,
     Recipe,
+    SparseJacobian,
     Transform,
     Vmap,
     WithAux,
@@ -23,6 +24,7 @@ from ksc.transforms.recipes import (
 _TRANSFORMS: dict[str, Callable[..., Any]] = {
     "Grad": lambda wrt, with_value: Grad(Wrt(*wrt), with_value),
     "Jacobian": lambda wrt, blocks=False: Jacobian(Wrt(*wrt), blocks),
+    "SparseJacobian": lambda wrt: SparseJacobian(Wrt(*wrt)),
     "Hvp": lambda wrt: Hvp(Wrt(*wrt)),
     "Jvp": Jvp,
     "Pullback": Pullback,

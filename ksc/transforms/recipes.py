@@ -13,6 +13,7 @@ from typing import TypeAlias, TypeVar
 from ksc.lang.ir import Param
 from ksc.lang.types import (
     BOG,
+    CSR,
     FLOAT,
     UNIT,
     Tensor,
@@ -122,6 +123,16 @@ class Jacobian:
 
 
 @dataclass(frozen=True, slots=True)
+class SparseJacobian:
+    """f(x) -> a CSR matrix, with a row for each Float of the result and a column for each of x."""
+
+    wrt: Wrt
+
+    def signature(self, inner: Signature) -> Signature:
+        return Signature(inner.params, CSR)
+
+
+@dataclass(frozen=True, slots=True)
 class Hvp:
     """f(w, v, x) -> the Hessian in w times v. Each direction follows its parameter."""
 
@@ -146,7 +157,7 @@ class First:
 class WithAux:
     """f(x) -> (a derivative of y, aux), where f gives (y, aux); or ((y, aux), the gradient)."""
 
-    derivative: Grad | Jacobian | Jvp | ForwardPass
+    derivative: Grad | Jacobian | SparseJacobian | Jvp | ForwardPass
 
     @property
     def follows_value(self) -> bool:
@@ -222,6 +233,7 @@ Transform: TypeAlias = (
     | ForwardPass
     | ReversePass
     | Jacobian
+    | SparseJacobian
     | Hvp
     | First
     | WithAux

@@ -14,9 +14,20 @@ from itertools import accumulate, pairwise
 from ksc.ad.derivatives import Derivatives, Trace
 from ksc.ad.reverse import run_forward
 from ksc.ad.rules import Mask, with_units
-from ksc.lang.ir import Atom, Body, Const, Function, Var
+from ksc.lang.ir import Atom, Body, Const, Function, Var, integer
 from ksc.lang.names import Derivation
-from ksc.lang.types import STRING, UNIT, Type, has_derivative, leaves, scalar_of
+from ksc.lang.types import (
+    FLOAT,
+    INTEGER,
+    STRING,
+    UNIT,
+    Tensor,
+    Type,
+    has_derivative,
+    leaves,
+    packed,
+    scalar_of,
+)
 from ksc.opt.builder import Atoms
 from ksc.opt.rules.scalars import ONE
 from ksc.opt.simplify import Simplifier
@@ -34,11 +45,13 @@ from ksc.transforms.recipes import (
     ReversePass,
     Shape,
     Signature,
+    SparseJacobian,
     Transform,
     Vmap,
     WithAux,
     Wrt,
 )
+from ksc.transforms.sparse import sparse_matrix
 
 _UNEQUAL_BATCHES = Const("vmap needs arguments of one size, but sizes {} and {} differ", STRING)
 
@@ -92,6 +105,8 @@ class _Stager:
                 return lambda b, args: self._reverse_pass(b, args, moving, primal_leaves)
             case Jacobian(wrt, blocks):
                 return lambda b, args: self._jacobian(b, args, wrt, blocks=blocks)
+            case SparseJacobian(wrt):
+                return lambda b, args: self._sparse_jacobian(b, args, wrt.positions)
             case Hvp(wrt):
                 return lambda b, args: self._hvp(b, args, wrt)
             case First():
@@ -188,6 +203,30 @@ class _Stager:
             groups = [self.inner.leaves_of(*wrt.positions)]
         mask = self._mask(_types(args), wrt.positions)
         return jacobian(b, self.derivatives, self._body(_types(args)), args, mask, groups)
+
+    def _sparse_jacobian(self, b: Simplifier, args: Sequence[Atom], wrt: Sequence[int]) -> Atoms:
+        """See Note [Terms]. The direction and the result's tangent are laid out as vectors."""
+        signature, chosen, vector = (
+            self.inner.signature,
+            self.inner.leaves_of(*wrt),
+            Tensor(1, FLOAT),
+        )
+        moving = packed([signature.params[position].type for position in wrt])
+        builtin = self.derivatives.facts.symbols.builtin
+
+        def linear(b: Simplifier, given: Sequence[Atom]) -> Atoms:
+            *primals, direction = given
+            fill = builtin("$filled", (moving, vector, INTEGER))
+            tangents = b.call(fill, [*(primals[k] for k in chosen), direction, integer(0)])
+            both = self._jvp(b, primals, wrt, tangents)
+            pairs = zip(both, both[len(both) // 2 :], strict=False)
+            moved = [dy if scalar_of(y.type) is FLOAT else y for y, dy in pairs]
+            return b.call(builtin("$numbers", (signature.result,)), moved)
+
+        optimiser = self.derivatives.optimiser
+        body = optimiser.optimise(self.derivatives.trace([*_types(args), vector], linear))
+        (columns,) = b.call(builtin("$tally", (moving,)), [args[k] for k in chosen])
+        return sparse_matrix(b, optimiser, body, args, columns)
 
     def _hvp(self, b: Simplifier, args: Sequence[Atom], wrt: Wrt) -> Atoms:
         """The derivative of the gradient along the directions."""

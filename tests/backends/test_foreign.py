@@ -137,3 +137,19 @@ def test_a_users_edef_is_not_taken_for_the_preludes_of_the_same_name():
           (let (x (index i v)) (add (mul x x 1.0) (add x x (mul 2.0 x x)))))))"""
     v = np.linspace(0, 1, 21)
     assert ksc.loads(text).f(v) == pytest.approx(np.sum(2 * v**2 - 1 + 2 * v))
+
+
+def test_the_cpp_names_the_libraries_that_it_needs(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "half.cpp").write_text("double halved(double x) { return x / 2; }")
+    Toolchain.find().run(["-fPIC", "-shared", "half.cpp", "-olib/libhalving.so"], tmp_path)
+    header = tmp_path / "half.h"
+    text = """#pragma comment(lib, "{}")
+double halved(double);
+namespace ks {{ Float half$af(allocator*, Float x) {{ return halved(x); }} }}"""
+    for missing in "halving", "lib/other.so":
+        header.write_text(text.format(missing))
+        with pytest.raises(ksc.CompileError, match=f"names the library '{missing}'"):
+            ksc.loads(HALF, cpp=[header]).f(3.0)
+    header.write_text(text.format("lib/libhalving.so"))
+    assert pickle.loads(pickle.dumps(ksc.loads(HALF, cpp=[header]).f))(3.0) == 1.5

@@ -198,7 +198,38 @@ def test_a_refusal_gives_place_obstacle_and_advice(transform, directive, region,
     assert (caught.value.line, caught.value.column) == (5, 3)
 
 
-def test_checkpoint_needs_to_know_the_number_of_steps():
-    f = ksc.loads(program(directed("checkpoint", "(until (index 0 v))"))).f
-    with pytest.raises(ksc.CompileError, match=r":5:3: cannot checkpoint.*; write it as a fold"):
-        ksc.grad(f)([1.0])
+UNCOUNTED = """
+(def f Float ((u : Vec Float) (end : Float))
+  (let ((_ u t trail total)
+        ($with "{}"
+          ($loop (i) ((more) (carry u u) (carry t 0.0) (stack) (sum))
+            (let ((t (add t (add 1.5 (sin (index 0 u)))))
+                  (next (add u (div (cos u) (to_float (add i 9))))))
+              (tuple (lt t end) next t (index 1 u) (cos t))))))
+    (add (add (sum u) total) (dot trail (to_float (range (size trail)))))))
+"""
+
+
+def test_checkpoint_needs_no_count_of_the_steps():
+    ours, plain = (
+        ksc.loads(UNCOUNTED.format(each), backend="interpreter").f
+        for each in ("checkpoint", "sequential")
+    )
+    u = np.array([0.0, 0.7])
+    for end in 1.5 * np.arange(12.0):
+        for got, wanted in zip(
+            *(ksc.value_and_grad(f)(u, end) for f in (ours, plain)), strict=True
+        ):
+            np.testing.assert_allclose(got, wanted)
+    np.testing.assert_allclose(ksc.hvp(ours)(u, u, 9.0), ksc.hvp(plain)(u, u, 9.0))
+
+
+def test_checkpoint_keeps_few_states_of_a_loop_with_no_count():
+    def slope(directive):
+        settings = Settings(threads=1, memory_budget=10 << 20)
+        f = Module(Program((Source("m.ks", UNCOUNTED.format(directive)),), settings)).f
+        return ksc.grad(f)(np.linspace(0, 1, 500), 30_000.0)
+
+    assert np.isfinite(slope("checkpoint")).all()
+    with pytest.raises(OverBudget):
+        slope("sequential")

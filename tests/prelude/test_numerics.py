@@ -17,7 +17,8 @@ from ksc.front.table import prelude_chapters, prelude_declarations
 from ksc.testing import check_gradient
 from loading import load
 
-PAGE = (Path(__file__).parents[2] / "docs/numerics.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = "".join((DOCS / f"{name}.md").read_text("utf-8") for name in ("numerics", "sparse", "roots"))
 ROWS = [
     (name, operands, result)
     for names, operands, result in re.findall(r"^\| `(.+?)` \| `(.+?)` \| `(.+?)` \|", PAGE, re.M)
@@ -37,10 +38,11 @@ def test_the_page_gives_each_function_its_type():
 
     for m, b, n in (T, "(Vec Float)", "Float"), (nested, T, "Integer"), (T, nested, "Float"):
         sample = {"M": m, "B": b, "N": n, "C": "(Tuple Float Float)"}
+        sample |= {"S": "(Tuple (Vec Float) (Vec Integer) (Vec Integer) Integer)", "T": m}
         for name, operands, result in ROWS:
             function = table.resolve(name, members(operands, sample))
             assert (function.result,) == members(result, sample), name
-            assert function.define is None or function.body
+            assert function.define is None or "Lam" in operands or function.body
     public = {name for chapter in prelude_chapters() for name in chapter.names if name[0] != "$"}
     assert public == {name for name, _, _ in ROWS}
 

@@ -31,6 +31,7 @@ from ksc.lang.types import (
 )
 
 _ESCAPES = dict(zip("@,[]<>*:", "a_69dbx8", strict=True))
+_LINKED = re.compile(r'^\s*#pragma\s+comment\s*\(\s*lib\s*,\s*"([^"\n]+)"\s*\)', re.MULTILINE)
 _RESERVED = re.compile(
     "alignas|alignof|(bit)?(and|or)|(and|not|or|xor)_eq|asm|auto|bool|break|case|catch|char(16|32)_t"
     "|char|class|compl|const(expr)?|(const|dynamic|reinterpret|static)_cast|continue|decltype|default"
@@ -152,6 +153,7 @@ class UserCode:
     flags: tuple[str, ...] = ()
     key: str = ""  # stands for the files, and for all that they include
     words: frozenset[str] = frozenset()
+    libraries: tuple[str | Path, ...] = ()  # that they name
 
     @staticmethod
     def of(files: Sequence[Source], toolchain: Toolchain) -> UserCode:
@@ -166,7 +168,8 @@ class UserCode:
             except Rejected as error:
                 raise blame(error) from None
         words = frozenset(re.findall(r"[\w$]+", text))
-        return UserCode(paths, flags, cache.digest(paths, text), words)
+        libraries = tuple(_library(name, files) for name in _LINKED.findall(text))
+        return UserCode(paths, flags, cache.digest(paths, text, libraries), words, libraries)
 
     def implements(self, edef: Function) -> bool:
         return cpp_name(edef.name) in self.words
@@ -197,6 +200,10 @@ def blame(error: Rejected, edefs: Iterable[Function] = ()) -> CompileError:
     complaints = [line for line in lines if re.match(r".+:\d+:\d+: ", line)]
     if complaints:
         return CompileError("\n".join(complaints[:10]).replace("ks_foreign", "ks"))
+    if missing := re.search(r"(?:cannot find|unable to find library) -l([^\s:]+)", error.log):
+        return CompileError(
+            f"the C++ names the library {missing[1]!r}, which the linker cannot find"
+        )
     wanted = "".join(f"\n  {declaration(edef)}" for edef in edefs)
     return CompileError(
         f"the C++ must define each edef in namespace ks, with its type{wanted}\n{error}"
@@ -205,6 +212,16 @@ def blame(error: Rejected, edefs: Iterable[Function] = ()) -> CompileError:
 
 def include(path: str | Path) -> str:
     return f'#include "{path}"\n'
+
+
+def _library(name: str, files: Sequence[Source]) -> str | Path:
+    """A name for the linker to find; or if it has a slash, a path from one of the files."""
+    if "/" not in name:
+        return name
+    places = [Path(file.name).parent / name for file in files]
+    if not (found := next(filter(Path.is_file, places), None)):
+        raise CompileError(f"the C++ names the library {name!r}, but there is no {places[0]}")
+    return found.absolute()
 
 
 def _includable(file: Source) -> Path:

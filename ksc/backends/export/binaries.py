@@ -81,6 +81,7 @@ def executable(toolchain: Toolchain, source: Source, path: Path) -> None:
 def _link(toolchain: Toolchain, source: Source, more: Sequence[str], folder: Path) -> None:
     (folder / "program.cpp").write_text(source.text, encoding="utf-8")
     libraries = libraries_of(header for unit in source.units for header in unit.headers)
+    libraries += source.user.libraries
     blas = any("LAPACK" in unit.libraries for unit in source.units)
     flags = [*toolchain.compile_flags(blas=blas), *source.user.flags]
     flags += eigen_flags() if any("Eigen" in unit.libraries for unit in source.units) else []

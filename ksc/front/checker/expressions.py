@@ -24,6 +24,7 @@ from typing import Protocol
 
 from ksc.front import messages, patterns, syntax
 from ksc.front.checker import loops
+from ksc.front.checker.roots import root_of
 from ksc.front.checker.values import (
     Builder,
     Hint,
@@ -437,6 +438,11 @@ class _Checker:
     ) -> Value:
         argument = argument_of(operands)
         instance = self.resolver.expansion(function)
+        if function.prim is Prim.IMPLICIT and isinstance(residual := operands[0].meaning, Body):
+            solution = self.builtin("stop_gradient", operands[1:], span, hint)
+            return self.builder.emit(
+                root_of(residual, solution.atoms[0], span), solution.type, span, hint
+            )
         lambdas = [operand for operand in operands if isinstance(operand.type, Lam)]
         if lambdas and not (instance and all(operand.meaning for operand in lambdas)):
             raise CompileError(messages.STRAY_LAMBDA, span)

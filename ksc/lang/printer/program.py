@@ -128,6 +128,7 @@ class _Printer:
                 body, self.directives[function] = region.body, region.directive
             self.bodies[function] = body
             pending += _callees(body) if body else []
+            pending += [function.residual] if function.residual else []
             if function.name.derivations and self.is_public(function):
                 pending += self.base_of(function)
 
@@ -160,6 +161,13 @@ class _Printer:
         params, expression = unparser.definition(
             function.params, function.result, self.directives.get(function, function.directive)
         )
+        if function.residual:
+            unknown = unparser.names.fresh("root")
+            given = [unparser.spelling[param] for param in body.params]
+            residual = self.call(function.residual, [unknown, *given])
+            expression = form(
+                "$implicit", form("lam", f"({unknown} : {result})", residual), expression
+            )
         heading = len(f"(def {name} {result} ") + width(params) < WIDTH
         parts = ["def", str(name), result, params, expression]
         return Form(parts, 4 if heading else 2, 2, tall=True)

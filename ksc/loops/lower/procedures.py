@@ -108,7 +108,7 @@ class _Program:
         """The arguments that a function indexes. Its callers force those, once and for all."""
         if function.define is None:
             if function.prim in (None, Prim.CONTRACT):
-                return range(len(function.arg_leaves))
+                return [k for k, t in enumerate(function.arg_leaves) if isinstance(t, Tensor)]
             return (1,) if function.prim is Prim.AT else ()
         if function not in self._indexed:
             self._indexed[function] = ()

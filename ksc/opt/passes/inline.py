@@ -60,7 +60,8 @@ def choose_inlined(
         total = body.block.size + sum(size[callee] for callee in inlined)
         length = 1 + max((chain[callee] for callee in inlined), default=0)
         # The prelude has no places of its own: its errors are reported at the user's call.
-        required = function.origin is Origin.PRELUDE or function.directive or function in forced
+        is_part = function.origin is Origin.PRELUDE or function.directive or function.residual
+        required = is_part or function in forced
         worthwhile = total <= _TINY or total * (sites[function] - 1) <= _GROWTH
         if function not in recursive and (required or (worthwhile and length <= _CHAIN)):
             size[function], chain[function] = total, length

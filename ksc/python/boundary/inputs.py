@@ -53,7 +53,7 @@ from ksc.python.values.numbers import (
     is_supported,
     note_range,
 )
-from ksc.python.values.objects import Instance, Mutable, Range, Unusable, qualified_name
+from ksc.python.values.objects import Instance, Mutable, Range, StandIn, Unusable, qualified_name
 from ksc.python.values.packing import types_of
 
 _BY_IDENTITY = NoneType, EllipsisType, ModuleType, type, np.ufunc, Enum, WrittenInKs, KsModule
@@ -209,6 +209,14 @@ class Inputs:
                 for key in keys
             }
             return self._lend(Mutable(kind, fields), path, name)
+        if stand_in := _stand_in(value):
+            self.guard(f"{path}.ndim == 2")
+            source = f"{self.constant(stand_in.taken_apart)}({path})"
+            parts = member(source, "", stand_in.taken_apart(value))
+            assert isinstance(parts, tuple)
+            return self._lend(
+                Mutable(stand_in, dict(zip(stand_in.fields, parts, strict=True))), path, name
+            )
         if kind is range:
             self.guard(f"{path} == {self.constant(value)}")
             return Range(value.start, len(value), value.step)
@@ -416,6 +424,12 @@ def is_plain_class(kind: type) -> bool:
         hasattr(getattr(type(each), "__set__", None), "__code__") for each in declared
     )
     return not has_descriptors and all(code.co_filename.startswith("<") for code in codes if code)
+
+
+def _stand_in(value: Any) -> type[StandIn] | None:
+    has_rule(type(value))  # which loads what the library knows of that class's package
+    found = StandIn.of.get(type(value))
+    return found if found and value.ndim == 2 else None
 
 
 def _is_numpy_object(value: object) -> bool:

@@ -28,7 +28,7 @@ from ksc.python.values.layouts import (
     Number,
 )
 from ksc.python.values.numbers import BOOLEAN, FLOAT64, INT64, UINT64, DType, Origin
-from ksc.python.values.objects import description
+from ksc.python.values.objects import StandIn, description
 from ksc.python.values.packing import types_of
 from ksc.python.values.tangents import tangent_layout
 
@@ -86,6 +86,8 @@ class Writer:
                 if kind in (tuple, list, slice):
                     return {tuple: f"({items})", list: f"[{items}]", slice: f"slice({items})"}[kind]
                 return f"tuple.__new__({constant(kind)}, ({items}))"
+            case Boxed(kind, content) if issubclass(kind, StandIn):
+                return f"{constant(kind.restored)}({self.value(content, atoms, level)})"
             case Boxed(kind, content):
                 inner = self.value(content, atoms, level)
                 return (

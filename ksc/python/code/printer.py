@@ -249,6 +249,12 @@ class _Printer:
                 rounds = self.form(self.name(index), [] if count is None else [count])
                 each = (self.form(s.kind, filter(None, [s.param, *s.operands])) for s in slots)
                 return f"($loop {rounds} ({' '.join(each)})"
+            case Invoke(Definition() as residual, operands, is_residual=True):
+                unknowns = [f"u'{k}" for k in range(len(operands))]
+                call = self.form(self.titles[residual], [*unknowns, *self.uses.captured[residual]])
+                body = f"(let (({self.target(unknowns)} u')) {call})"
+                function = f"(lam (u' : {packed(residual.result)}) {body})"
+                return f"($prelude (implicit {function} {self.packed(operands)}))"
             case Invoke(callee, operands, transforms, extras):
                 captured = self.uses.captured[callee] if isinstance(callee, Definition) else []
                 title = self.titles[callee] if isinstance(callee, Definition) else callee

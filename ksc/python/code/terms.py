@@ -166,6 +166,7 @@ class Invoke:
     transforms: tuple[Transform, ...] = ()
     extras: tuple[tuple[Operand, Type], ...] = ()
     is_droppable: bool = False  # if nothing reads its results, whatever it checks or prints
+    is_residual: bool = False  # then it is not called: this gives the operands, as its root
 
 
 Op: TypeAlias = Call | Branch | Loop | Directed | Invoke

@@ -38,3 +38,5 @@ PENDING["numpy.fft"] = f"{__name__}.fft"
 PENDING.update(
     {f"scipy.{name}": f"{__name__}.scipy_{name}" for name in ("fft", "linalg", "special")}
 )
+PENDING["scipy.sparse"] = f"{__name__}.scipy_sparse"
+PENDING["scipy.sparse.linalg"] = f"{__name__}.scipy_sparse_linalg"

@@ -33,7 +33,16 @@ from ksc.python.values.numbers import (
     python_int,
     scalar,
 )
-from ksc.python.values.objects import Instance, Mutable, Range, description, integer, known, present
+from ksc.python.values.objects import (
+    Instance,
+    Mutable,
+    Range,
+    StandIn,
+    description,
+    integer,
+    known,
+    present,
+)
 
 
 @intrinsic(range)
@@ -111,6 +120,8 @@ def type_of(value: Value) -> type:
     match value:
         case Scalar():
             return value.python_type
+        case Mutable() if issubclass(value.kind, StandIn):
+            return value.kind.original
         case Mutable() | Instance() | Error():
             return value.kind
     kinds: dict[type, type] = {Array: np.ndarray, Range: range, Text: str}

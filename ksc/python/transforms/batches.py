@@ -8,10 +8,10 @@ from operator import itemgetter
 
 import numpy as np
 
-from ksc.lang.types import with_scalar
-from ksc.python.code import tensors
+from ksc.lang.types import CSR, with_scalar
+from ksc.python.code import integers, tensors
 from ksc.python.code.faults import misuse, refuse, same_size
-from ksc.python.code.terms import Int, Term, type_of
+from ksc.python.code.terms import Int, Term, as_atom, as_int, type_of
 from ksc.python.control.maps import stacked
 from ksc.python.dispatch import Named, call, intrinsic
 from ksc.python.operations import indexing
@@ -29,10 +29,10 @@ from ksc.python.values import lists
 from ksc.python.values.arrays import Array, stored
 from ksc.python.values.cells import Value
 from ksc.python.values.layouts import Rows
-from ksc.python.values.numbers import python_int
-from ksc.python.values.objects import known
+from ksc.python.values.numbers import FLOAT64, INT64, python_int
+from ksc.python.values.objects import known, shape_value
 from ksc.python.values.tangents import tree_map
-from ksc.transforms.recipes import Jacobian, Wrt
+from ksc.transforms.recipes import Jacobian, SparseJacobian, Wrt
 
 
 def _as_leaf(value: Value) -> Array:
@@ -96,18 +96,57 @@ def _jacobian(
     return (matrix, *aux) if aux else matrix
 
 
+def _sparse_jacobian(
+    function: Value, wrt: Value, has_aux: Value, args: Sequence[Value], named: Named
+) -> Value:
+    from scipy import sparse  # which is slow to import
+
+    places = places_of(function, wrt, args, named)
+    outline = outline_of(function, places, args, named)
+    require_floats(outline, wrt)
+    value, aux = split_aux(outline, has_aux)
+    with outline.region.opened():
+        tree_map(
+            _as_leaf, (value, tuple(args[p] if isinstance(p, int) else named[p] for p in places))
+        )
+    ys = [y for y in outline.part(value, "the function's result")[1] if is_active(type_of(y))]
+    recipe = SparseJacobian(Wrt(outline.wrt, as_tuple=True))
+    *vectors, columns = outline.invoke(outline.define(ys), CSR.members, recipe)
+    dtypes = FLOAT64, INT64, INT64
+    arrays = [stored(v, (integers.size(v, 0),), t) for v, t in zip(vectors, dtypes, strict=True)]
+    shape = shape_value((arrays[-1].shape[0] - 1, as_int(as_atom(columns))))
+    matrix = call(sparse.csr_array, tuple(arrays), shape)
+    return (matrix, *aux) if aux else matrix
+
+
 @intrinsic()
 def jacobian(
-    function: Value, wrt: Value = 0, *, has_aux: Value = False, blocks: Value = False
+    function: Value,
+    wrt: Value = 0,
+    *,
+    has_aux: Value = False,
+    blocks: Value = False,
+    sparse: Value = False,
 ) -> Derived:
-    return Derived(function, partial(_jacobian, function, known(wrt, "`wrt`"), has_aux, blocks))
+    which = known(wrt, "`wrt`")
+    if not known(sparse, "`sparse`"):
+        return Derived(function, partial(_jacobian, function, which, has_aux, blocks))
+    if known(blocks, "`blocks`"):
+        misuse("a sparse Jacobian is one matrix, so it has no blocks")
+    return Derived(function, partial(_sparse_jacobian, function, which, has_aux))
 
 
 @intrinsic()
 def hessian(
-    function: Value, wrt: Value = 0, *, has_aux: Value = False, blocks: Value = False
+    function: Value,
+    wrt: Value = 0,
+    *,
+    has_aux: Value = False,
+    blocks: Value = False,
+    sparse: Value = False,
 ) -> Derived:
-    return jacobian(grad(function, wrt, has_aux=has_aux), wrt, has_aux=has_aux, blocks=blocks)
+    gradient = grad(function, wrt, has_aux=has_aux)
+    return jacobian(gradient, wrt, has_aux=has_aux, blocks=blocks, sparse=sparse)
 
 
 @intrinsic()

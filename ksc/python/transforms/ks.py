@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ksc.lang.types import (
     BOOL,
+    CSR,
     FLOAT,
     INTEGER,
     STRING,
@@ -23,7 +24,7 @@ from ksc.python.code.faults import misuse, refuse
 from ksc.python.code.terms import Atom, Int, Invoke, as_atom
 from ksc.python.control.iteration import Items, OneShot
 from ksc.python.control.maps import stacked
-from ksc.python.dispatch import Named, invoke, parameter_names
+from ksc.python.dispatch import Named, attribute, call, invoke, parameter_names
 from ksc.python.hooks import WrittenInKs
 from ksc.python.operations.containers import to_list
 from ksc.python.operations.creation import as_array
@@ -42,7 +43,7 @@ from ksc.python.values.numbers import (
     is_number,
     scalar,
 )
-from ksc.python.values.objects import description, present
+from ksc.python.values.objects import Mutable, description, present
 from ksc.transforms.recipes import Recipe, Signature
 
 _DTYPES: dict[Type, DType] = {FLOAT: FLOAT64, INTEGER: INT64, BOOL: BOOLEAN}
@@ -63,6 +64,8 @@ class _Arguments:
         value = present(value)
         if isinstance(value, Array) and not value.rank:
             value = value.item(())
+        if t == CSR and isinstance(value, Mutable) and hasattr(value.kind, "compressed_rows"):
+            value = call(attribute(value, "compressed_rows"))
         is_sequence = isinstance(value, tuple) or lists.is_list(value)
         match t:
             case Tuple(members) if is_sequence or (value is None and not members):

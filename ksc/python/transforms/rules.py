@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ksc.lang.types import tangent
 from ksc.python.code import builder
-from ksc.python.code.faults import refuse
+from ksc.python.code.faults import misuse, refuse
 from ksc.python.code.terms import Definition, Invoke, type_of
 from ksc.python.control.branches import directed
 from ksc.python.dispatch import call, intrinsic, origin
@@ -59,6 +59,27 @@ def checkpointed(function: Value, /, *args: Value, **named: Value) -> Value:
 @intrinsic()
 def checkpoint(function: Value) -> Derived:
     return Derived(function, lambda args, named: checkpointed(function, *args, **named))
+
+
+@intrinsic()
+def implicit(residual: Value, solution: Value) -> Value:
+    outline = Outline(lambda copies: call(residual, *copies), (solution,))
+    types = types_of(outline.layout)
+    if not types or len(outline.wrt) < len(types):
+        misuse(
+            "a solution must be a float, an array of them, or a container of a fixed few of those"
+        )
+    with outline.region.opened():
+        layout, value = own_sizes(outline.layout), (outline.value,)
+        found = pack_tangent(layout, outline.params, value, "the solution", "the residual")
+    if None in found:
+        misuse("the residual must have the structure of the solution, but has None")
+    definition = outline.define([atom for atom in found if atom is not None])
+    operands = tuple(map(builder.operand, outline.given.atoms))
+    outs = builder.bind(Invoke(definition, operands, is_droppable=True, is_residual=True), types)
+    roots = Unpacker(outs).take(outline.layout)
+    assert isinstance(roots, tuple)
+    return roots[0]
 
 
 @intrinsic()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from types import ModuleType
-from typing import NoReturn
+from typing import ClassVar, NoReturn
 
 from ksc.python.code.faults import Unsupported, fail, refuse, require
 from ksc.python.code.logic import decided, negation
@@ -47,6 +48,19 @@ class Mutable(Shared):
         content = self.get()
         assert isinstance(content, dict)
         return content
+
+
+class StandIn:
+    """The kind of a `Mutable` that stands for an object of a library, such as a sparse matrix.
+
+    A derivative of one is of the same kind, and has the same integers.
+    """
+
+    of: ClassVar[dict[type, type[StandIn]]] = {}  # by their originals
+    original: ClassVar[type]
+    fields: ClassVar[tuple[str, ...]]
+    taken_apart: ClassVar[Callable[[object], tuple[object, ...]]]  # into those fields
+    restored: ClassVar[Callable[[dict[str, object]], object]]
 
 
 class Instance(Staged):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from ksc.python.code import integers
-from ksc.python.code.faults import misuse, same_size
+from ksc.python.code.faults import misuse, refuse, same_size
 from ksc.python.code.tensors import element, tabulate
 from ksc.python.code.terms import Atom, as_int
 from ksc.python.values.arrays import Array
@@ -24,7 +24,7 @@ from ksc.python.values.layouts import (
     mapped,
 )
 from ksc.python.values.numbers import Scalar, convert, element_type, is_number, scalar
-from ksc.python.values.objects import Mutable, description
+from ksc.python.values.objects import Mutable, StandIn, description
 from ksc.python.values.packing import as_rows, assembled, types_of
 
 _KEEP = object()
@@ -37,6 +37,8 @@ def tangent_layout(layout: Layout) -> Layout:
             return Hidden(layout)
         case Boxed(_, Listing(item)) if isinstance(tangent_layout(item), Hidden):
             return Hidden(layout)
+        case Boxed(kind) if issubclass(kind, StandIn):
+            return layout
         case Fixed():
             return Fixed(None, None)
     return mapped(tangent_layout, layout)
@@ -61,16 +63,16 @@ def tree_map(change: Callable[[Value], Value], tree: Value, other: Value = _KEEP
 
 
 def pack_tangent(
-    layout: Layout, primal: Sequence[Atom], value: Value, of: str
+    layout: Layout, primal: Sequence[Atom], value: Value, of: str, what: str = "a tangent"
 ) -> list[Atom | None]:
     """For each atom of the primal, that of the user's tangent; or None, which is zero."""
-    return list(_tangent_atoms(layout, iter(primal), value, of))
+    return list(_tangent_atoms(layout, iter(primal), value, of, what))
 
 
 def _tangent_atoms(
-    layout: Layout, primal: Iterator[Atom], value: Value, of: str
+    layout: Layout, primal: Iterator[Atom], value: Value, of: str, what: str
 ) -> Iterator[Atom | None]:
-    mismatch = f"a tangent is not shaped like {of}: an axis has the size {{}}, not {{}}"
+    mismatch = f"{what} is not shaped like {of}: an axis has the size {{}}, not {{}}"
     content = value.get() if isinstance(value, Mutable) else value
     if value is None or isinstance(tangent_layout(layout), Hidden | Fixed):
         for _ in types_of(layout):
@@ -92,14 +94,17 @@ def _tangent_atoms(
                 if is_alike
                 else tabulate(array.shape, lambda i: convert(Scalar(read(i), array.dtype), dtype))
             )
+        case Boxed(kind), _ if issubclass(kind, StandIn):
+            cause = f"ksc cannot take a tangent or a cotangent of a {kind.__name__}"
+            refuse(cause, "Pass its `.data`, and make the matrix inside the function.")
         case Boxed(_, inner), _:
-            yield from _tangent_atoms(inner, primal, content, of)
+            yield from _tangent_atoms(inner, primal, content, of, what)
         case Group(_, members, keys), dict() if set(keys) == set(content):
             for member, key in zip(members, keys, strict=True):
-                yield from _tangent_atoms(member, primal, content[key], of)
+                yield from _tangent_atoms(member, primal, content[key], of, what)
         case Group(_, members, ()), tuple() | list() if len(members) == len(content):
             for member, part in zip(members, content, strict=True):
-                yield from _tangent_atoms(member, primal, part, of)
+                yield from _tangent_atoms(member, primal, part, of, what)
         case Listing(item), Rows() | list():
             rows, count = as_rows(content, item), as_int(next(primal))
             same_size(rows.count, count, mismatch)
@@ -109,6 +114,4 @@ def _tangent_atoms(
                 yield tabulate((count,), partial(element, column))
         case _:
             needs = content.unknowns if isinstance(content, Rows) else ()
-            misuse(
-                f"a tangent must have the structure of {of}, but has {description(value)}", needs
-            )
+            misuse(f"{what} must have the structure of {of}, but has {description(value)}", needs)
