@@ -42,6 +42,7 @@ function of these modules is refused, and so is a parameter that is listed as mi
   The message then says what to write.
 - An axis, a mode and the number of a function's results must be known at compile time. If an
   argument decides one, the function compiles once for each value of that argument.
+- Masked arrays are refused, so `numpy.ma.isMaskedArray` and `is_masked` give False.
 - `optimize` of `einsum` changes nothing: the operands are always contracted two at a time.
 - `squeeze` with no `axis` knows which extents of an argument are 1. It refuses, at run time, a
   computed extent that turns out to be 1; so does `cov` of that many variables.
@@ -61,7 +62,8 @@ def members():
     """The title of each section, and its public names with what they stand for."""
     owners = {name: import_module(name) for name in MODULES} | CLASSES
     for title, owner in owners.items():
-        found = {name: getattr(owner, name) for name in dir(owner) if not name.startswith("_")}
+        public = sorted(getattr(owner, "__all__", None) or dir(owner))
+        found = {name: getattr(owner, name) for name in public if not name.startswith("_")}
         yield title, {name: value for name, value in found.items() if _is_compiled(value)}
 
 

@@ -28,6 +28,8 @@ def _between(u, v, metric):
 def _points(x, metric):
     if np.ndim(x) != 2:
         raise ValueError("the points must be the rows of a matrix")
+    if np.iscomplexobj(x) and not callable(metric):
+        raise ValueError("the points must be real")
     return np.asarray(x, None if callable(metric) else float)
 
 

@@ -168,23 +168,28 @@ def tile(A, reps):
     counts = integers(reps)
     tiled = np.array(A, ndmin=len(counts))
     for axis, count in enumerate(counts, tiled.ndim - len(counts)):
-        tiled = _repeated(tiled, axis, count, axis)
+        tiled = _repeated(tiled, axis, count, lambda k, n: slice(k * n, k * n + n))
     return tiled
 
 
 def _repeated(a, axis, count, place):
-    """Broadcasts along a new axis at `place`, and merges that with its neighbour `axis`."""
+    """`place(k, n)` is the slice of the axis that holds the kth copy of its n elements."""
     if is_known(count) and count == 1:
         return a.copy()
-    wide = np.broadcast_to(np.expand_dims(a, place), a.shape[:place] + (count,) + a.shape[place:])
-    return wide.copy().reshape(replaced(a.shape, axis, a.shape[axis] * count)).copy()
+    n = a.shape[axis]
+    if count < 0:
+        raise ValueError("the number of copies must not be negative")
+    copies = np.empty(replaced(a.shape, axis, n * count), a.dtype)
+    for k in range(count):
+        copies[along(axis, place(k, n))] = a
+    return copies
 
 
 @overload(np.repeat, np.ndarray.repeat)
 def repeat(a, repeats, axis=None):
     a, axis = with_axis(a, axis)
     if np.ndim(repeats) == 0:
-        return _repeated(a, axis, int(repeats), axis + 1)
+        return _repeated(a, axis, int(repeats), lambda k, _: slice(k, None, int(repeats)))
     counts = np.broadcast_to(as_indices(repeats), a.shape[axis])
     if np.any(counts < 0):
         raise ValueError("repeats may not contain negative values")

@@ -23,7 +23,7 @@ def transpose(a, *axes):
 
 @overload(np.ndarray.flatten)
 def flatten(a, order="C"):
-    return np.reshape(a, -1, order).copy()
+    return np.ravel(a, order).copy()
 
 
 @overload(np.ndarray.fill)
@@ -119,7 +119,7 @@ def squeeze(a, axis=None):
     axes = axes_of(axis, len(shape))
     if any(shape[k] != 1 for k in axes):
         raise ValueError("cannot squeeze out an axis whose size is not 1")
-    return np.asarray(a)[_subscript(len(shape), axes, 0)] if shape else a
+    return a if isinstance(a, np.generic) else np.asarray(a)[_subscript(len(shape), axes, 0)]
 
 
 def _each(arrays, subscripts):

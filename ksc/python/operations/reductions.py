@@ -117,7 +117,9 @@ def _reducer(
         return total
     if ufunc in _EXTREMES and dtype.kind == "f" and start is None:
         return extreme
-    if start is not None or ufunc in (*_EXTREMES, np.fmax, np.fmin) or not shape:
+    if start is None and not shape:
+        return lambda read: read(())
+    if start is not None or ufunc in (*_EXTREMES, np.fmax, np.fmin):
         return from_start
     if len(shape) > 1:
         fail(ValueError, f"`{ufunc.__name__}` can reduce only one axis at a time")

@@ -183,6 +183,10 @@ def _completed(sizes: list[Int], array: Array) -> Shape:
 def ravel(a: Value, order: Value = "C") -> Array:
     """Unlike `reshape`, it copies whatever is not contiguous."""
     array = as_array(a)
+    if known(order, "`order`") in ("A", "K") and (
+        array.rank < 2 or array.order is Order.CONTIGUOUS
+    ):
+        order = "C"
     flat = reshape(array, -1, order)
     is_view = flat.base is array.base and (array.order < Order.CONTIGUOUS or order != "C")
     return flat.copy_or_view() if is_view else flat
