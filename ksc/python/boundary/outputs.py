@@ -1,73 +1,118 @@
-"""Writes the Python that turns a program's results into the function's value and its writes."""
+"""Writes the Python that turns a program's results into values for the caller."""
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ksc.lang.errors import ArgumentError
 from ksc.lang.types import Tensor, Tuple, leaves
 from ksc.python.boundary.inputs import Inputs
 from ksc.python.code import builder
 from ksc.python.code.faults import refuse
-from ksc.python.code.terms import Atom, type_of
+from ksc.python.code.terms import Atom, Term, type_of
+from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Staged, Value
 from ksc.python.values.layouts import (
     Boxed,
     Choice,
+    Clash,
     Fixed,
     Grid,
     Group,
-    Hidden,
     Layout,
     Listing,
     Number,
+    describe,
+    opened,
+    parts_of,
 )
-from ksc.python.values.numbers import BOOLEAN, FLOAT64, INT64, UINT64, DType, Origin
-from ksc.python.values.objects import StandIn, description
-from ksc.python.values.packing import types_of
+from ksc.python.values.numbers import BOOLEAN, FLOAT64, INT64, UINT64, DType, Origin, is_double
+from ksc.python.values.objects import Mutable, StandIn, description
+from ksc.python.values.packing import Packed, types_of
 from ksc.python.values.tangents import tangent_layout
 
-
-def exported(atom: Atom) -> Atom:
-    """An array of complex numbers goes out as its real parts and its imaginary parts."""
-    t = type_of(atom)
-    if isinstance(t, Tensor) and len(leaves(t)) > 1:
-        return builder.emit(f"$as {Tuple(leaves(t))}", Tuple(leaves(t)), atom)
-    return atom
+_ADVICE = "Return numbers, arrays, and containers of them."
 
 
-class Writer:
-    """`objects` are the paths of the caller's objects that the code uses, as o[0], o[1]..."""
+class Outputs:
+    """The program's results are r[0], r[1]..., and the caller's objects o[0], o[1]..."""
 
-    def __init__(self, inputs: Inputs) -> None:
-        self.inputs = inputs
-        self.objects: list[str] = []
-        self.made: dict[int, str] = {}  # the variables that hold some values already, by `id`
+    def __init__(self, inputs: Inputs, *, shares: bool) -> None:
+        """If it `shares`, an object that the caller has is given back as itself."""
+        self.inputs, self.shares = inputs, shares
+        self.constant = inputs.guards.constant
+        self.results: list[Atom] = []
+        self.objects: list[str] = []  # their paths
+        self._made: dict[int, str] = {}  # the variables that hold some values already, by `id`
 
-    def name_of(self, value: Value) -> str | None:
+    def layout(self, value: Value) -> Layout:
+        layout = opened(describe(value, 0), lambda each: self.shares and bool(self._name_of(each)))
+        if isinstance(layout, Clash):
+            refuse(f"the result {layout.cause}", _ADVICE)
+        return layout
+
+    def returned(self, value: Value) -> str:
+        """Adds its atoms to the results, and gives the Python that makes it of them."""
+        start, layout = len(self.results), self.layout(value)
+        numbers = (x for x in parts_of(layout) if isinstance(x, Number | Grid))
+        builder.current().has_doubles |= any(is_double(x.dtype) for x in numbers)
+        self.results += map(_exported, Packed(layout, value, trims=True).atoms)
+        return self._value(layout, (f"r[{k}]" for k in itertools.count(start)))
+
+    def repeated(self, values: Iterable[Value]) -> list[str]:
+        """The lines that make, once and before the rest, each object that these reach twice."""
+        lines: list[str] = []
+        seen: set[int] = set()
+
+        def visit(part: Value) -> None:
+            is_seen = id(part) in seen
+            content = part.get() if isinstance(part, Mutable) and not is_seen else part
+            if isinstance(content, tuple | list | dict):
+                for member in content.values() if isinstance(content, dict) else content:
+                    visit(member)
+            if is_seen and isinstance(part, Array | Mutable) and not self._name_of(part):
+                name = f"m{len(lines)}"
+                lines.append(f"{name} = {self.returned(part)}")
+                self._made[id(part)] = name
+            seen.add(id(part))
+
+        visit(tuple(values))
+        return lines
+
+    def gradients(self, args: tuple[Value, ...]) -> str:
+        """The Python for a cotangent of the arguments, where `r` has one for each parameter."""
+        layout = opened(describe(args, 0))
+        places = {param: f"r[{k}]" for k, param in enumerate(self.inputs.parameters.sources)}
+
+        def place(atom: Atom) -> str:
+            """Each float is a parameter, or stands for one that is complex."""
+            if not isinstance(atom, Term):
+                return "None"
+            return places.get(atom) or place(atom.call.operands[0] if atom.call else "")
+
+        return self._value(tangent_layout(layout), map(place, Packed(layout, args).atoms))
+
+    def _name_of(self, value: Value) -> str | None:
         path = self.inputs.path_of(value)
-        return self.object(path) if path else self.made.get(id(value))
+        return self.object(path) if path else self._made.get(id(value))
 
     def object(self, path: str) -> str:
-        self.objects += [path] * (path not in self.objects)
+        if path not in self.objects:
+            self.objects.append(path)
         return f"o[{self.objects.index(path)}]"
 
-    def value(self, layout: Layout, atoms: Iterator[str], level: int = 0) -> str:
+    def _value(self, layout: Layout, atoms: Iterator[str], level: int = 0) -> str:
         """`atoms` gives the Python for each atom of the layout."""
-        constant = self.inputs.constant
+        constant = self.constant
         match layout:
-            case Fixed(value) if name := self.name_of(value):
+            case Fixed(value) if name := self._name_of(value):
                 return name
             case Fixed(value) if isinstance(value, Staged):
-                refuse(
-                    f"ksc cannot return {description(value)}",
-                    "Return numbers, arrays, and containers of them.",
-                )
+                refuse(f"ksc cannot return {description(value)}", _ADVICE)
             case Fixed(value):
                 return constant(value)
             case Number(dtype, origin):
@@ -80,35 +125,41 @@ class Writer:
                     return next(atoms)
                 return f"{constant(_array_of)}({next(atoms)}, {constant(dtype)})"
             case Group(kind, members, keys):
-                items = "".join(f"{self.value(member, atoms, level)}, " for member in members)
+                items = "".join(f"{self._value(member, atoms, level)}, " for member in members)
                 if kind is dict:
                     return f"dict(zip({constant(keys)}, ({items})))"
                 if kind in (tuple, list, slice):
                     return {tuple: f"({items})", list: f"[{items}]", slice: f"slice({items})"}[kind]
                 return f"tuple.__new__({constant(kind)}, ({items}))"
             case Boxed(kind, content) if issubclass(kind, StandIn):
-                return f"{constant(kind.restored)}({self.value(content, atoms, level)})"
+                return f"{constant(kind.restored)}({self._value(content, atoms, level)})"
             case Boxed(kind, content):
-                inner = self.value(content, atoms, level)
-                return (
-                    inner
-                    if kind in (list, dict)
-                    else f"{constant(record)}({constant(kind)}, {inner})"
-                )
+                inner = self._value(content, atoms, level)
+                if kind in (list, dict):
+                    return inner
+                return f"{constant(record)}({constant(kind)}, {inner})"
             case Listing(item):
-                count, columns = next(atoms), list(islice(atoms, len(types_of(item))))
+                count, columns = next(atoms), list(itertools.islice(atoms, len(types_of(item))))
                 names = [f"x{level}_{k}" for k in range(len(columns))]
                 rows = f"{constant(_rows)}({count}, {''.join(f'{column}, ' for column in columns)})"
-                each = self.value(item, iter(names), level + 1)
+                each = self._value(item, iter(names), level + 1)
                 return f"[{each} for [{', '.join(names)}] in {rows}]"
             case Choice(options):
                 flags = [next(atoms) for _ in options[1:]]
-                *cases, last = (self.value(option, atoms, level) for option in options)
+                *cases, last = (self._value(option, atoms, level) for option in options)
                 tests = (f"{x} if {flag} else " for x, flag in zip(cases, flags, strict=True))
                 return f"({''.join(tests)}{last})"
         for _ in types_of(layout):
             next(atoms)
         return "None"
+
+
+def _exported(atom: Atom) -> Atom:
+    """An array of complex numbers goes out as its real parts and its imaginary parts."""
+    t = type_of(atom)
+    if isinstance(t, Tensor) and len(leaves(t)) > 1:
+        return builder.emit(f"$as {Tuple(leaves(t))}", Tuple(leaves(t)), atom)
+    return atom
 
 
 def _array_of(leaf: Any, dtype: DType) -> Any:
@@ -138,80 +189,6 @@ def record(kind: type, fields: dict[str, object]) -> object:
     return made
 
 
-def store(target: Any, content: Any) -> None:
-    """An array that cannot be written is no fault unless the write was reached."""
-    try:
-        target[...] = content
-    except ValueError:
-        if not np.array_equal(target, content, equal_nan=True):
-            raise
-
-
 def update(target: Any, fields: dict[str, object]) -> None:
     for name, value in fields.items():
         (operator.setitem if isinstance(target, dict) else object.__setattr__)(target, name, value)
-
-
-def overwrite(target: Any, content: Any) -> None:
-    if isinstance(target, list):
-        target[:] = content
-    else:
-        (target if isinstance(target, dict) else vars(target)).clear()
-        update(target, content)
-
-
-def cotangents(layout: Layout, value: Any) -> Iterator[object]:
-    """For each atom of a result, that part of a cotangent of it; or None, which is zero."""
-    match layout:
-        case _ if value is None or isinstance(tangent_layout(layout), Hidden | Fixed):
-            yield from [None] * len(types_of(layout))
-        case Number(dtype) | Grid(dtype):
-            yield (np.real(value), np.imag(value)) if dtype.kind == "c" else value
-        case Boxed(kind, Group(_, _, keys) as content) if (
-            isinstance(value, kind) and kind is not dict and keys
-        ):
-            yield from cotangents(content, {key: getattr(value, str(key)) for key in keys})
-        case Boxed(_, content):
-            yield from cotangents(content, value)
-        case Group(_, members, keys) if isinstance(value, dict) and set(keys) == set(value):
-            for member, key in zip(members, keys, strict=True):
-                yield from cotangents(member, value[key])
-        case Group(_, members, ()) if isinstance(value, tuple | list) and len(value) == len(
-            members
-        ):
-            for member, part in zip(members, value, strict=True):
-                yield from cotangents(member, part)
-        case Listing(item) if isinstance(value, list):
-            rows = [list(cotangents(item, each)) for each in value]
-            yield None
-            yield from (
-                [row[k] for row in rows] if any(row[k] is not None for row in rows) else None
-                for k in range(len(types_of(item)))
-            )
-        case Choice(options):
-            yield from [None] * (len(options) - 1)
-            fitting = next((option for option in options if _fits(option, value)), None)
-            for option in options:
-                yield from cotangents(option, value if option is fitting else None)
-        case _:
-            raise ArgumentError("the cotangent does not have the structure of the function's value")
-
-
-def _fits(option: Layout, value: Any) -> bool:
-    match option:
-        case Number(dtype) | Grid(dtype):
-            rank = len(option.extents) if isinstance(option, Grid) else 0
-            return dtype.kind in "fc" and not isinstance(value, tuple) and np.ndim(value) == rank
-        case Group(kind, members):
-            return isinstance(value, kind) and len(value) == len(members)  # type: ignore[arg-type]
-    return isinstance(option, Boxed) and isinstance(value, option.kind)
-
-
-def compiled(
-    name: str, params: str, lines: Sequence[str], constants: dict[str, object]
-) -> Callable[..., Any]:
-    text = "\n    ".join([f"def {name}({params}):", *lines])
-    scope: dict[str, Any] = {"asarray": np.asarray, **constants}
-    exec(compile(text, f"<ksc {name}>", "exec"), scope)
-    function: Callable[..., Any] = scope[name]
-    return function

@@ -12,7 +12,7 @@ from types import FunctionType, MemberDescriptorType, ModuleType
 import numpy as np
 
 from ksc.python.boundary import inputs
-from ksc.python.boundary.inputs import Role
+from ksc.python.boundary.parameters import Role
 from ksc.python.code.faults import fail, refuse
 from ksc.python.code.logic import negation
 from ksc.python.code.terms import as_bool
@@ -90,7 +90,7 @@ def _(value: object, name: str) -> Value:
         return adopt(found)
     return _fetched(
         found,
-        inputs.current().constant(value),
+        inputs.current().guards.constant(value),
         name,
         f"{getattr(value, '__name__', '')}.{name}",
         Role.GLOBAL,
@@ -99,9 +99,9 @@ def _(value: object, name: str) -> Value:
 
 def _fetched(found: object, owner: str, name: str, title: str, role: Role) -> Value:
     taker = inputs.current()
-    key = taker.constant(sys.intern(name))
+    key = taker.guards.constant(sys.intern(name))
     if found is NotImplemented:
-        taker.guard(f"not hasattr({owner}, {key})")
+        taker.guards.require(f"not hasattr({owner}, {key})")
         return NotImplemented
     return taker.take(found, f"getattr({owner}, {key})", title, role)
 
@@ -178,13 +178,9 @@ def _(value: Instance, name: str) -> Value:
     if is_stored or not _is_code(of_class):
         found = getattr(original, name, NotImplemented)
         return _fetched(found, value.path, name, f"{value.name}.{name}", Role.ARGUMENT)
-    if hasattr(original, "__dict__"):
-        taker = inputs.current()
-        taker.guard(
-            f"{taker.constant(sys.intern(name))} not in {value.path}.__dict__"
-            if not isinstance(of_class, property)
-            else "True"
-        )
+    if hasattr(original, "__dict__") and not isinstance(of_class, property):
+        guards = inputs.current().guards
+        guards.require(f"{guards.constant(sys.intern(name))} not in {value.path}.__dict__")
     return _of_class(value, value.kind, name)
 
 
@@ -203,7 +199,8 @@ def _of_class(value: Value, kind: type, name: str) -> Value:
     if isinstance(declared, _PROPERTIES):
         getter = "fget" if isinstance(declared, property) else "func"
         taker = inputs.current()
-        source = f"getattr({taker.constant(kind)}, {taker.constant(sys.intern(name))}).{getter}"
+        owner, key = map(taker.guards.constant, (kind, sys.intern(name)))
+        source = f"getattr({owner}, {key}).{getter}"
         found = call(taker.take(getattr(declared, getter), source, name), value)
         if getter == "func" and isinstance(value, Mutable):
             _set_field(value, name, found)
@@ -264,7 +261,7 @@ def is_identical(a: Value, b: Value) -> Value:
         )
     taker = inputs.current()
     if (first := taker.path_of(a)) and (second := taker.path_of(b)):
-        return taker.are_identical(first, second)
+        return taker.guards.are_identical(first, second)
     return False
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from ksc.lang.errors import Span
 from ksc.python.boundary import inputs
-from ksc.python.boundary.inputs import Role
+from ksc.python.boundary.parameters import Role
 from ksc.python.code import builder
 from ksc.python.code.faults import Misuse, Refusal, fail, misuse, refuse
 from ksc.python.control.iteration import Body, OneShot
@@ -75,7 +75,7 @@ def _(callee: Mutable, args: Sequence[Value], keywords: Named) -> Value:
 @invoke.register
 def _(callee: Wrapper, args: Sequence[Value], keywords: Named) -> Value:
     taker = inputs.current()
-    return call(taker.take(callee, taker.constant(callee), "function"), *args, **keywords)
+    return call(taker.take(callee, taker.guards.constant(callee), "function"), *args, **keywords)
 
 
 @invoke.register
@@ -107,7 +107,7 @@ def _call_outside(
         if not isinstance(callee, Instance):
             return adopt(known[place])
         taker = inputs.current()
-        fetch = f"{callee.path}.{field}[{taker.constant(place)}]"
+        fetch = f"{callee.path}.{field}[{taker.guards.constant(place)}]"
         return taker.take(known[place], fetch, f"{callee.name}.{name}", Role.DEFAULT)
 
     try:
@@ -286,6 +286,6 @@ def _fields(kind: type, args: Sequence[Value], keywords: Named) -> dict[str, Val
             found[name] = call(factory)
         elif default is not dataclasses.MISSING:
             found[name] = taker.take(
-                default, taker.constant(default), f"{kind.__name__}.{name}", Role.DEFAULT
+                default, taker.guards.constant(default), f"{kind.__name__}.{name}", Role.DEFAULT
             )
     return found

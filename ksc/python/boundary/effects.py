@@ -1,0 +1,104 @@
+"""What a call does to the caller's objects, and the Python that does it once the program ends."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ksc.lang.errors import CompileError
+from ksc.python.boundary.inputs import Inputs, Lent
+from ksc.python.boundary.outputs import Outputs, update
+from ksc.python.code.faults import refuse
+from ksc.python.hooks import Foreign
+from ksc.python.values.arrays import Array, stored
+from ksc.python.values.layouts import Grid, Rows
+
+
+def written(inputs: Inputs) -> list[Lent]:
+    return [x for x in inputs.lent if x.cell.written_at and x.cell.value is not x.initial]
+
+
+def check_current(inputs: Inputs) -> None:
+    """The caller will read all of its objects, and a read of a stale cell is refused."""
+    for lent in inputs.lent:
+        if isinstance(content := lent.cell.get(), Rows):
+            content.members.get()
+
+
+def write_back(lent: Lent, outputs: Outputs) -> str:
+    now, before = lent.cell.value, lent.initial
+    if isinstance(before, Rows) and isinstance(before.item, Grid):
+        refuse("ksc cannot change this list of arrays", "Return a new list.", before.unknowns)
+    action: object = _overwrite
+    if isinstance(array := lent.value, Array):
+        action, now = _store, stored(array.base.tensor(), array.base.shape, array.dtype)
+    elif isinstance(now, dict) and isinstance(before, dict) and _keeps_keys(before, now):
+        action, now = update, {key: x for key, x in now.items() if before.get(key, now) is not x}
+    return f"{outputs.constant(action)}({outputs.object(lent.path)}, {outputs.returned(now)})"
+
+
+def _keeps_keys(before: dict[Any, Any], now: dict[Any, Any]) -> bool:
+    return list(now)[: len(before)] == list(before)
+
+
+def _store(target: Any, content: Any) -> None:
+    """An array that cannot be written is no fault unless the write was reached."""
+    try:
+        target[...] = content
+    except ValueError:
+        if not np.array_equal(target, content, equal_nan=True):
+            raise
+
+
+def _overwrite(target: Any, content: Any) -> None:
+    if isinstance(target, list):
+        target[:] = content
+    else:
+        (target if isinstance(target, dict) else vars(target)).clear()
+        update(target, content)
+
+
+def _rivals(inputs: Inputs) -> Iterator[tuple[Lent, Lent]]:
+    """Each of the caller's objects has its own cell, so one that is written must be no other."""
+    pairs = itertools.combinations(inputs.lent, 2)
+    return ((a, b) for a, b in pairs if a.cell.written_at or b.cell.written_at)
+
+
+def twins(inputs: Inputs) -> set[int]:
+    """The `id`s of the objects that should have had one cell, and in this translation have two."""
+    ids = {path: id(original) for path, original in inputs.guards.originals.items()}
+    return {ids[a.path] for a, b in _rivals(inputs) if ids[a.path] == ids[b.path]}
+
+
+def overlap_checks(inputs: Inputs, *, allows_twins: bool) -> Iterator[str]:
+    constant = inputs.guards.constant
+    for a, b in _rivals(inputs):
+        cause = (
+            f"this writes to `{a.cell.name}` or `{b.cell.name}`, "
+            "which share their memory in this call\nPass a copy of one."
+        )
+        error = partial(CompileError, cause, a.cell.written_at or b.cell.written_at)
+        fail = f"raise {constant(error)}()"
+        if type(a.value) is type(b.value):
+            yield f"if {a.path} is {b.path}: {'return None' if allows_twins else fail}"
+        if _has_arrays(a) and _has_arrays(b):
+            yield f"if {constant(_overlap)}({a.path}, {b.path}): {fail}"
+
+
+def _has_arrays(lent: Lent) -> bool:
+    is_list = isinstance(lent.initial, Rows) and isinstance(lent.initial.item, Grid)
+    return is_list or isinstance(lent.value, Array)
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    if isinstance(a, list) or isinstance(b, list):
+        return any(_overlap(b, x) for x in a) if isinstance(a, list) else _overlap(b, a)
+    if isinstance(a, Foreign) or isinstance(b, Foreign):  # it is a value, and nothing writes to it
+        return False
+    if a.base is None and b.base is None:
+        return a is b and bool(a.size)
+    return bool(np.shares_memory(a, b))
