@@ -222,6 +222,24 @@ KS_INLINE void transpose(Vector* rows) {
     }
 }
 
+// Lane k of `count` vectors, which lie `step` apart, comes from the row at `k * stride`.
+template <class S>
+[[gnu::noinline]] void load_rows(Lanes<S>* vectors, Integer step, const S* data, Integer stride,
+                                 Integer count, Mask mask) {
+    const unsigned active = bits(mask);
+    for (Integer start = 0; start < count; start += width) {
+        const Mask columns = first_lanes(count - start);
+        Lanes<S> rows[width];
+        for_lanes([&](int k) {
+            rows[k] = active >> k & 1 ? load(data + k * stride + start, columns) : Lanes<S>();
+        });
+        transpose(rows);
+        for_lanes([&](int k) {
+            if (start + k < count) store((S*)(vectors + (start + k) * step), rows[k]);
+        });
+    }
+}
+
 // Lane k of `count` vectors, which lie `step` apart, goes to the row at `k * stride`.
 template <class S>
 [[gnu::noinline]] void store_rows(S* data, Integer stride, const Lanes<S>* vectors, Integer step,

@@ -9,13 +9,15 @@
 (edef $contract (Tensor 2 Float)
   (Tuple Integer Integer (Tensor 2 Float) Bool Bool (Tensor 2 Float) Bool Bool)
   (python "ksc.backends.interpreter.arrays:contract") (cost 1000) (partial 1) ($prim "$contract")
-  ($method "ks::by_loops") ($runtime "contract.h"))
+  ($method "ks::by_loops") ($runtime "contract.h")
+  ($definitions "product_definitions.h"))
 
 (edef $contract_by_blas (Tensor 2 Float)
   (Tuple Integer Integer (Tensor 2 Float) Bool Bool (Tensor 2 Float) Bool Bool)
   (python "ksc.backends.interpreter.arrays:contract") (cost 1000) (partial 1)
   (fwd [fwd $contract]) (rev [rev $contract]) ($prim "$contract")
-  ($method "ks::by_blas") ($runtime "contract.h") ($library "BLAS"))
+  ($method "ks::by_blas") ($runtime "contract.h")
+  ($definitions "product_definitions.h") ($library "BLAS"))
 
 (assoc blas $contract $contract_by_blas)
 

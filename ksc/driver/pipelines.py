@@ -82,7 +82,7 @@ for _pass in (
     PASSES.add(_pass.name, _pass, yields=_pass.name not in _RESERVED)
 
 _CORE = (
-    "inline,decide,fix(carried-shapes,refresh,raise,fix(hoist,contract,fuse),simplify),base-cases"
+    "inline,decide,fix(carried-shapes,refresh,raise,fix(hoist,fuse),contract,simplify),base-cases"
 )
 _LOOPS = ",".join(step.name for step in LOOP_PASSES if not step.always)
 for _name, _text in {"loops": f"{_CORE},{_LOOPS}", "default": "loops,replace:blas"}.items():

@@ -220,6 +220,7 @@ def _build(toolchain: Toolchain, unit: CppUnit, user: UserCode) -> str:
             flags=flags,
             libraries=libraries,
             definitions=unit.definitions,
+            macros=unit.macros,
         )
     except Rejected as error:
         if unit.foreign:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -17,6 +18,7 @@ from ksc.loops.ir import (
     Invoke,
     Let,
     Load,
+    Product,
     Statement,
     Statements,
     Store,
@@ -37,6 +39,7 @@ _VECTOR_START = 4
 _LAST_SUM = 6
 _SUM_ACROSS = 1.5  # jammed vectors share it
 _CALL = 100
+_PRODUCT_TERM = 0.1
 _STRIDED, _GATHERED = 1.0, 2.0  # for each lane of a load
 _STORED = 1.5  # what a store costs, as a multiple of that
 
@@ -81,6 +84,8 @@ def own_cost(statement: Statement) -> float:
             return _CALL
         case Alloc() | For():
             return _LOOP_START
+        case Product(loops):
+            return _CALL + _PRODUCT_TERM * math.prod(map(trips, loops))
     return _CHEAP
 
 

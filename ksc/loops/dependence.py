@@ -86,6 +86,7 @@ class Reason(Enum):
     KEEPS_HEAP = auto()
     CALLS = auto()
     WHOLE_ARRAYS = auto()
+    PRODUCTS = auto()
     RAGGED_SUM = auto()
     READS_SUM = auto()
     DIFFERENT_ARRAYS = auto()

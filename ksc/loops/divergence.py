@@ -23,6 +23,7 @@ from ksc.loops.ir import (
     Let,
     Load,
     Operand,
+    Product,
     Statement,
     Statements,
     Store,
@@ -113,6 +114,8 @@ class _Analysis:
                 return Reason.VARYING_COUNT if varies else self.block(body, masks)
             case If(_, then, otherwise):
                 return self.block(then + otherwise, masks + varies)
+            case Product():
+                return Reason.PRODUCTS
             case Invoke():
                 return Reason.CALLS
         return None

@@ -14,10 +14,13 @@ from ksc.loops.ir import (
     For,
     If,
     Let,
+    Load,
     Operand,
     Parallel,
+    Product,
     Statement,
     Statements,
+    Store,
     defined,
     is_vector,
     operand_of,
@@ -73,6 +76,21 @@ def each_block(statements: Statements, change: Callable[[Statements], Statements
         return change(tuple([with_nested(statement, visit) for statement in block]))
 
     return visit(statements)
+
+
+def with_accesses(statement: S, change: Callable[[Load | Store], Load | Store]) -> S:
+    """Change every load into a load and every store into a store, those of products too."""
+
+    def visit(each: Statement) -> Statements:
+        match each:
+            case Load() | Store():
+                return (change(each),)
+            case Product(_, left, right, _, _, target):
+                left, right = cast(Load, change(left)), cast(Load, change(right))
+                return (replace(each, left=left, right=right, target=cast(Store, change(target))),)
+        return (each,)
+
+    return cast(S, bottom_up((statement,), visit)[0])
 
 
 def substituted(statement: S, maps: Mapping[Reg, Affine], regs: Mapping[Reg, Reg]) -> S:

@@ -11,6 +11,7 @@ _WORDS = {
     Reason.CARRIED: "each step needs the result of the one before",
     Reason.KEEPS_HEAP: "its iterations make arrays that are ragged or kept on a tape",
     Reason.WHOLE_ARRAYS: "its iterations work on whole arrays",
+    Reason.PRODUCTS: "its matrix products have the lanes",
     Reason.RAGGED_SUM: "its iterations add to arrays that may be ragged",
     Reason.READS_SUM: "its iterations read what they add to",
     Reason.DIFFERENT_ARRAYS: "its iterations work on different arrays, which may be ragged",

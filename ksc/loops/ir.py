@@ -4,7 +4,7 @@
     Declare r = x              Store b[index] = x  (or +=)
     Assign r = x  (or +=, max=, min=)                     Check test x...
     For i in start..stop       If c                       Invoke procedure
-    Parallel start..stop
+    Parallel start..stop       Product c[i, j] += a[i, k] * b[j, k]
 
 A register is assigned once, unless it comes from `Declare`. Those are copied before they are
 used, so that an affine map means the same wherever it is moved.
@@ -13,7 +13,7 @@ used, so that an affine map means the same wherever it is moved.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import TypeAlias
 
@@ -24,7 +24,7 @@ from ksc.lang.ir import Const, Directive, Function
 from ksc.lang.prims import Prim
 from ksc.lang.types import FLOAT, INTEGER, Tuple, Type
 from ksc.loops.affine import Affine, Reg
-from ksc.loops.ops import Effect, Op
+from ksc.loops.ops import COPY, Effect, Op, arithmetic
 
 Operand: TypeAlias = Reg | Const | Affine  # an Integer is always an Affine
 
@@ -165,6 +165,7 @@ class For(_Node):
     roots: tuple[Reg, ...] = ()
     is_boundary: bool = False  # it has the few iterations that were peeled off a stencil
     vectors: Vectors | None = None
+    is_block: bool = False  # it runs over a block of samples, which most often fills its vectors
 
     @cached_property
     def count(self) -> Affine | None:
@@ -222,6 +223,43 @@ class Parallel(_Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Product(_Node):
+    """A nest that the runtime's matrix product runs: in each step, target += ±prim(left, right).
+
+    The `loops` have no bodies. A target that does not `accumulate` is cleared first. Analyses see
+    the `nest`, as they would any other, but no pass changes it.
+    """
+
+    loops: tuple[For, ...]
+    left: Load
+    right: Load
+    prim: Prim
+    is_negated: bool
+    target: Store
+
+    @cached_property
+    def nest(self) -> Statements:
+        def within(loops: Iterable[For], *body: Statement) -> Statements:
+            for loop in reversed([*loops]):
+                body = (replace(loop, body=body),)
+            return body
+
+        product, term, target = Reg("product", FLOAT), self.target.value, self.target
+        assert isinstance(term, Reg)
+        sign = arithmetic(Prim.NEG) if self.is_negated else COPY
+        step = (
+            self.left,
+            self.right,
+            Let(product, arithmetic(self.prim), (self.left.reg, self.right.reg)),
+            Let(term, sign, (product,)),
+            replace(target, accumulate=True),
+        )
+        along = (loop for loop in self.loops if target.index.mentions((loop.index,)))
+        clear = within(along, replace(target, value=zero_of(FLOAT)))
+        return *(() if target.accumulate else clear), *within(self.loops, *step)
+
+
+@dataclass(frozen=True, eq=False)
 class If(_Node):
     condition: Operand
     then: Statements
@@ -244,7 +282,7 @@ class Invoke(_Node):
 
 
 Statement: TypeAlias = (
-    Let | Declare | Assign | Alloc | Load | Store | Check | For | Parallel | If | Invoke
+    Let | Declare | Assign | Alloc | Load | Store | Check | For | Parallel | Product | If | Invoke
 )
 Statements: TypeAlias = tuple[Statement, ...]
 
@@ -315,6 +353,8 @@ def prints(statement: Statement) -> bool:
 def nested(statement: Statement) -> tuple[Statements, ...]:
     if isinstance(statement, If):
         return statement.then, statement.otherwise
+    if isinstance(statement, Product):
+        return (statement.nest,)
     return (statement.body,) if isinstance(statement, (For, Parallel)) else ()
 
 
@@ -360,6 +400,10 @@ def inputs(statement: _Node) -> list[Operand]:
             return [*args, *(part for sweep in sweeps for part in sweep), *([mask] if mask else [])]
         case For():
             return [statement.start, statement.stop, *statement.roots]
+        case Product(loops, left, right, _, _, target):
+            regs = {reg for each in (*loops, left, right, target) for reg in each.reads}
+            regs -= {target.value, *(loop.index for loop in loops)}
+            return [operand_of(reg) for reg in sorted(regs, key=lambda reg: reg.number)]
     assert isinstance(statement, Parallel)
     private: list[Operand] = [x for each in statement.buffers for x in (each.original, each.size)]
     return [statement.start, statement.stop, *statement.work, *private]

@@ -137,7 +137,7 @@ def arithmetic(prim: Prim) -> Op:
     match prim:
         case Prim.EQ | Prim.NE | Prim.LT | Prim.GT | Prim.LTE | Prim.GTE:
             result = _BOOL
-        case Prim.NOT:
+        case Prim.NOT | Prim.NEG:
             operands = (_SCALAR,)
         case Prim.SELECT:
             operands = _BOOL, _SCALAR, _SCALAR

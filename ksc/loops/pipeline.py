@@ -18,6 +18,7 @@ from ksc.loops.passes.reciprocals import share_reciprocals
 from ksc.loops.passes.registers import use_registers
 from ksc.loops.passes.reuse import reuse_buffers
 from ksc.loops.passes.tile import tile_marked_loops
+from ksc.loops.products.blocks import block_products
 from ksc.loops.recurrences.carry import carry_in_registers
 from ksc.loops.recurrences.forwards import run_forwards
 from ksc.loops.recurrences.skew import skew_recurrences
@@ -59,6 +60,7 @@ LOOP_PASSES = (
     LoopPass("interior", split_interiors, "peel the boundary off a stencil's loop"),
     LoopPass("bounds", remove_checks, "prove checks away, or make each once for a whole loop"),
     LoopPass("tile", tile_marked_loops, "tile the loops that ask for it", always=True),
+    LoopPass("products", block_products, "run samples in blocks, with a matrix product for each"),
     LoopPass("interchange", interchange_loops, "make inner loops walk along the rows of arrays"),
     LoopPass("skew", skew_recurrences, "run several rows of a recurrence together"),
     LoopPass("clears", drop_clears, "store a sum's first terms in place of zeros"),

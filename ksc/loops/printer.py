@@ -22,6 +22,7 @@ from ksc.loops.ir import (
     Operand,
     Parallel,
     Procedure,
+    Product,
     Statement,
     Statements,
     Store,
@@ -105,6 +106,9 @@ class _Printer:
                 own = "".join(f", {text(b.copy)} for {text(b.original)}" for b in statement.buffers)
                 yield f"on threads, for {part}{own}:"
                 yield from self._block(body)
+            case Product():
+                yield "as a matrix product:"
+                yield from self._block(statement.nest)
             case If(condition, then, otherwise):
                 yield f"if {text(condition)}:"
                 yield from self._block(then)

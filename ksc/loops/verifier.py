@@ -24,6 +24,7 @@ from ksc.loops.ir import (
     Operand,
     Parallel,
     Procedure,
+    Product,
     Signature,
     Statement,
     Statements,
@@ -150,6 +151,9 @@ class _Verifier:
                 self._loop(statement)
             case Parallel():
                 self._parallel(statement)
+            case Product():
+                _require("lanes" not in self.within, "it lies within lanes")
+                self.block(statement.nest)
             case If(condition, then, otherwise):
                 _require(type_of(condition) is BOOL and not is_vector(condition), "a faulty test")
                 self.block(then)

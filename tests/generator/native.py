@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from generator.trials import Fault
-from ksc.backends.cpp.translation import main_function, namespace, preamble
+from ksc.backends.cpp.translation import definitions_of, main_function, namespace, preamble
 from ksc.backends.toolchain import extension
 from ksc.backends.toolchain.compiler import Rejected, Toolchain
 
@@ -111,7 +111,15 @@ def _built(units, build):
     )
     text += (HERE / build.header).read_text() if build.header else ""
     blas = any(unit.blas for unit in units)
-    return extension.build(_toolchain(build), text, blas=blas, flags=build.linked)
+    definitions = sorted(set(definitions_of(units)))
+    return extension.build(
+        _toolchain(build),
+        text,
+        blas=blas,
+        flags=build.linked,
+        definitions=definitions,
+        macros=units[0].macros,
+    )
 
 
 def _run(entry, pending, build):

@@ -285,6 +285,50 @@ def layer(a, t, s, room):
     return loop(a, "sumbuild" if t == FLOAT else "build", "n", s, sample)
 
 
+@nest(3, only(FLOAT, vec("n")))
+def network(a, t, s, room):
+    """Layers, each a matrix times a vector, for each sample or for each step of a recurrence."""
+    if not {"a", "g"} <= set(s.variables):
+        return total(a, t, s, room) if t == FLOAT else tabulated(a, t, s, room)
+
+    def times(vector, inside):
+        def output(rows):
+            def term(columns):
+                j, k = columns.indices()[-2:]
+                at = a.pick(*[f"{j} {k}"] * 3, f"{k} {j}")
+                factors = [f"(index (tuple {at}) g)", vector(k, without(columns, j))]
+                product = form("mul", *a.random.sample(factors, 2))
+                return form("neg", product) if a.chance(0.1) else product
+
+            found = a.typed(FLOAT, rows, loop(a, "sumbuild", "m", rows, term))
+            found = form("add", found, read(a, rows)) if a.chance(0.3) else found
+            return form(a.pick("sin", "tanh", "abs"), found)
+
+        return loop(a, "build", "m", inside, output)
+
+    def layers(inside, i, state=None):
+        def first(k, columns):
+            plain = f"(index (tuple {i} {k}) a)"
+            return a.pick(plain, plain, f"(index (tuple (div {i} 2) {k}) a)", read(a, columns))
+
+        h, y = a.fresh("t"), a.fresh("t")
+        later = inside.bind(**{h: vec("m")})
+        second = times(lambda k, _: f"(index {k} {state or h})", later)
+        result = a.pick(f"(add {h} {y})", y) if state or a.chance(0.6) else h
+        return form("let", form(form(h, times(first, inside)), form(y, second)), result)
+
+    def sample(inside):
+        value = form("sum", layers(inside, inside.indices()[-1]))
+        return form("if", condition(a, inside), value, "0.5") if a.chance(0.15) else value
+
+    if t != FLOAT or a.chance(0.6):
+        return loop(a, "sumbuild" if t == FLOAT else "build", "n", s, sample)
+    i, state = a.fresh("i"), a.fresh("t")
+    body = layers(s.bind(**{i: Below("n"), state: vec("m")}), i, state)
+    step = form("lam", f"(({state} : (Vec Float)) ({i} : Integer))", body)
+    return form("sum", form("fold", step, "(constVec m 0.25)", "n"))
+
+
 def inner_product(a, s, size, count=None):
     """Of two factors. Each moves with the sum's index, and with one of the two loops around."""
     i, j = s.indices()[-2:]

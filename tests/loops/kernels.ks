@@ -145,3 +145,7 @@
                          t m))
                  a (max 0 (sub n 1)))))
     (ts_dot b b)))
+
+(def layered Float (a : Tensor 2 Float)
+  (let ((n m) (size a))
+    (sumbuild n (lam (i : Integer) (logsumexp (mul a (sin ($at i a))))))))

@@ -24,6 +24,7 @@ NAMES = [
     "padded",
     "aligned",
     "decayed",
+    "layered",
 ]
 CORE = "inline,fix(carried-shapes,fix(hoist,contract,fuse),simplify)"
 OPTIONAL = [step.name for step in LOOP_PASSES if not step.always]

@@ -11,7 +11,7 @@ from compiling import GRADIENT, staged, statements
 from ksc.lang.prims import Prim
 from ksc.lang.types import INTEGER
 from ksc.loops.affine import ZERO, Affine, Reg
-from ksc.loops.ir import Alloc, Check, For, Let, Load, Parallel, Store, walk
+from ksc.loops.ir import Alloc, Check, For, Let, Load, Parallel, Product, Store, walk
 
 ROOT = Path(__file__).parents[2]
 PRODUCT = (ROOT / "benchmarks" / "programs" / "product.ks").read_text(encoding="utf-8")
@@ -71,8 +71,9 @@ def test_the_pipeline_picks_a_products_lowering(name, passes, method):
 
 
 def test_a_products_gradient_is_made_of_products():
-    lets = statements(KERNELS, "products", GRADIENT, kind=Let)
-    assert sum(let.op.prim is Prim.CONTRACT for let in lets) >= 4
+    found = statements(KERNELS, "products", GRADIENT)
+    whole = [s for s in found if isinstance(s, Let) and s.op.prim is Prim.CONTRACT]
+    assert len(whole) + sum(isinstance(s, Product) for s in found) >= 4
 
 
 def test_a_mixtures_points_get_the_lanes_and_the_threads_and_no_tape_outlives_them():
@@ -115,9 +116,9 @@ def test_a_nest_is_tiled_in_both_dimensions():
     assert any(re.search("tiled by 5 x 5", text) for _, text in compiler.optimiser.facts.remarks)
 
 
-@pytest.mark.parametrize("name", ["rectangles", "triangles"])
-def test_a_product_within_the_lanes_takes_two_rows_at_a_time(name):
-    assert any(loop.step == 2 for loop in statements(KERNELS, name, kind=For, vector_bytes=64))
+def test_a_triangular_product_within_the_lanes_takes_two_rows_at_a_time():
+    loops = statements(KERNELS, "triangles", kind=For, vector_bytes=64)
+    assert any(loop.step == 2 for loop in loops)
 
 
 @pytest.mark.parametrize(("name", "adds"), [("by_columns", False), ("but_last_column", True)])

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from ksc.backends.cpp.operations import expression
 from ksc.backends.cpp.pieces import Piece, in_order, pieces
+from ksc.backends.cpp.products import multiplication
 from ksc.backends.cpp.text import Names, element_type, reg_type, site
 from ksc.lang.prims import Prim
 from ksc.lang.symbols import Symbols
@@ -26,6 +27,7 @@ from ksc.loops.ir import (
     Load,
     Operand,
     Parallel,
+    Product,
     Statement,
     Statements,
     Store,
@@ -143,6 +145,8 @@ class Emitter:
                     self._loop(statement)
                 case Parallel():
                     self._parallel(statement)
+                case Product():
+                    self.line(multiplication(statement, self.names.operand))
                 case If(condition, then, otherwise):
                     with self.braces(f"if ({text(condition)})"):
                         self.block(then)

@@ -37,10 +37,7 @@ def preamble(
     include: Include = include,
 ) -> str:
     """All that the units need, and more of the `runtime`. They share a dtype and a target."""
-    lines = []
-    for unit in units[:1]:
-        lines.append(f"#define KS_FLOAT {'float' if unit.dtype == 'float32' else 'double'}\n")
-        lines.append(f"#define KS_VECTOR_BYTES {unit.vector_bytes}\n")
+    lines = [f"#define {name} {x}\n" for unit in units[:1] for name, x in unit.macros.items()]
     headers = [header for unit in units for header in unit.headers]
     foreign = [header.path for header in headers if header.is_foreign]
     foreign += user.paths if any(unit.foreign for unit in units) else ()

@@ -25,7 +25,7 @@ from ksc.lang.symbols import Symbols
 from ksc.lang.types import Tensor, Type
 from ksc.loops.affine import Reg
 from ksc.loops.context import Target
-from ksc.loops.ir import Invoke, Let, Parallel, Procedure, Signature, walk
+from ksc.loops.ir import Invoke, Let, Parallel, Procedure, Product, Signature, walk
 from ksc.loops.ops import ByLane, Edef
 
 
@@ -46,6 +46,12 @@ class CppUnit:
     libraries: frozenset[str]
     foreign: Mapping[Function, Span | None]  # the edefs that a user must supply, and a call of each
     headers: tuple[Header, ...] = ()  # of plugins
+
+    @property
+    def macros(self) -> dict[str, object]:
+        """Those by which the runtime's headers know the dtype and the target."""
+        real = "float" if self.dtype == "float32" else "double"
+        return {"KS_FLOAT": real, "KS_VECTOR_BYTES": self.vector_bytes}
 
     @property
     def blas(self) -> bool:
@@ -71,6 +77,8 @@ def emit_unit(procedures: Sequence[Procedure], symbols: Symbols, target: Target)
             "",
             *_definition(procedure, names, symbols, is_entry=procedure.signature is entry),
         ]
+    multiplies = any(isinstance(each, Product) for each in statements)
+    definitions = *["product_definitions.h"] * multiplies, *_needed("$definitions", edefs, symbols)
     splits = bool(products) or any(isinstance(each, Parallel) for each in statements)
     return CppUnit(
         code="\n".join([*lines, ""]),
@@ -80,8 +88,8 @@ def emit_unit(procedures: Sequence[Procedure], symbols: Symbols, target: Target)
         recursive=entry.recurses,
         dtype="float32" if target.float32 else "float64",
         vector_bytes=target.width * (4 if target.float32 else 8),
-        runtime=("ksc.h", *_needed("$runtime", edefs, symbols)),
-        definitions=tuple(_needed("$definitions", edefs, symbols)),
+        runtime=("ksc.h", *["product.h"] * multiplies, *_needed("$runtime", edefs, symbols)),
+        definitions=tuple(dict.fromkeys(definitions)),
         threads=target.threaded and splits,
         libraries=frozenset(_needed("$library", edefs, symbols)),
         foreign=external,

@@ -109,6 +109,8 @@ class _Machine:
         if not isinstance(t, Tensor):
             kind = self.scalars.get(t)
             return x if kind is None or type(x) is kind else kind(x)
+        if isinstance(x, np.ndarray) and x.dtype.hasobject and x.ndim < t.rank:
+            x = arrays.laid_out(x, t, self.floats)  # a row out of a box that held it as nested
         if is_flat(t) and t.element in self.scalars:
             return np.asarray(x, dtype_of(t.element, self.floats))
         if isinstance(x, np.ndarray):

@@ -12,8 +12,9 @@ import re
 import sys
 import sysconfig
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -60,13 +61,15 @@ def fingerprint(toolchain: Toolchain) -> str:
 
 def prepare(toolchain: Toolchain) -> None:
     """Starts on the shared objects, which are then ready by the time there is C++ to link."""
+    _in_background(lambda: (_shared_objects(toolchain), toolchain.link_flags()))
 
-    def build_shared() -> None:
+
+def _in_background(job: Callable[[], object]) -> None:
+    def run() -> None:
         with suppress(KscError):  # `build` meets the same fault, and reports it
-            _shared_objects(toolchain)
-            toolchain.link_flags()
+            job()
 
-    threading.Thread(target=build_shared, name="ksc-prepare").start()
+    threading.Thread(target=run, name="ksc-prepare").start()
 
 
 def build(
@@ -77,10 +80,12 @@ def build(
     flags: Sequence[str] = (),
     libraries: Sequence[str | Path] = (),
     definitions: Sequence[str] = (),
+    macros: Mapping[str, object] | None = None,
 ) -> str:
     """Returns a name for `load`. `flags` go to the compiler and to the linker.
 
-    `definitions` are headers of `cpp_runtime`: see Note [Libraries].
+    `definitions` are headers of `cpp_runtime`, to be compiled with the `macros`: see
+    Note [Libraries].
     """
     name = (
         f"{cache.digest(fingerprint(toolchain), text, blas, flags, libraries, definitions)}.kernel"
@@ -91,9 +96,12 @@ def build(
         with cache.workspace() as folder:
             (folder / "kernel.cpp").write_text(text, encoding="utf-8")
             compiling = toolchain.compile_flags(blas=blas, fast_compile=text.count("\n") > _LONG)
+            makers = [partial(_defined, toolchain, each, macros or {}) for each in definitions]
+            for make in makers:
+                _in_background(make)
             toolchain.run([*compiling, *flags, "-MD", "-c", "kernel.cpp"], folder)
             objects = ["kernel.o", *map(str, _shared_objects(toolchain))]
-            objects += [str(_defined(toolchain, header)) for header in definitions]
+            objects += [str(make()) for make in makers]
             linking = [*flags, *library_flags(libraries), *toolchain.link_flags(blas=blas)]
             toolchain.run([*toolchain.flags, "-shared", *objects, *linking, "-oout"], folder)
             linked = [str(each) for each in libraries if isinstance(each, Path)]
@@ -167,13 +175,15 @@ def _shared_objects(toolchain: Toolchain) -> list[Path]:
     return [_once(f"{key}-runtime.o", make_runtime), _once(f"{key}-wrapper.o", make_wrapper)]
 
 
-def _defined(toolchain: Toolchain, header: str) -> Path:
+def _defined(toolchain: Toolchain, header: str, macros: Mapping[str, object]) -> Path:
+    defined = [f"-D{name}={value}" for name, value in macros.items()]
+
     def make(folder: Path) -> None:
         (folder / "library.cpp").write_text(f'#include "{header}"\n')
-        flags = [*toolchain.compile_flags(), *eigen_flags(), "-DNDEBUG"]
+        flags = [*toolchain.compile_flags(), *eigen_flags(), "-DNDEBUG", *defined]
         toolchain.run([*flags, "-c", "library.cpp", "-oout"], folder)
 
-    return _once(f"{cache.digest(fingerprint(toolchain), header)}-library.o", make)
+    return _once(f"{cache.digest(fingerprint(toolchain), header, defined)}-library.o", make)
 
 
 def _once(name: str, make: Callable[[Path], None]) -> Path:

@@ -40,6 +40,7 @@ from ksc.loops.ir import (
     Operand,
     Parallel,
     Procedures,
+    Product,
     Signature,
     Statement,
     Statements,
@@ -157,6 +158,8 @@ class _Machine:
                 self._allocate(statement)
             case Parallel():
                 self._parallel(statement)
+            case Product():
+                self.block(statement.nest)
             case Invoke():
                 self._invoke(statement)
 

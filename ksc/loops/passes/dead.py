@@ -1,4 +1,4 @@
-"""Dead code elimination: drop unread operations and loads, and the loops that never run."""
+"""Dead code elimination: drop unread operations and loads, and the loops that do nothing."""
 
 from __future__ import annotations
 
@@ -20,8 +20,10 @@ def drop_unread(body: Statements) -> Statements:
                     continue
                 case For(count=count) if count == ZERO:
                     continue
-            kept.append(with_nested(statement, visit))
-            read.update(statement.reads)
+            statement = with_nested(statement, visit)
+            if not (isinstance(statement, For) and statement.count and not statement.body):
+                kept.append(statement)
+                read.update(statement.reads)
         return tuple(reversed(kept))
 
     return visit(body)

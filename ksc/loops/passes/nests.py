@@ -8,13 +8,29 @@ add a piece's sum to something.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from ksc.lang.prims import Prim
-from ksc.lang.types import FLOAT
+from ksc.lang.types import FLOAT, INTEGER
 from ksc.loops import ops
-from ksc.loops.affine import Reg
+from ksc.loops.affine import ZERO, Affine, Reg
 from ksc.loops.context import Target
 from ksc.loops.dependence import Dependences, Obstacle, Reason, access_of
-from ksc.loops.ir import WIDE, Assign, Check, Declare, For, Let, Load, Store, Test, zero_of
+from ksc.loops.edit import Code
+from ksc.loops.ir import (
+    WIDE,
+    Assign,
+    Check,
+    Declare,
+    For,
+    Let,
+    Load,
+    Statement,
+    Store,
+    Test,
+    zero_of,
+)
 
 
 def inner_loop(outer: For, dependences: Dependences, target: Target) -> For | Obstacle:
@@ -59,3 +75,19 @@ def can_sink_the_rest(outer: For, dependences: Dependences, target: Target) -> b
             case _:
                 return False
     return True
+
+
+def in_strips(loop: For, size: int, code: Callable[[For], list[Statement]]) -> list[Statement]:
+    """`code` is given the loop over one strip. Threads go to the loop over the strips."""
+    assert loop.count is not None and isinstance(loop.stop, Affine)
+    within = tuple(each for each in loop.directives if each.kind not in ("tile", "parallel"))
+    around = tuple(each for each in loop.directives if each.kind in ("parallel", "sequential"))
+    before, body, strip = Code(), Code(), Reg("strip", INTEGER, is_index=True)
+    # An empty loop has one empty strip, since the checks around an inner loop must still run.
+    last = before.integer(Prim.MAX, loop.count - 1, ZERO)
+    strips = before.integer(ops.QUOTIENT, last, Affine.of(size)) + 1
+    start = loop.start + Affine.of(strip) * size
+    stop = body.integer(Prim.MIN, start + size, loop.stop)
+    body += code(replace(loop, start=start, stop=stop, directives=within))
+    outer = For(strip, ZERO, strips, tuple(body), directives=around)
+    return [*before, replace(outer, keeps_heap=loop.keeps_heap, roots=loop.roots)]

@@ -5,20 +5,15 @@ for i in 0..n: for j in 0..m: s     =>     for each N of the i: for each N of th
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from ksc.lang.errors import CompileError
-from ksc.lang.prims import Prim
-from ksc.lang.types import INTEGER
-from ksc.loops import ops
-from ksc.loops.affine import ZERO, Affine, Reg
 from ksc.loops.context import Context
 from ksc.loops.dependence import Dependences, Obstacle
-from ksc.loops.edit import Code, each_loop
+from ksc.loops.edit import each_loop
 from ksc.loops.explain import in_words
 from ksc.loops.ir import For, Statement, Statements
-from ksc.loops.passes.nests import inner_loop
+from ksc.loops.passes.nests import in_strips, inner_loop
 
 
 def tile_marked_loops(body: Statements, context: Context) -> Statements:
@@ -38,29 +33,13 @@ def _tiled(loop: For, size: int, dependences: Dependences, context: Context) -> 
     inner = inner_loop(loop, dependences, context.target)
     if isinstance(inner, Obstacle):
         context.remark(loop, f"tiled by {size}, along its own index alone: {in_words(inner)}")
-        return _in_strips(loop, size, lambda strip: [strip])
+        return in_strips(loop, size, lambda strip: [strip])
     context.remark(loop, f"tiled by {size} x {size}")
 
     def row_of_tiles(rows: For) -> list[Statement]:
         def one_tile(columns: For) -> list[Statement]:
             return [replace(rows, body=tuple(columns if s is inner else s for s in rows.body))]
 
-        return _in_strips(inner, size, one_tile)
+        return in_strips(inner, size, one_tile)
 
-    return _in_strips(loop, size, row_of_tiles)
-
-
-def _in_strips(loop: For, size: int, code: Callable[[For], list[Statement]]) -> list[Statement]:
-    """`code` is given the loop over one strip. Threads go to the loop over the strips."""
-    assert loop.count is not None and isinstance(loop.stop, Affine)
-    within = tuple(each for each in loop.directives if each.kind not in ("tile", "parallel"))
-    around = tuple(each for each in loop.directives if each.kind in ("parallel", "sequential"))
-    before, body, strip = Code(), Code(), Reg("strip", INTEGER, is_index=True)
-    # An empty loop has one empty strip, since the checks around an inner loop must still run.
-    last = before.integer(Prim.MAX, loop.count - 1, ZERO)
-    strips = before.integer(ops.QUOTIENT, last, Affine.of(size)) + 1
-    start = loop.start + Affine.of(strip) * size
-    stop = body.integer(Prim.MIN, start + size, loop.stop)
-    body += code(replace(loop, start=start, stop=stop, directives=within))
-    outer = For(strip, ZERO, strips, tuple(body), directives=around)
-    return [*before, replace(outer, keeps_heap=loop.keeps_heap, roots=loop.roots)]
+    return in_strips(loop, size, row_of_tiles)

@@ -21,6 +21,7 @@ from ksc.loops.vector.pack import packed
 _JAMMED_SIZE = 1200  # the most statements that jamming may make of one loop
 _JAMMED_SUMS = 6  # four vectors for each of more would not fit in registers
 _WORTH_JAMMING = 0.25  # a share of a loop's cost. More vectors hide latency, but not gathers
+_LIGHT_BLOCK = 20  # the cost of its operations
 _SHORT = 4  # the longest inner loops for which a nest has a second version
 
 
@@ -52,6 +53,8 @@ class _Scheduler:
     def schedule(self, loop: For, share: Share) -> list[Statement]:
         is_minor = not self.is_eager and share.is_minor(loop)
         if self._gets_lanes(loop):
+            if loop.is_block:
+                return [self._marked(loop, _jam_of_block(loop))]
             return [self._marked(loop, 0 if is_minor else self._jam(loop))]
         within = share.within(loop)
         scalar = with_nested(loop, lambda body: outermost_loops(body, within, self.schedule))
@@ -70,7 +73,7 @@ class _Scheduler:
         for inner in loop.inside:
             if isinstance(inner, For):
                 self.context.remark(inner, "it runs on the lanes of a loop around it")
-        return replace(loop, vectors=Vectors(jam, masked=False) if jam else Vectors())
+        return replace(loop, vectors=Vectors(jam, masked=loop.is_block) if jam else Vectors())
 
     def _gets_lanes(self, loop: For) -> bool:
         demanded = loop.directive("vectorize")
@@ -123,6 +126,14 @@ class _Scheduler:
         sums = max(len({s.reg for s in i.inside if isinstance(s, Assign)}) for i in innermost)
         most = 4 if sums <= _JAMMED_SUMS and not self.is_eager else 2
         return next((jam for jam in (most, 2) if jam * len(inside) <= _JAMMED_SIZE), 0)
+
+
+def _jam_of_block(loop: For) -> int:
+    """Where there is little work, more vectors share the inner loops and the sums across lanes."""
+    if loop.is_innermost:
+        return 1
+    work = sum(each.op.cost for each in loop.inside if isinstance(each, Let))
+    return 4 if work < _LIGHT_BLOCK else 2 if work < 4 * _LIGHT_BLOCK else 1
 
 
 class _Costs:

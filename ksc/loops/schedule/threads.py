@@ -15,9 +15,21 @@ from ksc.loops import cost
 from ksc.loops.affine import Affine, Reg
 from ksc.loops.context import Context
 from ksc.loops.dependence import Dependences, Mode, Obstacle, Reason
-from ksc.loops.edit import Code, bottom_up, with_nested
+from ksc.loops.edit import Code, with_accesses, with_nested
 from ksc.loops.explain import in_words
-from ksc.loops.ir import For, If, Invoke, Let, Parallel, Private, Statement, Statements, Store
+from ksc.loops.ir import (
+    For,
+    If,
+    Invoke,
+    Let,
+    Load,
+    Parallel,
+    Private,
+    Product,
+    Statement,
+    Statements,
+    Store,
+)
 from ksc.loops.schedule.share import Share, outermost_loops
 
 _UNKNOWN_TRIPS = 8
@@ -91,15 +103,15 @@ def _split(loop: For, dependences: Dependences, context: Context) -> list[Statem
     note = " (each thread sums into its own copy)" if copies else ""
     context.remark(loop, f"threaded{note}")
 
-    def to_copy(statement: Statement) -> Statements:
+    def to_copy(access: Load | Store) -> Load | Store:
         """Only sums go there. A fold reads one row of a buffer while it adds to the next."""
-        if isinstance(statement, Store) and statement.accumulate and statement.buffer in copies:
-            return (replace(statement, buffer=copies[statement.buffer]),)
-        return (statement,)
+        if isinstance(access, Store) and access.accumulate and access.buffer in copies:
+            return replace(access, buffer=copies[access.buffer])
+        return access
 
     part = Reg("start", INTEGER, is_size=True), Reg("stop", INTEGER, is_size=True)
     start, stop = map(Affine.of, part)
-    own = replace(loop, start=start, stop=stop, body=bottom_up(loop.body, to_copy))
+    own = replace(with_accesses(loop, to_copy), start=start, stop=stop)
     is_forced = target.eager or loop.directive("parallel")
     before = Code()
     sizes = {buffer: before.canonical(dependences.sizes[buffer]) for buffer in copies}
@@ -137,6 +149,8 @@ def _loops_in(statements: Statements) -> list[For]:
     for statement in statements:
         if isinstance(statement, For):
             found.append(statement)
+        elif isinstance(statement, Product):
+            found += _loops_in(statement.nest)
         elif isinstance(statement, If):
             found += _loops_in(statement.then + statement.otherwise)
     return found

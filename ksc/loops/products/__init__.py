@@ -1,0 +1,1 @@
+"""Matrix products, found in loops however they are spelled. Start at `blocks.py`."""

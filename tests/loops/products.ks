@@ -1,0 +1,25 @@
+(def whole (Tensor 2 Float) ((n : Integer) (m : Integer)
+                             (a : Tensor 2 Float) (ta : Bool) (sa : Bool)
+                             (b : Tensor 2 Float) (tb : Bool) (sb : Bool))
+  ($contract n m a ta sa b tb sb))
+
+; Two layers for each of some rows, which are picked by their numbers.
+(def layers Float ((ws : Tuple (Tensor 2 Float) (Tensor 2 Float) (Vec (Vec Float))) (at : Vec Integer))
+  (let ((w v x) ws)
+    (sumbuild (size at) (lam (i : Integer)
+      (logsumexp (mul v (tanh (mul w (index (index i at) x)))))))))
+
+(def recurrent Float ((ws : Tuple (Tensor 2 Float) (Tensor 2 Float) (Vec (Vec Float))))
+  (let ((w u x) ws)
+    (sum (fold (lam ((h : Vec Float) (row : Vec Float)) (tanh (add (mul w h) (mul u row))))
+               (constVec (get$1$2 (size w)) 0.0)
+               x))))
+
+; Only the rows with a positive weight count.
+(def regression Float ((w : Vec Float) (x : Vec (Vec Float)) (weights : Vec Float))
+  (sumbuild (size x) (lam (i : Integer)
+    (let (z (dot (index i x) w))
+      (if (gt (index i weights) 0.0) (mul (index i weights) (sin z)) 0.0)))))
+
+(def batched Float ((a : Vec (Tensor 2 Float)) (b : Vec (Tensor 2 Float)))
+  (sumbuild (size a) (lam (k : Integer) (sum (sin (matmul (index k a) (index k b)))))))
