@@ -2,6 +2,7 @@
 
 import enum
 import importlib
+import logging
 import pickle
 import statistics
 import sys
@@ -218,3 +219,17 @@ def test_numba():
         return out.sum() + kept[0].sum()
 
     assert_same(ksc.grad(jit(f))(X), 2 * X + [2, 0, 2])
+
+
+def test_a_logger_is_asked_at_every_call(caplog):
+    log = logging.getLogger("model.part")
+
+    @jit
+    def double(x):
+        log.debug("x is %s", x)
+        log.info(f"its sum is {x.sum():.3f}")
+        return 2 * x
+
+    assert_same(double(X), 2 * X)
+    with caplog.at_level(logging.INFO, "model"), pytest.raises(ksc.ExecutionError, match="a log"):
+        double(X)

@@ -187,6 +187,28 @@ def annotated_and_deleted(x):
 # Functions
 
 
+class _Shy:
+    def __init__(self, k):
+        self.__k = k
+
+    @np.errstate(over="ignore")
+    def __add__(self, other):
+        return self.__k
+
+
+class _Forward(_Shy):
+    def __radd__(self, other):
+        return -other._Shy__k
+
+
+SHY = _Shy(2.0)
+
+
+@case
+def private_names_and_reflected_methods(x):
+    return SHY + x, _Shy(x) + SHY, _Shy(x) + _Forward(1.0)
+
+
 @case
 def closures(x):
     count = 0

@@ -35,6 +35,7 @@ from ksc.python.values.objects import Instance, Mutable, Range, StandIn, Unusabl
 _BY_IDENTITY = NoneType, EllipsisType, ModuleType, type, np.ufunc, Enum, WrittenInKs, KsModule
 _BY_VALUE = str, bytes, np.dtype, frozenset, slice, np.finfo, np.iinfo, BuiltinFunctionType
 _CACHED = type(functools.cache(len))
+_QUIETENED = np.errstate()(lambda: None).__code__  # of a function with that decorator
 _ARRAYS = np.ndarray, np.memmap
 
 
@@ -182,6 +183,9 @@ class Inputs:
             assert isinstance(args, tuple) and isinstance(named, Mutable)
             keywords = {str(key): each for key, each in named.fields().items()}
             return Applied(member(value.func, f"{path}.func"), args, keywords)
+        if kind is FunctionType and value.__code__ is _QUIETENED:
+            self.guards.identical(f"{path}.__code__", _QUIETENED)
+            return member(value.__wrapped__, f"{path}.__wrapped__")
         if kind is _CACHED:
             return member(value.__wrapped__, f"{path}.__wrapped__")
         if is_numba and hasattr(value, "py_func"):

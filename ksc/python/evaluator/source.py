@@ -20,7 +20,7 @@ from types import CodeType, FunctionType
 from ksc.lang.errors import Source, Span
 from ksc.lang.forks import cached_property
 from ksc.python.code.faults import refuse
-from ksc.python.evaluator.matching import without_match
+from ksc.python.evaluator.desugaring import desugared
 from ksc.python.evaluator.scopes import Function, Scope
 from ksc.python.hooks import Remembering
 
@@ -36,7 +36,7 @@ class File:
     def tree(self) -> ast.Module:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(self.source.text)
-        return without_match(tree) if "match " in self.source.text else tree
+        return desugared(tree, self.source.text)
 
     @cached_property
     def lines(self) -> list[str]:

@@ -30,7 +30,7 @@ from ksc.python.library import (  # noqa: F401
 )
 
 # The rules for a package that ksc does not need are loaded once the program has imported it.
-PENDING.update({"numba": f"{__name__}.numba"})
+PENDING.update({name: f"{__name__}.{name}" for name in ("logging", "numba")})
 PENDING["scipy._lib._array_api"] = f"{__name__}.array_api"
 PENDING["scipy.integrate"] = f"{__name__}.quadrature"
 PENDING["scipy.spatial.distance"] = f"{__name__}.distances"

@@ -102,8 +102,26 @@ def special(value: Value, name: str, *args: Value) -> Value:
 
 
 def _defines(value: Value, name: str) -> bool:
-    kind = value.kind if isinstance(value, Mutable | Instance) else type(value)
-    return is_instance(value) and hasattr(getattr(kind, name, None), "__code__")
+    return is_instance(value) and hasattr(getattr(_class_of(value), name, None), "__code__")
+
+
+def _class_of(value: Value) -> type:
+    return value.kind if isinstance(value, Mutable | Instance) else type(value)
+
+
+def _by_methods(name: str, a: Value, b: Value) -> Value:
+    """The left operand's comes first, unless the right is of a subclass that has its own."""
+    mirror = f"__{_MIRRORS.get(name, f'r{name}')}__"
+    attempts, left, right = [(a, f"__{name}__", b), (b, mirror, a)], _class_of(a), _class_of(b)
+    has_its_own = name in _MIRRORS or getattr(right, mirror, None) != getattr(left, mirror, None)
+    if right is not left and issubclass(right, left) and has_its_own:
+        attempts.reverse()
+    for attempt in attempts:
+        if (result := special(*attempt)) is not NotImplemented:
+            return result
+    if name == "ne" and any(_defines(x, "__eq__") for x in (a, b)):
+        return python_bool(negation(truth(binary("eq", a, b))))
+    return NotImplemented
 
 
 def _on_numbers(name: str, xs: list[Scalar]) -> Value:
@@ -206,59 +224,54 @@ def _compare_sequences(name: str, a: lists.Content, b: lists.Content) -> Bool:
 
 def binary(name: str, a: Value, b: Value) -> Value:
     if is_number(a) and is_number(b) and name != "matmul":
-        if is_constant((a, b)) and (found := _folded(name, a, b)) is not NotImplemented:
-            return found
-        x, y = scalar(a), scalar(b)
-        if (name, y.atom) in (("and", 2**64 - 1), ("mod", 2**64)) and x.python_type is int:
-            require(
-                integers.at_most(0, as_int(x.atom)),
-                OverflowError,
-                "an integer has outgrown 64 bits",
-            )
-            return a
-        return _plain(_on_numbers(name, [x, y]))
-    mirror = _MIRRORS.get(name, f"r{name}")
-    for found in (partial(special, a, f"__{name}__", b), partial(special, b, f"__{mirror}__", a)):
-        if (result := found()) is not NotImplemented:
+        return _on_two_numbers(name, a, b)
+    for way in (_by_methods, _on_arrays, _on_constants, _on_sequences, _on_others):
+        if (result := way(name, a, b)) is not NotImplemented:
             return result
-    if name == "ne" and any(_defines(x, "__eq__") for x in (a, b)):
-        return python_bool(negation(truth(binary("eq", a, b))))
-    numeric = [isinstance(x, Array) or is_number(x) or is_sequence(x) for x in (a, b)]
-    is_numpy = [
-        isinstance(x, Array)
-        or (is_number(x) and scalar(x).origin is Origin.NUMPY and name != "mul")
-        for x in (a, b)
-    ]
-    if all(numeric) and any(is_numpy):
-        return matmul(a, b) if name == "matmul" else _plain(elementwise.apply(_ALL[name], [a, b]))
-    if is_constant((a, b)):
-        return _folded(name, a, b)
-    if (result := _on_sequences(name, a, b)) is not NotImplemented:
-        return result
-    if (
-        name == "or"
-        and isinstance(a, Mutable)
-        and isinstance(b, Mutable)
-        and a.kind is b.kind is dict
-    ):
-        return Mutable(dict, a.fields() | b.fields())
-    if name == "mod" and isinstance(a, str):
-        return percent(a, b)
-    if name == "add" and isinstance(a, str | Text) and isinstance(b, str | Text):
-        return Text.joined([a, b])
-    is_plain = [x is None or isinstance(x, str | type) for x in (a, b)]
-    if (
-        name in ("eq", "ne")
-        and any(is_plain)
-        and not any(isinstance(x, Array | Text) for x in (a, b))
-    ):
-        return name == "ne"
+    needs = [atom for each in (a, b) if isinstance(each, Staged) for atom in each.unknowns]
     cause = f"ksc cannot apply `{name}` to {description(a)} and {description(b)}"
-    refuse(
-        cause,
-        "Use numbers and arrays.",
-        [x for v in (a, b) if isinstance(v, Staged) for x in v.unknowns],
-    )
+    refuse(cause, "Use numbers and arrays.", needs)
+
+
+def _on_two_numbers(name: str, a: Value, b: Value) -> Value:
+    if (found := _on_constants(name, a, b)) is not NotImplemented:
+        return found
+    x, y = scalar(a), scalar(b)
+    if (name, y.atom) in (("and", 2**64 - 1), ("mod", 2**64)) and x.python_type is int:
+        is_natural = integers.at_most(0, as_int(x.atom))
+        require(is_natural, OverflowError, "an integer has outgrown 64 bits")
+        return a
+    return _plain(_on_numbers(name, [x, y]))
+
+
+def _on_constants(name: str, a: Value, b: Value) -> Value:
+    return _folded(name, a, b) if is_constant((a, b)) else NotImplemented
+
+
+def _on_arrays(name: str, a: Value, b: Value) -> Value:
+    def is_numpy(x: Value) -> bool:
+        """A sequence times one of NumPy's numbers is repeated, as it is by Python's."""
+        is_scalar = is_number(x) and scalar(x).origin is Origin.NUMPY
+        return isinstance(x, Array) or (is_scalar and name != "mul")
+
+    are_numeric = all(isinstance(x, Array) or is_number(x) or is_sequence(x) for x in (a, b))
+    if not (are_numeric and (is_numpy(a) or is_numpy(b))):
+        return NotImplemented
+    return matmul(a, b) if name == "matmul" else _plain(elementwise.apply(_ALL[name], [a, b]))
+
+
+def _on_others(name: str, a: Value, b: Value) -> Value:
+    match name, a, b:
+        case "or", Mutable() as left, Mutable() as right if left.kind is right.kind is dict:
+            return Mutable(dict, left.fields() | right.fields())
+        case "mod", str(template), _:
+            return percent(template, b)
+        case "add", str() | Text() as first, str() | Text() as second:
+            return Text.joined([first, second])
+        case "eq" | "ne", _, _ if not any(isinstance(x, Array | Text) for x in (a, b)):
+            if any(x is None or isinstance(x, str | type) for x in (a, b)):
+                return name == "ne"
+    return NotImplemented
 
 
 def _plain(value: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Rewrites `match` as `if`, where its patterns are constants, alternatives of them, and names."""
+"""Rewrites what the evaluator need not know of: private names, and the simpler uses of `match`."""
 
 from __future__ import annotations
 
@@ -7,11 +7,29 @@ import ast
 _SUBJECT = "<subject>"
 
 
-def without_match(tree: ast.Module) -> ast.Module:
-    return ast.fix_missing_locations(_Rewriter().visit(tree))  # type: ignore[no-any-return]
+def desugared(tree: ast.Module, text: str) -> ast.Module:
+    """`text` is its source, which most often shows that there is nothing to do."""
+    if "class " in text and ".__" in text:
+        _mangle(tree, "")
+    if "match " in text:
+        ast.fix_missing_locations(_MatchAsIf().visit(tree))
+    return tree
 
 
-class _Rewriter(ast.NodeTransformer):
+def _mangle(node: ast.AST, owner: str) -> None:
+    """In class `C`, the attribute `__x` is `_C__x`."""
+    match node:
+        case ast.ClassDef(name):
+            owner = name.lstrip("_")
+        case ast.Attribute(attr=name) if owner and name[:2] == "__" != name[-2:]:
+            node.attr = f"_{owner}{name}"
+    for child in ast.iter_child_nodes(node):
+        _mangle(child, owner)
+
+
+class _MatchAsIf(ast.NodeTransformer):
+    """Where its patterns are constants, alternatives of them, and names."""
+
     def visit_Match(self, node: ast.Match) -> list[ast.stmt]:
         self.generic_visit(node)
         name = f"{_SUBJECT}{node.lineno}"
