@@ -209,7 +209,7 @@ class Catalogue:
         if in_prelude:
             function.origin = Origin.PRELUDE
             if function.define is None:
-                function.prim = definition.prim
+                function.prim, function.shaped_like = definition.prim, _shaped_like(definition)
             elif leafwise or _is_expanded(definition, params):
                 self._expansions[function] = instance
         else:
@@ -353,6 +353,11 @@ def _parameters(instance: Instance) -> tuple[Param, ...]:
         return tuple(Param(p.name, _evaluate(p.type, instance)) for p in declared)
     argument = _evaluate(patterns.packed([p.type for p in declared]), instance)
     return tuple(Param(f"x{k}", t) for k, t in enumerate(patterns.spread(argument), 1))
+
+
+def _shaped_like(edef: Definition) -> int | None:
+    found = [assoc.value for assoc in edef.associations if assoc.kind == "$shaped_like"]
+    return found[0] if edef.schema.is_builtin and found and isinstance(found[0], int) else None
 
 
 def _refuse(cause: str, span: Span | None) -> Body:

@@ -250,6 +250,7 @@ class Function:
     directive: Directive | None = None
     residual: Function | None = None
     made_from: Function | None = None  # of a helper, or of a stand-in
+    shaped_like: int | None = None  # an edef of the prelude gives a new array like this operand
 
     @property
     def is_primitive(self) -> bool:

@@ -20,6 +20,8 @@ def is_fresh(code: Definitions, array: Atom, local: Container[Var]) -> bool:
     match code.op_of(array):
         case Call(Prim.VEC | Prim.STACK | Prim.CONTRACT):
             return True
+        case Call() as call if call.function.shaped_like is not None:
+            return True
         case Call(Prim.PLUS, terms):
             return any(is_fresh(code, term, local) for term in terms)
         case Call(Prim.SET | Prim.ADD_AT | Prim.MOVE, (earlier, *_)):

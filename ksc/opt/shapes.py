@@ -27,6 +27,8 @@ def shape_sources(code: Definitions, array: Atom) -> tuple[Atom, ...]:
             return (like,)
         case Call(Prim.STOP_GRADIENT | Prim.PLUS, operands):
             return operands
+        case Call() as call if call.function.shaped_like is not None:
+            return (call.args[call.function.shaped_like],)
     match code.slot_of(array):
         case (_, Sum(Var() as init), _):
             return (init,)

@@ -4,10 +4,9 @@
              (is B (Vec Float) (Tensor 2 Float) (Vec (Vec Float))))
   (def solve_banded B ((bands : M) (above : Integer) (b : B))
     (let ((bands ($matrix bands))
-          (columns ($matrix b))
           (_ ($bound above ($size 0 bands)))
           (_ ($same ($size 1 bands) ($size 0 b))))
-      ($unmatrix b ($sized_like columns ($band_solution bands above columns false))))))
+      ($unmatrix b ($band_solution bands above ($matrix b) false)))))
 
 (forall (B (is B (Vec Float) (Tensor 2 Float) (Vec (Vec Float))))
   (def solve_tridiagonal B ((below : Vec Float) (diagonal : Vec Float) (above : Vec Float) (b : B))
@@ -22,7 +21,7 @@
   ; If the flag says that b is a derivative, a column of zeros gives zeros.
   (edef $band_solution A (Tuple A Integer A Bool)
     (cpp "ks::band_solved({ctx}, {0}, {1}, {2}, {3}, {site})") (cost 1000) (partial 1)
-    (python "ksc.backends.interpreter.numerics.lapack:band_solved")
+    (python "ksc.backends.interpreter.numerics.lapack:band_solved") ($shaped_like 2)
     ($runtime "numerics/banded.h") ($library "LAPACK"))
 
   ; dx  =  A⁻¹ (db − dA x)
@@ -34,7 +33,7 @@
                   (sub ($entry (get$3$4 dp) i c) (sumbuild ($size 0 bands) (lam (k : Integer)
                     (let (j (sub (add i above) k))
                       (if ($inside j n) ($both ($entry (get$1$4 dp) k j) ($entry x j c)) 0.0)))))))))
-      ($sized_like b ($band_solution bands above rest true))))
+      ($band_solution bands above rest true)))
 
   ; db  =  A⁻ᵀ dx,  and dA is the band of −db xᵀ
   (def [rev $band_solution] (Tuple A (Tuple) A (Tuple)) ((p : Tuple A Integer A Bool) (dx : A))
@@ -45,7 +44,7 @@
           (transposed ($table count n (lam ((k : Integer) (j : Integer))
                         (let (i (sub (add j k) below))
                           (if ($inside i n) ($entry bands (sub (sub count 1) k) i) 0.0)))))
-          (db ($sized_like b ($band_solution transposed below dx true)))
+          (db ($band_solution transposed below dx true))
           (dbands ($table count n (lam ((k : Integer) (j : Integer))
                     (let (i (sub (add j k) above))
                       (if ($inside i n)

@@ -1,8 +1,8 @@
 ; What the other files of this folder share. See Note [Chapters] in ksc/front/scope.py, and
 ; Note [Libraries] in ksc/backends/cpp/unit.py.
 ;
-; An edef here has one result, which may pack several, and whose size no pass knows. So it is called
-; through a def that takes that apart. Most have only a forward rule, and ksc transposes that.
+; An edef here has one result. Either that is `$shaped_like` an operand, or it packs several, and is
+; called through a def that takes it apart. Most have only a forward rule, and ksc transposes that.
 
 (forall (M (is M (Tensor 2 Float) (Vec (Vec Float))))
   ; The side of a square matrix.
@@ -46,7 +46,6 @@
   (def $block A ((a : A) (n : Integer) (first : Integer) (m : Integer))
     ($table n m (lam ((i : Integer) (j : Integer)) ($entry a i (add first j))))
     (expand 1))
-  (def $sized_like A ((like : A) (a : A)) ($block a ($size 0 like) 0 ($size 1 like)) (expand 1))
 
   ; The entries up to a diagonal, or from one on. The main diagonal is 0, and those above it count up.
   (def $up_to A ((diagonal : Integer) (a : A))

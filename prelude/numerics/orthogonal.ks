@@ -199,7 +199,7 @@
           (g ($ab x da))
           (left ($ab ($abt x x) (sub ($transposed da) ($ab ($atb da a) x))))
           (right (sub ($transposed g) ($abt ($ab x a) g))))
-      ($sized_like ($pinv p) ($transposed_if is_wide (add left ($ab (sub right g) x))))))
+      ($transposed_if is_wide (add left ($ab (sub right g) x)))))
 
   (def $transposed_if A ((condition : Bool) (a : A)) (if condition ($transposed a) a) (expand 1)))
 

@@ -47,23 +47,22 @@
   ; A⁻¹ b or A⁻ᵀ b, given A and its factors. Zeros win if b is a derivative.
   (edef $solution A (Tuple A A A Bool Bool)
     (cpp "ks::solved({ctx}, {1}, {2}, {3}, {4}, {site})") (cost 1000) (partial 1)
-    (python "ksc.backends.interpreter.numerics.elimination:solved")
+    (python "ksc.backends.interpreter.numerics.elimination:solved") ($shaped_like 2)
     ($runtime "numerics/elimination.h") ($library "BLAS"))
   (def $solved A ((a : A) (b : A) (transposed : Bool) (derivative : Bool))
-    (let (_ ($same ($size 0 a) ($size 0 b)))
-      ($sized_like b ($solution a ($factors a) b transposed derivative)))
+    (let (_ ($same ($size 0 a) ($size 0 b))) ($solution a ($factors a) b transposed derivative))
     (expand 1))
 
   ; dx  =  A⁻¹ (db − dA x)
   (def [fwd $solution] A ((p : Tuple A A A Bool Bool) (dp : Tuple A A A (Tuple) (Tuple)))
     (let (((a f b transposed derivative) p)
           (moved ($contract ($size 0 b) ($size 1 b) (get$1$5 dp) transposed true ($solution p) true true)))
-      ($sized_like b ($solution a f (sub (get$3$5 dp) moved) transposed true))))
+      ($solution a f (sub (get$3$5 dp) moved) transposed true)))
 
   ; db  =  A⁻ᵀ dx,    dA  =  −db xᵀ
   (def [rev $solution] (Tuple A A A (Tuple) (Tuple)) ((p : Tuple A A A Bool Bool) (dx : A))
     (let (((a f b transposed derivative) p)
-          (db ($sized_like b ($solution a f dx (not transposed) true))))
+          (db ($solution a f dx (not transposed) true)))
       (tuple ($outer_cotangent db ($solution p) transposed) ($zero_like f) db (tuple) (tuple))))
 
   ; Determinants

@@ -28,13 +28,12 @@
 
   (edef $substitution A (Tuple A A Bool Bool Bool)
     (cpp "ks::substituted({ctx}, {0}, {1}, {2}, {3}, {4}, {site})") (cost 1000) (partial 1)
-    (python "ksc.backends.interpreter.numerics.elimination:substituted")
+    (python "ksc.backends.interpreter.numerics.elimination:substituted") ($shaped_like 1)
     ($runtime "numerics/elimination.h") ($library "BLAS"))
 
   ; T⁻¹ b or T⁻ᵀ b, where T is the lower or the upper triangle. Zeros win if b is a derivative.
   (def $substituted A ((t : A) (b : A) (lower : Bool) (transposed : Bool) (derivative : Bool))
-    (let (_ ($same ($size 0 t) ($size 0 b)))
-      ($sized_like b ($substitution t b lower transposed derivative)))
+    (let (_ ($same ($size 0 t) ($size 0 b))) ($substitution t b lower transposed derivative))
     (expand 1))
 
   (def $triangle A ((lower : Bool) (a : A))
@@ -54,7 +53,7 @@
   (def [rev $substitution] (Tuple A A (Tuple) (Tuple) (Tuple))
     ((p : Tuple A A Bool Bool Bool) (dx : A))
     (let (((t b lower transposed derivative) p)
-          (db ($substituted t ($sized_like b dx) lower (not transposed) true))
+          (db ($substituted t dx lower (not transposed) true))
           (dt ($outer_cotangent db ($substitution p) transposed)))
       (tuple ($triangle lower dt) db (tuple) (tuple) (tuple))))
 
@@ -68,7 +67,7 @@
 
   (edef $cholesky A A
     (cpp "ks::cholesky({ctx}, {0}, {site})") (cost 1000) (partial 1)
-    (python "ksc.backends.interpreter.numerics.elimination:cholesky")
+    (python "ksc.backends.interpreter.numerics.elimination:cholesky") ($shaped_like 0)
     ($runtime "numerics/elimination.h") ($library "BLAS"))
 
   ; dL  =  Z − L Φ(L⁻¹ Z),  where Z = dA L⁻ᵀ, and Φ keeps the upper triangle and halves the diagonal
@@ -76,7 +75,7 @@
   ; No column of this depends on a later pivot, as those of the equal L Φ(L⁻¹ Z)ᵀ do.
   (def [fwd $cholesky] A ((a : A) (da : A))
     (let ((n ($size 0 a))
-          (l ($sized_like a ($cholesky a)))
+          (l ($cholesky a))
           (z ($transposed ($substituted l ($mirrored da) true false true)))
           (w ($substituted l z true false true))
           (half ($table n n (lam ((i : Integer) (j : Integer))
@@ -84,7 +83,7 @@
       ($up_to 0 (sub z ($ab l half))))))
 
 (forall (M (is M (Tensor 2 Float) (Vec (Vec Float))))
-  (def cholesky M (a : M) (let (square ($square a)) ($as M ($sized_like square ($cholesky square)))))
+  (def cholesky M (a : M) ($as M ($cholesky ($square a))))
 
   (def $definite_cholesky M (a : M) (let ((l (cholesky a)) (_ ($require_definite ($matrix l)))) l))
 
