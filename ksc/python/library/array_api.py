@@ -28,6 +28,11 @@ def is_numpy(xp):
 
 
 @_helper
+def xp_device(x):
+    return "cpu"
+
+
+@_helper
 def xp_size(x):
     return np.size(x)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ksc.python.dispatch import folded, intrinsic, overload
 from ksc.python.library.arguments import integers, kind, numpy_has, replaced
-from ksc.python.operations.creation import iota, like
+from ksc.python.operations.creation import check_device, iota, like
 from ksc.python.operations.primitives import known, unsupported
 from ksc.python.values.arrays import kept_order
 
@@ -13,7 +13,8 @@ folded(np.min_scalar_type, *numpy_has("isdtype"))
 
 
 @overload(np.full)
-def full(shape, fill_value, dtype=None, order="C"):
+def full(shape, fill_value, dtype=None, order="C", *, device=None):
+    check_device(device)
     value = np.asarray(fill_value, dtype)
     if value.ndim:
         return np.broadcast_to(value, shape).copy(order)
@@ -21,13 +22,14 @@ def full(shape, fill_value, dtype=None, order="C"):
 
 
 @overload(np.ones)
-def ones(shape, dtype=None, order="C"):
-    return np.full(shape, 1, np.dtype(dtype), order)
+def ones(shape, dtype=None, order="C", *, device=None):
+    return full(shape, 1, np.dtype(dtype), order, device=device)
 
 
 @overload(np.full_like)
-def full_like(a, fill_value, dtype=None, order="K", subok=True, shape=None):
+def full_like(a, fill_value, dtype=None, order="K", subok=True, shape=None, *, device=None):
     """Compiled code has no subclasses of arrays, so `subok` is true of every result."""
+    check_device(device)
     if np.ndim(fill_value):
         made = np.zeros_like(a, dtype, order, subok, shape)
         made[...] = fill_value
@@ -37,13 +39,13 @@ def full_like(a, fill_value, dtype=None, order="K", subok=True, shape=None):
 
 
 @overload(np.zeros_like, np.empty_like)
-def zeros_like(a, dtype=None, order="K", subok=True, shape=None):
-    return np.full_like(a, 0, dtype, order, subok, shape)
+def zeros_like(a, dtype=None, order="K", subok=True, shape=None, *, device=None):
+    return full_like(a, 0, dtype, order, subok, shape, device=device)
 
 
 @overload(np.ones_like)
-def ones_like(a, dtype=None, order="K", subok=True, shape=None):
-    return np.full_like(a, 1, dtype, order, subok, shape)
+def ones_like(a, dtype=None, order="K", subok=True, shape=None, *, device=None):
+    return full_like(a, 1, dtype, order, subok, shape, device=device)
 
 
 @overload(np.copy)
@@ -110,7 +112,8 @@ def fromfunction(function, shape, *, dtype=float, **kwargs):
 
 
 @overload(np.arange)
-def arange(start, stop=None, step=1, dtype=None):
+def arange(start, stop=None, step=1, dtype=None, *, device=None):
+    check_device(device)
     if stop is None:
         start, stop = 0, start
     step = 1 if step is None else step
@@ -125,7 +128,8 @@ def arange(start, stop=None, step=1, dtype=None):
 
 
 @overload(np.linspace)
-def linspace(start, stop, num=50, endpoint=True, retstep=False, dtype=None, axis=0):
+def linspace(start, stop, num=50, endpoint=True, retstep=False, dtype=None, axis=0, *, device=None):
+    check_device(device)
     if num < 0:
         raise ValueError("the number of samples must not be negative")
     ends = [np.asarray(end) if np.ndim(end) else end for end in (start, stop)]

@@ -4,7 +4,7 @@ import numpy as np
 
 from ksc.python.dispatch import overload
 from ksc.python.library.arguments import into
-from ksc.python.operations.creation import iota
+from ksc.python.operations.creation import check_device, iota
 from ksc.python.operations.primitives import known
 
 
@@ -14,7 +14,8 @@ def _offsets(rows, columns):
 
 
 @overload(np.eye)
-def eye(N, M=None, k=0, dtype=float, order="C"):
+def eye(N, M=None, k=0, dtype=float, order="C", *, device=None):
+    check_device(device)
     if N < 0 or (M is not None and M < 0):
         raise ValueError("negative dimensions are not allowed")
     return np.asarray(_offsets(N, M) == k, np.dtype(dtype), order)

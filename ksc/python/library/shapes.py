@@ -194,6 +194,11 @@ def nbytes(a):
     return a.size * a.itemsize
 
 
+@overload(*numpy_has("device", owner=np.ndarray))
+def device(a):
+    return "cpu"
+
+
 @overload(np.ndarray.view)
 def view(a, dtype=None):
     if dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != a.dtype:

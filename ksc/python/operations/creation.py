@@ -120,8 +120,17 @@ def filled(shape: Shape, value: Value, dtype: DType) -> Array:
     return formula(shape, dtype, lambda _: atom, is_cheap=True)
 
 
+@intrinsic()
+def check_device(device: Value) -> None:
+    if known(device, "`device`") not in (None, "cpu"):
+        fail(ValueError, 'the only device is "cpu"')
+
+
 @intrinsic(np.asarray, np.asanyarray)
-def asarray(a: Value, dtype: Value = None, order: Value = None, *, copy: Value = None) -> Array:
+def asarray(
+    a: Value, dtype: Value = None, order: Value = None, *, copy: Value = None, device: Value = None
+) -> Array:
+    check_device(device)
     found = as_array(a, None if dtype is None else dtype_of(dtype))
     order = known(order, "`order`")
     if found is a and order == "C" and found.order < Order.CONTIGUOUS and not known(copy, "`copy`"):
@@ -158,7 +167,8 @@ def copy(a: Value, order: Value = "C") -> Value:
 
 
 @intrinsic(np.zeros, np.empty, np.ndarray)
-def zeros(shape: Value, dtype: Value = None, order: Value = "C") -> Array:
+def zeros(shape: Value, dtype: Value = None, order: Value = "C", *, device: Value = None) -> Array:
+    check_device(device)
     made = filled(as_shape(shape), 0, dtype_of(dtype))
     if known(order, "`order`") == "F" and made.rank > 1:
         made.order = Order.UNKNOWN

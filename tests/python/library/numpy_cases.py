@@ -30,6 +30,7 @@ CREATION = [
     lambda a, n: (np.array(a), np.asarray(a), np.asanyarray(a, float), np.zeros((n, 2), a.dtype)),
     lambda n: (np.empty(n).shape, np.ndarray((n, 2), int).dtype),
     lambda n, p, order: (np.full((n, 2), p, order=order), np.ones((2, n), int, order)),
+    lambda a: tuple(f(2, device=a.device) for f in (np.zeros, np.ones, np.arange, np.eye)),
     lambda v, n: np.full((n, len(v)), v),
     lambda a, p, thin: (np.full_like(a, abs(p)), np.full_like(a, thin, complex)),
     lambda a, order: (np.zeros_like(a, order=order), np.ones_like(a, float, shape=(2, 3))),
