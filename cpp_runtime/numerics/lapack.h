@@ -44,11 +44,12 @@ inline int size(double n, Site site) {
     return int(n);
 }
 
-// Asks a routine how much workspace it wants, and then runs it with that much.
+// Asks a routine how much workspace it wants, and then runs it with that much. If the longer side
+// of its matrix is small, asking would take as long as running.
 template <class Routine>
-void with_workspace(Scratch& scratch, Routine routine) {
-    Float wanted;
-    routine(&wanted, -1);
+void with_workspace(Scratch& scratch, Integer side, Routine routine) {
+    Float wanted = 4096;
+    if (side > small) routine(&wanted, -1);
     const int count = size(double(wanted) * (1 + 0x1p-20) + 1, scratch.site);  // it was rounded
     routine(scratch.alloc(count), count);
 }

@@ -29,14 +29,14 @@ inline Matrix new_zeros(Context& ctx, Site site, Integer n, Integer m) {
     Float *const weights = scratch.alloc(k), *const r = data(result), *const q = r + m;
     int info;
     ctx.spend(n * stride * rows);
-    lapack::with_workspace(scratch, [&](Float* work, int size) {
+    lapack::with_workspace(scratch, max(n, m), [&](Float* work, int size) {
         lapack::geqrf(n, m, columns, n, weights, work, size, info);
     });
     for (Integer i = 0; i < k; ++i) {
         for (Integer j = i; j < m; ++j) r[i * stride + j] = columns[j * n + i];
         copied(q + i * stride, columns + i * n, n);
     }
-    lapack::with_workspace(scratch, [&](Float* work, int size) {
+    lapack::with_workspace(scratch, max(n, m), [&](Float* work, int size) {
         lapack::orgqr(n, rows, k, q, stride, weights, work, size, info);
     });
     return result;
@@ -56,7 +56,7 @@ inline Matrix new_zeros(Context& ctx, Site site, Integer n, Integer m) {
     lapack::size(2.0 * vectors * n * (n + 4), site);
     int count = 3 + 5 * n, *const indices = scratch.alloc<int>(count), info;
     ctx.spend(n * n * n);
-    lapack::with_workspace(scratch, [&](Float* work, int size) {
+    lapack::with_workspace(scratch, n, [&](Float* work, int size) {
         lapack::syevd(vectors ? "V" : "N", "L", n, columns, n, data(result), work, size, indices,
                       count, info, 1, 1);
     });
@@ -80,7 +80,7 @@ inline Matrix new_zeros(Context& ctx, Site site, Integer n, Integer m) {
     Float *const values = scratch.alloc(k), *const vt = scratch.alloc(right * m);
     int *const indices = scratch.alloc<int>(8 * k), info;
     ctx.spend(n * m * rows);
-    lapack::with_workspace(scratch, [&](Float* work, int size) {
+    lapack::with_workspace(scratch, max(n, m), [&](Float* work, int size) {
         lapack::gesdd(!vectors ? "N" : full ? "A" : "S", n, m, columns, n, values, out + 1, stride,
                       vt, max(right, Integer(1)), work, size, indices, info, 1);
     });

@@ -14,18 +14,17 @@
 
   (def searchsorted Integer ((v : Vec N) (x : N)) ($search v x false))
 
-  ; How many elements come before x, its equals among them if the flag says so. The steps are
-  ; counted beforehand and have no branch, so that several searches can share a vector.
+  ; How many elements come before x, its equals among them if the flag says so. The range shrinks
+  ; alike whatever x is, and no step branches, so several searches can share a vector.
   (def $search Integer ((v : Vec N) (x : N) (after_equals : Bool))
     (let ((n (size v))
-          (steps (to_integer (ceil (log2 (add (mul 1.5 (to_float n)) 1.0))))))
-      (get$1$2 ($loop (step ($select (eq n 0) 0 steps)) ((carry low 0) (carry count n))
-        (let ((half (div count 2))
-              (middle (index (min (add low half) (sub n 1)) v))
-              (is_before ($select after_equals (not ($precedes x middle)) ($precedes middle x)))
-              (goes_up (and (gt count 0) is_before)))
-          (tuple ($select goes_up (add (add low half) 1) low)
-                 ($select goes_up (sub (sub count half) 1) half))))))))
+          (steps (to_integer (ceil (log2 (add (mul 1.5 (to_float n)) 1.0)))))
+          ((low _) ($loop (step ($select (eq n 0) 0 steps)) ((carry low 0) (carry places (add n 1)))
+                     (let ((half (div places 2))
+                           (y (index (max 0 (sub (add low half) 1)) v))
+                           (is_before ($select after_equals (not ($precedes x y)) ($precedes y x))))
+                       (tuple ($select is_before (add low half) low) (sub places half))))))
+      low)))
 
 ; The indices of the element of this rank and of the next, in linear time.
 (edef $neighbours_in_order (Vec Integer) (Tuple (Vec Float) Integer)
@@ -86,6 +85,9 @@
     (let ((_ ($require (gt (min (size u) (size v)) 0) "convolve of an empty vector" 0 0))
           ((long short) (if (lt (size u) (size v)) (tuple v u) (tuple u v))))
       (build count (lam (k : Integer)
-        (sumbuild (size short) (lam (j : Integer)
-          (let (i (sub (add first k) j))
-            (if ($inside i (size long)) (mul (index j short) (index i long)) ($dummy N))))))))))
+        (let (at (add first k))
+          (if (and (gte at (sub (size short) 1)) (lt at (size long)))
+              (sumbuild (size short) (lam (j : Integer) (mul (index j short) (index (sub at j) long))))
+              (let (start (max 0 (add (sub at (size long)) 1)))
+                (sumbuild (sub (min (add at 1) (size short)) start) (lam (j : Integer)
+                  (mul (index (add start j) short) (index (sub (sub at start) j) long))))))))))))

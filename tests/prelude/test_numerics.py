@@ -344,6 +344,15 @@ def test_ties_keep_their_order_and_nan_is_last(backend):
         ordered([])
 
 
+def test_a_search_finds_every_place():
+    text = """(def f (Vec Integer) (n : Integer)
+                (map (lam (x : Integer) (searchsorted (div (range n) 2) x))
+                     (range -1 (add n 1))))"""
+    search = ksc.loads(text, backend="interpreter").f
+    for n in range(18):
+        assert (search(n) == np.searchsorted(np.arange(n) // 2, np.arange(-1, n + 1))).all()
+
+
 def test_an_export_needs_no_ksc(command):
     calls = "cholesky a", "solve a a", "eigvalsh a", "sort (last a)", "unzip (rfft (last a))"
     scores = " ".join(f"(score ({call}))" for call in calls)
