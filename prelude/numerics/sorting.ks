@@ -80,14 +80,19 @@
   (def convolve (Vec N) ((u : Vec N) (v : Vec N))
     ($convolution u v 0 (sub (add (size u) (size v)) 1)))
 
-  ; So many terms, from the first. Each sums over the shorter vector.
+  ; So many terms, from the first. Those in which the shorter vector lies wholly within the longer
+  ; are made apart, in a nest that has no test.
   (def $convolution (Vec N) ((u : Vec N) (v : Vec N) (first : Integer) (count : Integer))
     (let ((_ ($require (gt (min (size u) (size v)) 0) "convolve of an empty vector" 0 0))
-          ((long short) (if (lt (size u) (size v)) (tuple v u) (tuple u v))))
-      (build count (lam (k : Integer)
-        (let (at (add first k))
-          (if (and (gte at (sub (size short) 1)) (lt at (size long)))
-              (sumbuild (size short) (lam (j : Integer) (mul (index j short) (index (sub at j) long))))
-              (let (start (max 0 (add (sub at (size long)) 1)))
-                (sumbuild (sub (min (add at 1) (size short)) start) (lam (j : Integer)
-                  (mul (index (add start j) short) (index (sub (sub at start) j) long))))))))))))
+          ((long short) (if (lt (size u) (size v)) (tuple v u) (tuple u v)))
+          (last (sub (size short) 1))
+          (inner (build (sub (size long) last) (lam (k : Integer)
+                   (sumbuild (size short) (lam (j : Integer)
+                     (mul (index (sub last j) short) (index (add k j) long)))))))
+          (head (build last (lam (k : Integer)
+                  (sumbuild (add k 1) (lam (j : Integer)
+                    (mul (index (sub k j) short) (index j long)))))))
+          (tail (build last (lam (k : Integer)
+                  (sumbuild (sub last k) (lam (j : Integer)
+                    (mul (index (sub last j) short) (index (add (add (size inner) k) j) long))))))))
+      (slice (concat head (concat inner tail)) first count))))

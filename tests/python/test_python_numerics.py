@@ -97,6 +97,9 @@ OTHERS = [
     (lambda a: (np.sort(a), np.sort(a > 1)), np.array([2**63 + 1, 0, 5], np.uint64)),
     (lambda z: (fft.ifftn(z), fft.fft2(z, (3, 2)), np.correlate(z[0], z[1, :2], "full")), Z),
     (lambda v: (fft.fft(v), fft.fftfreq(7, 0.5), fft.rfftfreq(len(v)), fft.ifftshift(v)), V),
+    (lambda a, s: (la.cond(a, 1), la.cond(a, -2), la.cond(s, np.inf)), STACK, SINGULAR),
+    (lambda a, v: sl.block_diag(a, v, 2), TALL, W),
+    (lambda n: (scipy.fft.next_fast_len(n), scipy.fft.next_fast_len(n, real=True)), 1093),
     # Each of these fails.
     (lambda a: la.inv(a), SINGULAR),
     (lambda a: la.cholesky(a), SINGULAR),

@@ -296,6 +296,14 @@ def matrix_norm(x, /, *, keepdims=False, ord="fro"):
 
 
 @overload(np.linalg.cond)
-def cond(x):
+def cond(x, p=None):
+    def by_inverse(a):
+        if slogdet(a)[0] == 0:
+            return np.float64(np.inf)
+        return norm_of_matrices(a, p) * norm_of_matrices(inv(a), p)
+
+    if known(p, "the order of a norm") not in (None, 2, -2):
+        return of_each(by_inverse, x)
     s = svdvals(x)
-    return np.where(s[..., -1] == 0, np.inf, s[..., 0] / s[..., -1])[()]
+    above, below = (s[..., -1], s[..., 0]) if p == -2 else (s[..., 0], s[..., -1])
+    return np.where(below == 0, np.inf, above / below)[()]

@@ -40,6 +40,19 @@ def with_unit_diagonal(t):
     return np.where(np.eye(t.shape[0], t.shape[1], dtype=bool), 1.0, t)
 
 
+@overload(scipy.linalg.block_diag)
+def block_diag(*arrs):
+    blocks = tuple([np.atleast_2d(a) for a in arrs])
+    if not blocks or max([block.ndim for block in blocks]) > 2:
+        unsupported("ksc's block_diag takes one or more matrices", "Call it in a loop.")
+    shape = sum([block.shape[0] for block in blocks]), sum([block.shape[1] for block in blocks])
+    whole, row, column = np.zeros(shape, np.result_type(*blocks)), 0, 0
+    for block in blocks:
+        whole[row : row + block.shape[0], column : column + block.shape[1]] = block
+        row, column = row + block.shape[0], column + block.shape[1]
+    return whole
+
+
 # Solving
 
 
