@@ -272,6 +272,9 @@ KS_INLINE Floats over_by(Floats d, Floats x, Floats r) {
 }
 
 // Zero in place of a subnormal number.
+KS_INLINE Float flush(Float d) {
+    return __builtin_fabs(d) < (is_double ? __DBL_MIN__ : __FLT_MIN__) ? 0 : d;
+}
 KS_INLINE Floats flush(Floats d) {
     return abs(d) < Float(is_double ? __DBL_MIN__ : __FLT_MIN__) ? Floats() : d;
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from functools import cache
+from typing import Any
 
 from numpy.linalg import LinAlgError
 
@@ -60,9 +61,14 @@ def python_error(kind: type[BaseException] | None, message: str) -> ExecutionErr
     if kind in (None, Unsupported, NegativePower):
         return ExecutionError(message)
     both = _both(ValueError if kind is Stretch else kind)  # type: ignore[arg-type]
-    error = both.__new__(both)
+    error: ExecutionError = _built_in_base(both).__new__(both)
     error.args = (message,)
     return error
+
+
+def _built_in_base(kind: Any) -> Any:
+    """The one that lays out its instances."""
+    return kind if kind.__module__ == "builtins" else _built_in_base(kind.__base__)
 
 
 @cache
@@ -73,11 +79,9 @@ def _both(kind: type[BaseException]) -> type[ExecutionError]:
         return python_error, (kind, str(self))
 
     members = {"__str__": BaseException.__str__, "__reduce__": reduced, "__module__": "ksc"}
-    bases = (
-        (kind,)
-        if issubclass(kind, ExecutionError)
-        else (ExecutionError,)
-        if issubclass(ExecutionError, kind)
-        else (ExecutionError, kind)
-    )
+    bases: tuple[type, ...] = ExecutionError, kind
+    if issubclass(kind, ExecutionError):
+        bases = (kind,)
+    elif issubclass(ExecutionError, kind):
+        bases = (ExecutionError,)
     return type(kind.__name__, bases, members)

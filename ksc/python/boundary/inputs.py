@@ -192,7 +192,10 @@ class Inputs:
             return member(value.py_func, f"{path}.py_func")
         if is_numba and kind.__name__ == "DUFunc":
             function = member(value._dispatcher.py_func, f"{path}._dispatcher.py_func")
-            return Applied(import_module("ksc.python.library.numba").vectorized, (function,), {})
+            self.guards.identical(path, value)
+            signatures = tuple(tuple(each.split("->")) for each in value.types if value._frozen)
+            vectorized = import_module("ksc.python.library.numba").vectorized
+            return Applied(vectorized, (function, signatures), {})
         return None
 
     def _unusable(self, value: Any, path: str) -> Unusable | None:

@@ -50,6 +50,7 @@ class Builder:
         self.sources: dict[Source, None] = {}  # of the `.ks` functions that it calls
         self.cpp: dict[tuple[str, str], None] = {}  # and the C++ files that go with those
         self.has_doubles = False  # see Note [Precision]
+        self.narrowings = 0  # of constants to another number's dtype, where paths have met
         self.stretches = False  # see Note [Broadcasting]
         self.float_powers: set[str] = set()  # see Note [Negative powers]
 

@@ -151,6 +151,7 @@ class _Loop:
         """Runs one trial."""
         trial = self.trial = _Trial(Region.new(is_loop=True))
         trial.region.is_unrollable = is_unrollable
+        narrowings = builder.current().narrowings
         with trial.region.opened():
             self._run(trial)
             left = {cell: describe(cell.value, self.depth) for cell in self._changed()}
@@ -158,7 +159,8 @@ class _Loop:
             return True
         if is_unrollable and any(isinstance(cell, Mutable) for cell in left):
             raise Unroll(trial.region)
-        if self._widens(left):
+        may_have_used_samples = builder.current().narrowings > narrowings
+        if self._widens(left) | (may_have_used_samples and self._forgets_samples()):
             self._start()
             return False
         with trial.region.opened(), builder.located(self.span):
@@ -223,6 +225,16 @@ class _Loop:
             if joined != initial or not is_new:
                 self.layouts[cell] = joined
         return before != (self.layouts, set(self.growing))
+
+    def _forgets_samples(self) -> bool:
+        """A variable's first constant may guide a guess, but later rounds have other values."""
+        guessed = {
+            cell: replace(layout, sample=None)
+            for cell, layout in self.layouts.items()
+            if isinstance(layout, Number) and layout.sample is not None
+        }
+        self.layouts.update(guessed)
+        return bool(guessed)
 
     def _chunk(self, left: Layout) -> Layout:
         """The layout of what one round appends."""

@@ -18,7 +18,13 @@ def prange(*ends):
     return range(*ends)
 
 
-def vectorized(function, *args):
-    """What `numba.vectorize` makes of a function."""
+def vectorized(function, signatures, *args):
+    """What `numba.vectorize` makes of a function. The first signature that fits is used."""
     arrays = np.broadcast_arrays(*args)
-    return build(arrays[0].shape, lambda *index: function(*[a[index] for a in arrays]))
+    if not signatures:
+        return build(arrays[0].shape, lambda *index: function(*[a[index] for a in arrays]))
+    for given, result in signatures:
+        if all([np.can_cast(a.dtype, code) for a, code in zip(arrays, given, strict=True)]):  # noqa: C419
+            cast = [a.astype(code) for a, code in zip(arrays, given, strict=True)]
+            return vectorized(function, (), *cast).astype(result)
+    raise TypeError("no signature of this ufunc fits its arguments")

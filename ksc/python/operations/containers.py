@@ -27,6 +27,7 @@ from ksc.python.values.objects import (
     Instance,
     Missing,
     Mutable,
+    OneOf,
     Range,
     description,
     integer,
@@ -387,6 +388,8 @@ def deep_copy(value: Value) -> Value:
                         made.unknowns,
                     )
                 copies[id(part)] = replace(made, members=Shared(made.members.get()))
+            elif isinstance(made, OneOf):
+                copies[id(part)] = OneOf(tuple((holds, copied(x)) for holds, x in made.cases))
             elif isinstance(made, dict):
                 copies[id(part)] = {key: copied(member) for key, member in made.items()}
             elif isinstance(made, tuple | list):

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from ksc.python.code import builder, integers
-from ksc.python.code.faults import fail, refuse, require, same_size
+from ksc.python.code.faults import Unsupported, fail, refuse, require, same_size
 from ksc.python.code.logic import both, either, negation
 from ksc.python.code.terms import WORD, Bool, as_int
 from ksc.python.control.branches import by_cases
@@ -144,7 +144,7 @@ def _on_numbers(name: str, xs: list[Scalar]) -> Value:
         if name == "truediv" and all(x.dtype == INT64 for x in xs):
             require(is_nonzero(xs[1]), ZeroDivisionError, "division by zero")
         if name == "pow" and xs[1].dtype == INT64 and _is_negative(xs[1]):
-            xs[1] = Scalar(convert(xs[1], FLOAT64), FLOAT64, origin)
+            return _float_power(*xs)
     return elementwise.apply(ufunc, _within_reach(name, xs), origin=origin)
 
 
@@ -153,6 +153,17 @@ def _is_negative(x: Scalar) -> bool:
     n, program = as_int(x.atom), builder.current()
     has_been = str(program.span) in program.float_powers  # see Note [Negative powers]
     return not integers.is_natural(n) and (integers.is_natural(-n) or has_been)
+
+
+def _float_power(x: Scalar, n: Scalar) -> Value:
+    """Where Python's would be an int after all, this float must at least equal it."""
+    exponent = Scalar(convert(n, FLOAT64), FLOAT64, Origin.PYTHON)
+    power = elementwise.apply(np.power, [x, exponent], origin=Origin.PYTHON)
+    if x.dtype == INT64 and not integers.is_natural(-as_int(n.atom)):
+        is_exact = truth(binary("lt", unary("abs", power), 2.0**53))
+        message = "this power has been a float, which cannot hold so large an int\nUse two cases."
+        require(either(integers.less(as_int(n.atom), 0), is_exact), Unsupported, message)
+    return power
 
 
 def _within_reach(name: str, xs: list[Scalar]) -> list[Scalar]:

@@ -47,7 +47,7 @@ def stop_gradient(value: Value) -> Value:
     )
     held = unpacker.take(layout)
     sharing.note(packed.sources)  # in Python it is the same object
-    sharing.apply(unpacker.cells, sharing.flags(packed.sources))
+    sharing.apply(unpacker.cells, None)  # but to catch up with a write would bring the gradient in
     return held
 
 

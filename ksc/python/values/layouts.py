@@ -19,6 +19,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ksc.lang.types import Type
+from ksc.python.code import builder
 from ksc.python.code.builder import magnitude
 from ksc.python.code.faults import canonical
 from ksc.python.code.integers import is_natural
@@ -350,6 +351,7 @@ def _items(content: Layout) -> Sequence[Layout]:
 def _join_numbers(a: Number, b: Number, widens: bool) -> Number:
     """Python's constant takes the other's dtype if it fits, as the 0 that starts a sum does."""
     dtype = np.result_type(*(y.dtype if _fits(x, y) else x.dtype for x, y in ((a, b), (b, a))))
+    builder.current().narrowings += dtype != np.result_type(a.dtype, b.dtype)
     origin = a.origin if a.origin is b.origin else Origin.EITHER
     if dtype.kind in "fc":
         return Number(dtype, Origin.PYTHON if origin is Origin.PYTHON else Origin.NUMPY)

@@ -92,6 +92,7 @@ def modify(target: Mutable, index: Int, change: Callable[[Value], object]) -> No
         return
     rows = as_rows(content, common_item(content, needs=[index]))
     change(item := row(rows, index, is_borrowed=True))
+    rows.members.get()
     if target.value is not content:
         refuse("this changes a list while it changes one of its items", "Do one after the other.")
     changed = with_item(replace(rows, members=Shared(None), is_distinct=True), index, item)
@@ -155,6 +156,8 @@ def extend(target: Mutable, items: Content, *, knows_last: bool = False) -> None
 def last_item(target: Value) -> Value:
     """A list's last item, if that can be told without reading the list; or `Missing.UNBOUND`."""
     if not (isinstance(target, Mutable) and is_list(target)) or target.stale.value:
+        return Missing.UNBOUND
+    if len(target.candidates) > 1:
         return Missing.UNBOUND
     content, scopes = target.value, builder.current().scopes
     is_changing = any(isinstance(scope, Region) and target in scope.saved for scope in scopes)

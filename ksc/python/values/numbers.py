@@ -213,17 +213,23 @@ def convert(x: Scalar, dtype: DType) -> Atom:
     if target == "f":
         return _to_float(x, dtype)
     if source == "f":
-        is_whole = isinstance(atom, float) and abs(atom) < WORD
-        if (
-            x.origin is not Origin.PYTHON and not is_whole
-        ):  # NumPy gives the least int64, and goes on
-            fits = emit("lt", BOOL, emit("abs", FLOAT, atom), float(WORD))
-            atom = integers.select(fits, atom, float(-WORD))
-        whole = int(atom) if is_whole else compute("to_integer", INTEGER, atom)  # type: ignore[arg-type]
-        return fitted(as_int(whole), dtype, wraps=x.origin is not Origin.PYTHON)
+        return fitted(_truncated(x, dtype), dtype, wraps=x.origin is not Origin.PYTHON)
     if np.can_cast(x.dtype, dtype) and not (isinstance(atom, int) and x.origin is Origin.PYTHON):
         return atom
     return fitted(as_int(atom), dtype, wraps=x.origin is not Origin.PYTHON)
+
+
+def _truncated(x: Scalar, dtype: DType) -> Int:
+    atom = x.atom
+    if isinstance(atom, float) and abs(atom) < WORD:
+        return int(atom)
+    if x.origin is not Origin.PYTHON:
+        if dtype == UINT64:  # whose upper half is held as negative numbers
+            is_high = emit("gte", BOOL, atom, float(WORD))
+            atom = integers.select(is_high, emit("sub", FLOAT, atom, 2.0 * WORD), atom)
+        fits = emit("lt", BOOL, emit("abs", FLOAT, atom), float(WORD))
+        atom = integers.select(fits, atom, float(-WORD))  # NumPy gives the least, and goes on
+    return as_int(compute("to_integer", INTEGER, atom))
 
 
 def _to_float(x: Scalar, dtype: DType) -> Atom:
