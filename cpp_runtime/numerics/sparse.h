@@ -2,12 +2,32 @@
 // factors are copied out, so solving with them needs no Python.
 #pragma once
 
-#include "arrays.h"
+#include "elimination.h"
 #include "hosted.h"
 
 namespace ks::sparse {
 
 using Indices = Array<1, Integer>;
+
+constexpr Integer small = 100;  // up to here, dense elimination is quicker than a call of Python
+
+inline Matrix as_dense_factors(const Indices& factors, Integer n) {
+    return view<2>((Float*)factors.data, n + 1, n + 1);
+}
+
+inline Indices dense_factors(Context& ctx, const Vector& values, const Indices& indices,
+                             const Indices& starts, Site site) {
+    const Integer n = starts.dim[0] - 1;
+    Scratch room{ctx, site};
+    Float* const dense = cleared(room.alloc(n * n), n * n);
+    for (Integer i = 0; i < n; ++i)
+        for (Integer k = data(starts)[i]; k < data(starts)[i + 1]; ++k)
+            dense[i * n + data(indices)[k]] += data(values)[k];
+    const Matrix lu = eliminated(ctx, view<2>(dense, n, n), site);
+    for (Integer i = 0; i < n; ++i)
+        if (data(lu)[i * (n + 2)] == 0) fail(site, "the matrix is singular");
+    return view<1>((Integer*)lu.data, ((n + 1) * (n + 1) * Integer(sizeof(Float)) + 7) / 8);
+}
 
 // SuperLU takes columns, so it is given the transpose, M. An order that keeps to the diagonal has
 // much less fill, if the pivots may stay there; and it is quick to find unless a row is long.
@@ -57,6 +77,7 @@ def write(parts, address):
     for (Integer i = 0; i < n; ++i) check_extent(data(starts)[i + 1] - data(starts)[i], site);
     for (Integer k = 0; k < count; ++k) check_index(data(indices)[k], n, site);
     if (n == 0 || !all_finite(data(values), count)) return new_array<Integer>(ctx, site, 0l);
+    if (n <= small) return dense_factors(ctx, values, indices, starts, site);
 
     static python::Object* scope;
     struct Parts {
@@ -104,6 +125,10 @@ struct Triangle {
 [[gnu::noinline]] inline Vector solution(Context& ctx, const Indices& factors, const Vector& b,
                                          bool transposed, Site site) {
     const Integer n = b.dim[0];
+    if (factors.dim[0] && n <= small) {
+        const Matrix column = view<2>(data(b), n, 1l);
+        return view<1>(data(solved(ctx, as_dense_factors(factors, n), column, transposed, false, site)), n);
+    }
     const Vector result = new_array(ctx, site, n);
     if (!factors.dim[0]) {  // a zero wins, since b may be a derivative
         bool is_zero = true;

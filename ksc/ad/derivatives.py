@@ -128,6 +128,8 @@ class Derivatives:
         found = self._transposer.rule(mode, function)
         if isinstance(found, Function):
             return found
+        if isinstance(cause := self.facts.symbols.associate("$no_rule", function), str):
+            raise CompileError(cause, span)
         if function.define is None:
             raise missing_rule(mode, function, span, str(found) if found else None)
         if found and found not in self._warned:

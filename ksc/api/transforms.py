@@ -221,7 +221,8 @@ def _python_vjp(
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         seeds = translation.cotangents((cotangent, None) if has_aux else cotangent)
-        return translation.gradients(pull_back(seeds))
+        pairs = zip(arguments, pull_back(seeds), strict=True)  # a sparse one keeps its integers
+        return translation.gradients(tuple(x if dx is None else dx for x, dx in pairs))
 
     return (value[0], pullback, value[1]) if has_aux else (value, pullback)
 

@@ -45,7 +45,7 @@
                     (guess (build n (lam (i : Integer)
                              (let (slope (div (index i ju) (index i u)))
                                ($select (and is_diagonal (ne slope 0.0)) (div (index i unit) slope) 0.0))))))
-                (mul scale ($refined unit guess ($select is_symmetric 2 16) gain epsilon))))))))
+                (mul scale ($refined unit guess ($select is_symmetric 2 0) gain epsilon))))))))
 
 ; Between 1 and 2 in size, and of either sign.
 (def $probe Float ((k : Integer) (i : Integer))
@@ -54,7 +54,8 @@
   (expand 1))
 
 ; Improves x until its residual is down to rounding, and widens the window whenever that goes
-; slowly. `gain` is about the norm of J. The widest window takes at most 2²⁶ numbers.
+; slowly. A window of 0 stands for BiCGSTAB, which is usually quicker than any, but may break down.
+; `gain` is about the norm of J. The widest window takes at most 2²⁶ numbers.
 (def $refined (Vec Float)
   ((b : Vec Float) (x : Vec Float) (window : Integer) (gain : Float) (epsilon : Float))
   (let ((widest (min (size b) (max 16 (min 1024 (div 33554432 (size b))))))
@@ -69,21 +70,51 @@
                                 (lte now (mul 0.01 length))))
                  (is_nan (ne error error))
                  (fails (and (not is_close) (and is_stuck (eq window widest))))
-                 (wider ($select (gt now (mul 0.001 before)) (min widest (mul 4 window)) window)))
+                 (wider ($select (gt now (mul 0.001 before)) (min widest (max 8 (mul 4 window))) window))
+                 ((least per_unit) (tuple (mul epsilon length) (mul epsilon gain))))
              (if (or is_close (or is_nan fails))
                  (tuple false (add x ($select is_nan error 0.0)) window now fails)
-                 (tuple true ($krylov x r wider (mul epsilon length) (mul epsilon gain)) wider now false)))))
+                 (tuple true
+                        (if (eq wider 0) ($bicgstab x r least per_unit) ($gmres x r wider least per_unit))
+                        wider now false)))))
         (_ ($require (not failed)
              "the derivative of this root did not converge: its residual's Jacobian is singular, or nearly"
              0 0)))
     x)
   (expand 1))
 
+; Both methods improve an x whose residual is r. They stop once its norm is below `least` +
+; `per_unit` |x|, or has long ceased to fall.
+
+; Van der Vorst's BiCGSTAB. If it makes x worse, x stays as it was.
+(def $bicgstab (Vec Float) ((start : Vec Float) (r : Vec Float) (least : Float) (per_unit : Float))
+  (let ((first (norm r))
+        (shadow (build (size r) (lam (i : Integer) ($probe 0 i))))
+        (patience (add 50 (to_integer (mul 4.0 (sqrt (to_float (size r)))))))
+        ((_ x r _ _ _ _)
+         ($loop (m) ((more) (carry x start) (carry r r) (carry p r) (carry rho (dot shadow r))
+                     (carry best first) (carry idle 0))
+           (let ((v ($operator p))
+                 (alpha (div rho (dot shadow v)))
+                 (s (sub r (mul alpha v)))
+                 (t ($operator s))
+                 (omega ($over (dot t s) (dot t t)))
+                 (x (add x (add (mul alpha p) (mul omega s))))
+                 (r (sub s (mul omega t)))
+                 (next (dot shadow r))
+                 (left (norm r))
+                 (has_fallen (lt left (mul 0.9 best)))
+                 (idle ($select has_fallen 0 (add idle 1))))
+             (tuple (and (gt left (add least (mul per_unit (norm x)))) (lt idle patience))
+                    x r (add r (mul (div (mul next alpha) (mul rho omega)) (sub p (mul omega v)))) next
+                    ($select has_fallen left best) idle)))))
+    (if (lt (norm r) first) x start))
+  (expand 1))
+
 ; GMRES, in which each vector of the basis is made orthogonal only to a window of those before it,
 ; and x moves at each step (Saad and Wu's DQGMRES). For a symmetric J that is MINRES. Step m has a
 ; column of a Hessenberg matrix, which rotations make triangular; `left` is the residual's norm.
-; It stops once that is below `least` + `per_unit` |x|, or has long ceased to fall.
-(def $krylov (Vec Float)
+(def $gmres (Vec Float)
   ((x : Vec Float) (r : Vec Float) (window : Integer) (least : Float) (per_unit : Float))
   (let ((n (size r))
         (first (norm r))

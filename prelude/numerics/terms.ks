@@ -14,7 +14,8 @@
 ; A box of the values, the columns and the rows' starts of the matrix that has these rows.
 (edef $collected $Bog (Tuple (Vec $Bog) Integer)
   (cpp "ks::terms::collected({ctx}, {0}, {1}, {site})") ($runtime "numerics/terms.h")
-  (python "ksc.backends.interpreter.numerics.terms:collected") (cost 1000) (partial 1))
+  (python "ksc.backends.interpreter.numerics.terms:collected") (cost 1000) (partial 1)
+  ($no_rule "a sparse Jacobian cannot be differentiated\nPut it under stop_gradient or implicit."))
 
 (def $unknowns (Vec $Bog) (count : Integer) (build count (lam (j : Integer) ($unknown j))))
 

@@ -82,6 +82,7 @@ MATRICES = {
     "Laplace's": bands(2000, -1, 2, -1),
     "indefinite": bands(300, -1, 1.5, -1),
     "convection": sparse.kronsum(bands(40, -1.6, 2, -0.4), bands(40, -1.2, 2, -0.8)),
+    "skew": bands(100, -1, 0, 1),
     "random": sparse.csr_array(RNG.normal(size=(150, 150))),
 }
 
@@ -145,3 +146,10 @@ def test_python_has_roots_in_containers():
 def test_python_refuses_what_is_no_system_of_equations(function, cause):
     with pytest.raises(ksc.ArgumentError, match=rf"test_implicit.py:\d+:\d+: {cause}"):
         ksc.jit(function, backend="interpreter")(2.0)
+
+
+def test_a_list_may_be_the_residual_of_an_array():
+    def side(area, found):
+        return ksc.implicit(lambda x: [x[0] * x[1] - area, x[0] - x[1]], found)[0]
+
+    assert ksc.grad(ksc.jit(side, backend="interpreter"))(4.0, np.array([2.0, 2.0])) == 0.25

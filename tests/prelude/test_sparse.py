@@ -1,5 +1,6 @@
 """Matrices in compressed rows, against SciPy."""
 
+import re
 import subprocess
 import sys
 from functools import cache
@@ -27,9 +28,9 @@ SOURCE = f"""
     (csr_mul (csr_transpose a) (csr_solve a (Vec_init v (mul u w))))))
 (def deep Float ((a : {CSR}) (b : Vec Float) (depth : Integer))
   (if (eq depth 0)
-      (sumbuild 4 (lam (k : Integer)
+      ($with "parallel" (sumbuild 4 (lam (k : Integer)
         (let ((values indices starts n) a)
-          (sum (csr_solve (tuple (mul values (add k 1)) indices starts n) b)))))
+          (sum (csr_solve (tuple (mul values (add k 1)) indices starts n) b))))))
       (sqrt (pow (deep a b (sub depth 1)) 2))))
 """
 RNG = np.random.default_rng(0)
@@ -42,7 +43,7 @@ def module(backend, **options):
 
 
 @on_both
-@pytest.mark.parametrize(("n", "diagonal"), [(0, 1), (1, 1), (12, 9), (12, 1e-9)])
+@pytest.mark.parametrize(("n", "diagonal"), [(0, 1), (1, 1), (12, 1e-9), (120, 9), (120, 1e-9)])
 def test_they_agree_with_scipy(backend, n, diagonal):
     order = np.arange(n)
     rows = np.concatenate([order, order, RNG.integers(max(n, 1), size=3 * n)])
@@ -64,13 +65,15 @@ def test_the_rules_are_right_to_second_order():
 
 
 @pytest.mark.parametrize(("backend", "dtype"), [("interpreter", "float64"), ("cpp", "float32")])
-def test_scipys_matrix_is_an_argument_with_a_gradient_in_its_values(backend, dtype):
-    dense, b = np.array([[0, 2.0, 1], [3, 0, 0], [1, 1, 4]]), RNG.normal(size=3)
+@pytest.mark.parametrize("copies", [1, 40])
+def test_scipys_matrix_is_an_argument_with_a_gradient_in_its_values(backend, dtype, copies):
+    dense = np.kron(np.eye(copies), [[0, 2.0, 1], [3, 0, 0], [1, 1, 4]])
+    dense, b = np.roll(dense, 4, axis=0), RNG.normal(size=3 * copies)
     a, x = sparse.csr_array(dense), np.linalg.solve(dense, b)
     adjoint = np.linalg.solve(dense.T, 2 * x)
     (da, *rest), db = ksc.grad(module(backend, dtype=dtype).energy, (0, 1))(a.tocoo(), b)
-    np.testing.assert_allclose(da, -np.outer(adjoint, x)[a.nonzero()], 1e-4)
-    np.testing.assert_allclose(db, adjoint, 1e-4)
+    np.testing.assert_allclose(da, -np.outer(adjoint, x)[a.nonzero()], 1e-4, 1e-5)
+    np.testing.assert_allclose(db, adjoint, 1e-4, 1e-5)
     assert rest == [None] * 3
 
 
@@ -98,13 +101,25 @@ def test_nan_propagates(backend):
     assert np.isnan(module(backend).solved(([np.nan, 1], [0, 1], [0, 1, 2], 2), [1.0, 1.0])).all()
 
 
-def test_a_recursive_kernel_reaches_python():
-    assert module("cpp").deep(sparse.eye(3), np.ones(3), 2) == pytest.approx(3 * 25 / 12)
+def test_the_threads_of_a_recursive_kernel_reach_python():
+    deep, a, b = module("cpp", threads=2).deep, sparse.eye(120), np.ones(120)
+    assert deep(a, b, 2) == pytest.approx(120 * 25 / 12)
+    with pytest.raises(ksc.ExecutionError, match="the matrix is singular"):
+        deep(sparse.eye(120, k=1), b, 2)
 
 
 def test_an_exported_module_needs_scipy_but_no_ksc(command, tmp_path):
     (tmp_path / "m.ks").write_text(SOURCE)
     command("build", "m.ks", "solved", "--emit", "module")
     script = """import sys; sys.modules["ksc"] = None
-import m; print(m.solved(([2.0, 4.0], [1, 0], [0, 1, 2], 2), [1, 1]))"""
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[0.25 0.5 ]\n"
+import m
+def solve(): return m.solved(([2.0] * 120, list(range(120)), list(range(121)), 120), [1] * 120)
+sys.modules["scipy"] = None
+try: solve()
+except RuntimeError as error: print(error)
+del sys.modules["scipy"]
+print(solve().sum())"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert re.fullmatch(
+        r"m.ks:2:\d+: SciPy's SuperLU could not run: ModuleNotFound.*\n60.0\n", printed
+    )

@@ -43,6 +43,7 @@ def test_each_format_is_an_argument(kind):
 def algebra(a, x):
     picked = np.array([3, 0, 3])
     parts = a[1:, ::2], a[picked][:, x > 0], a[np.ix_(picked, picked)]
+    parts += (sparse.kron(a, a[:2], "csr"),)
     return a + a.T, a @ a - 2 * a, a - np.outer(x, x), a.sum(axis=0), a.sum(axis=-1), *parts
 
 
@@ -52,6 +53,16 @@ def made(x):
     repeated = sparse.csc_matrix((x, ([1, 0, 1, 1], [0, 2, 0, 1])), shape=(3, 3))
     units = sparse.eye(3, 4, 1), sparse.identity(2, format="csr")
     return bands, sparse.diags(x), rows, repeated, repeated.data, repeated * x[:3], *units
+
+
+def shared(a):
+    a.T.data[0], a.tocoo().data[1], a.copy().data[2], a.tocsr().data[3] = -1, -2, -3, -4
+    return (a.toarray(),)
+
+
+@pytest.mark.parametrize("kind", KINDS[:3])
+def test_they_share_their_values_where_scipys_do(kind):
+    assert_same(jit(shared)(kind(DENSE)), shared(kind(DENSE)))
 
 
 def test_they_are_made_and_combined():
@@ -89,9 +100,10 @@ def test_a_solve_has_derivatives_in_the_values():
 
 @pytest.mark.parametrize("kind", KINDS[:3])
 def test_a_gradient_has_the_pattern_of_its_matrix(kind):
-    found = ksc.grad(jit(lambda a, x: x @ (a @ np.exp(x))))(kind(DENSE), X)
-    assert type(found) is kind
-    assert_same(found.toarray(), np.outer(X, np.exp(X)) * (DENSE != 0))
+    f, a = jit(lambda a, x: x @ (a @ np.exp(x))), kind(DENSE)
+    for found in ksc.grad(f)(a, X), ksc.vjp(f, a, X)[1](1.0)[0]:
+        assert type(found) is kind
+        assert_same(found.toarray(), np.outer(X, np.exp(X)) * (DENSE != 0))
 
 
 def test_an_entry_that_cancels_keeps_its_derivative():
@@ -133,3 +145,9 @@ def test_faults_and_refusals():
     assert "single entries" in refusal(lambda a: a[0, 1], a)
     assert "Give its entries" in refusal(lambda x: sparse.csr_array(x).sum(), DENSE)
     assert "only by a number" in refusal(lambda a, x: (a * x).sum(), a, X)
+    assert "of this format" in refusal(lambda x: sparse.lil_array((2, 2)), X)
+    assert "no matrix" in refusal(lambda a: a.sum(), sparse.coo_array(X))
+    with pytest.raises(ksc.CompileError, match="cannot be of or in a csr_array"):
+        ksc.jacobian(jit(lambda a: a.sum()))(a)
+    with pytest.raises(ksc.CompileError, match="a sparse Jacobian cannot be differentiated"):
+        ksc.grad(jit(lambda x: ksc.jacobian(np.sin, sparse=True)(x).sum()))(X)

@@ -138,14 +138,18 @@ class Inputs:
         self.guards.require(f"len({path}) == {len(items)}")
         return [member(each, f"{path}[{k}]", f".{k}") for k, each in enumerate(items)]
 
-    def _mutable(self, value: Any, path: str, name: str, member: _Member) -> Mutable | None:
+    def _mutable(
+        self, value: Any, path: str, name: str, member: _Member
+    ) -> Mutable | Unusable | None:
         """A list, a dict, a dataclass or a sparse matrix."""
         guards, kind = self.guards, type(value)
         if kind is list:
             rows = self.parameters.rows(value, path, name)
             return Mutable(list, rows or self._items(value, path, member))
-        if stand_in := _stand_in(value):
-            guards.require(f"{path}.ndim == 2")
+        if stand_in := _stand_in(kind):
+            guards.require(f"{path}.ndim == {value.ndim}")
+            if value.ndim != 2:
+                return Unusable("is a sparse array that is no matrix", "Reshape it to two axes.")
             source = f"{guards.constant(stand_in.taken_apart)}({path})"
             staged = member(stand_in.taken_apart(value), source)
             assert isinstance(staged, tuple)
@@ -230,10 +234,9 @@ def _is_known_by_identity(value: object) -> bool:
     return is_numpy or isinstance(value, _BY_IDENTITY) or (callable(value) and has_rule(value))
 
 
-def _stand_in(value: Any) -> type[StandIn] | None:
-    has_rule(type(value))  # which loads what the library knows of that class's package
-    found = StandIn.of.get(type(value))
-    return found if found and value.ndim == 2 else None
+def _stand_in(kind: type) -> type[StandIn] | None:
+    has_rule(kind)  # which loads what the library knows of that class's package
+    return StandIn.of.get(kind)
 
 
 def is_plain_class(kind: type) -> bool:

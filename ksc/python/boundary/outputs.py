@@ -13,7 +13,7 @@ from ksc.lang.types import Tensor, Tuple, leaves
 from ksc.python.boundary.inputs import Inputs
 from ksc.python.code import builder
 from ksc.python.code.faults import refuse
-from ksc.python.code.terms import Atom, Term, type_of
+from ksc.python.code.terms import Atom, Linear, Term, type_of
 from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Staged, Value
 from ksc.python.values.layouts import (
@@ -90,8 +90,10 @@ class Outputs:
 
         def place(atom: Atom) -> str:
             """Each float is a parameter, or stands for one that is complex."""
+            if isinstance(atom, Linear):  # the size of a sparse matrix
+                return place(atom.parts[0][0])
             if not isinstance(atom, Term):
-                return "None"
+                return repr(atom) if isinstance(atom, int) else "None"
             return places.get(atom) or place(atom.call.operands[0] if atom.call else "")
 
         return self._value(tangent_layout(layout), map(place, Packed(layout, args).atoms))

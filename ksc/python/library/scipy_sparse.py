@@ -6,6 +6,7 @@ but here it stays, since its derivative need not be zero.
 """
 
 from functools import cache
+from inspect import signature
 from operator import attrgetter
 
 import numpy as np
@@ -31,13 +32,14 @@ class Sparse(StandIn):
     @classmethod
     def restored(cls, fields):
         values, rows, columns, shape = fields.values()
-        return cls.original(sparse.coo_array((values, (rows, columns)), shape))
+        return cls.original(sparse.coo_array((values, (rows.copy(), columns.copy())), shape))
 
     def entries(self):
         return self._values, self._row, self._col
 
     def with_values(self, values):
-        return made(self.format, self.is_matrix, values, *self.entries()[1:], self.shape)
+        _, rows, columns = self.entries()
+        return made(self.format, self.is_matrix, values, rows.copy(), columns.copy(), self.shape)
 
     @property
     def values(self):
@@ -60,7 +62,9 @@ class Sparse(StandIn):
     def asformat(self, format, copy=False):
         if format is None or format == self.format:
             return self.copy() if copy else self
-        return of_entries(known(format, "`format`"), self.is_matrix, *self.entries(), self.shape)
+        shares = not copy and self.format in FORMATS[:3]
+        entries = (self if shares else self.copy()).entries()
+        return of_entries(known(format, "`format`"), self.is_matrix, *entries, self.shape)
 
     def tocsr(self, copy=False):
         return self.asformat("csr", copy)
@@ -68,8 +72,8 @@ class Sparse(StandIn):
     def tocsc(self, copy=False):
         return self.asformat("csc", copy)
 
-    def tocoo(self, copy=False):
-        return self.asformat("coo", copy)
+    def tocoo(self, copy=None):
+        return self.asformat("coo", self.copies_to_coo if copy is None else copy)
 
     def compressed_rows(self):
         """The tuple that `.ks` takes."""
@@ -87,6 +91,11 @@ class Sparse(StandIn):
         dense = np.zeros(self.shape, self.dtype)
         np.add.at(dense, (rows, columns), values)
         return dense
+
+    def todense(self):
+        if self.is_matrix:
+            unsupported("this would be an np.matrix", "Use `.toarray()`.")
+        return self.toarray()
 
     def transpose(self):
         values, rows, columns = self.entries()
@@ -222,7 +231,7 @@ class Compressed(Sparse):
     @classmethod
     def restored(cls, fields):
         values, indices, starts, shape = fields.values()
-        return cls.original((values, indices, starts), shape)
+        return cls.original((values, indices.copy(), starts.copy()), shape)
 
     def entries(self):
         major = prelude("$row_of_each", self.indptr, dtype=np.intp, shape=self.data.shape)
@@ -265,6 +274,7 @@ def stand_in(format, is_matrix):
     name = f"{format}_{'matrix' if is_matrix else 'array'}"
     base = {"csr": Compressed, "csc": Compressed, "coo": Coordinates}.get(format, Sparse)
     members = {"format": format, "is_matrix": is_matrix, "original": getattr(sparse, name)}
+    members["copies_to_coo"] = signature(members["original"].tocoo).parameters["copy"].default
     return type(name, (base,), {**members, "__module__": __name__})
 
 
@@ -402,6 +412,22 @@ def diagonal(is_matrix):
     return diags
 
 
+@overload(sparse.kron)
+def kron(A, B, format=None):
+    if not (is_sparse(A) and is_sparse(B)):
+        unsupported("ksc takes the Kronecker product only of sparse matrices", "Make both sparse.")
+    (a, a_rows, a_columns), (b, b_rows, b_columns), (m, n) = A.entries(), B.entries(), B.shape
+    rows = np.add.outer(a_rows.astype(np.intp) * m, b_rows).ravel()
+    columns = np.add.outer(a_columns.astype(np.intp) * n, b_columns).ravel()
+    is_matrix, shape = A.is_matrix and B.is_matrix, (A.shape[0] * m, A.shape[1] * n)
+    return of_entries(format or "coo", is_matrix, np.outer(a, b).ravel(), rows, columns, shape)
+
+
+def unmade(*args, **named):
+    advice = "Gather its entries in arrays, and give those to `csr_array`."
+    unsupported("ksc cannot make a sparse matrix of this format", advice)
+
+
 @overload(sparse.identity)
 def identity(n, dtype="d", format=None):
     return banded(True, (1,), (0,), (n, n), format, dtype)
@@ -413,6 +439,8 @@ for _is_matrix, _suffix in ((True, ""), (False, "_array")):
         StandIn.of[_kind.original] = _kind
         if _format in FORMATS[:3]:
             overload(_kind.original)(constructor(_format, _is_matrix))
+        else:
+            overload(_kind.original.__init__)(unmade)
     for _name, _make in (("eye", unit), ("diags", diagonal)):
         if hasattr(sparse, _name + _suffix):
             overload(getattr(sparse, _name + _suffix))(_make(_is_matrix))

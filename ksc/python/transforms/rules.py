@@ -12,6 +12,7 @@ from ksc.python.code.faults import misuse, refuse
 from ksc.python.code.terms import Definition, Invoke, type_of
 from ksc.python.control.branches import directed
 from ksc.python.dispatch import call, intrinsic, origin
+from ksc.python.operations.creation import as_array, is_sequence
 from ksc.python.transforms.outline import (
     Derived,
     Outline,
@@ -20,6 +21,7 @@ from ksc.python.transforms.outline import (
     moving_layout,
     own_sizes,
 )
+from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Region, Value
 from ksc.python.values.layouts import (
     Layout,
@@ -70,7 +72,9 @@ def implicit(residual: Value, solution: Value) -> Value:
             "a solution must be a float, an array of them, or a container of a fixed few of those"
         )
     with outline.region.opened():
-        layout, value = own_sizes(outline.layout), (outline.value,)
+        is_listed = isinstance(solution, Array) and is_sequence(outline.value)  # as for `fsolve`
+        value = (as_array(outline.value) if is_listed else outline.value,)
+        layout = own_sizes(outline.layout)
         found = pack_tangent(layout, outline.params, value, "the solution", "the residual")
     if None in found:
         misuse("the residual must have the structure of the solution, but has None")

@@ -47,6 +47,8 @@ def tangent_layout(layout: Layout) -> Layout:
 def tree_map(change: Callable[[Value], Value], tree: Value, other: Value = _KEEP) -> Value:
     """Changes each number, array and `Rows`. Whatever else is no container becomes `other`."""
     if isinstance(tree, Mutable):
+        if other is not _KEEP and issubclass(tree.kind, StandIn):
+            refuse(f"a dense Jacobian cannot be of or in {tree.description}", "Use its `.data`.")
         content = tree.get()
         return (
             change(content)
