@@ -126,6 +126,9 @@ class Inputs:
             return array
         if kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_fields")):
             return tuple.__new__(kind, self._items(value, path, member))
+        if _stand_in(kind) and value.ndim != 2:
+            self.guards.require(f"{path}.ndim != 2")
+            return Unusable("is a sparse array that is no matrix", "Reshape it to two axes.")
         if box := self._mutable(value, path, name, member):
             box.name = name
             self.lent.append(Lent(box, box, box.value, path))
@@ -138,18 +141,14 @@ class Inputs:
         self.guards.require(f"len({path}) == {len(items)}")
         return [member(each, f"{path}[{k}]", f".{k}") for k, each in enumerate(items)]
 
-    def _mutable(
-        self, value: Any, path: str, name: str, member: _Member
-    ) -> Mutable | Unusable | None:
+    def _mutable(self, value: Any, path: str, name: str, member: _Member) -> Mutable | None:
         """A list, a dict, a dataclass or a sparse matrix."""
         guards, kind = self.guards, type(value)
         if kind is list:
             rows = self.parameters.rows(value, path, name)
             return Mutable(list, rows or self._items(value, path, member))
         if stand_in := _stand_in(kind):
-            guards.require(f"{path}.ndim == {value.ndim}")
-            if value.ndim != 2:
-                return Unusable("is a sparse array that is no matrix", "Reshape it to two axes.")
+            guards.require(f"{path}.ndim == 2")
             source = f"{guards.constant(stand_in.taken_apart)}({path})"
             staged = member(stand_in.taken_apart(value), source)
             assert isinstance(staged, tuple)
