@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
+from ksc.ad.chains import balance_chains
 from ksc.ad.checkpoint import segment_checkpoints
 from ksc.ad.forward import forward_mode
 from ksc.ad.forward_passes import ForwardPasses
@@ -79,7 +80,8 @@ class Derivatives:
         declared = declared or [result.type for result in body.block.results]
         # A program's rule for `dup` may rest on a derivative that is generated from `dup` itself.
         own_rules = not (self._deriving and _prelude_sharing(self._deriving[-1][1]))
-        owned = self._marker.marked(self._ready(body), contract, declared)
+        body = checked(balance_chains(self._ready(body), self.facts), "balancing chains")
+        owned = self._marker.marked(body, contract, declared)
         suf = single_use_form(owned.body, self.facts.symbols, own_rules=own_rules)
         primal = replace(owned, body=suf)
         return reverse_mode(primal, wrt, declared, contract, self, unbounded=unbounded)

@@ -43,7 +43,7 @@ from ksc.lang.ir import (
 )
 from ksc.lang.names import Derivation
 from ksc.lang.prims import Prim
-from ksc.lang.types import BOG, INTEGER, Tensor, Type, has_derivative, is_flat, tangent
+from ksc.lang.types import BOG, FLOAT, INTEGER, Tensor, Type, has_derivative, is_flat, tangent
 from ksc.opt.builder import Atoms, Builder, Scope
 from ksc.opt.simplify import Env, Simplifier
 from ksc.opt.updates.marks import Owned
@@ -313,9 +313,13 @@ class _Sweep:
             results = [each.cotangents[use] or self._zero(use) for use in moved]
             reverse = each.scope.block([*results, *each.restored])
             plans.append(self.log.plan(each.forward, (), reverse, each.at_end))
-        saved = {var: Var(var.name, var.type) for _, tape in plans for var in tape.stored}
-        forwards = [self._saving(forward, tape, [*saved]) for forward, tape in plans]
-        binding = self._taping(step, If(condition, *forwards), [*saved.values()])
+        saved = _places(plans[0][1].stored, plans[1][1].stored)
+        places = list(dict.fromkeys(saved.values()))
+        forwards = [
+            self._saving(forward, {saved[var]: var for var in tape.stored}, places)
+            for forward, tape in plans
+        ]
+        binding = self._taping(step, If(condition, *forwards), places)
 
         def reverse_of(tape: Tape) -> Callable[[], Sequence[Atom]]:
             return lambda: b.copy(tape.reverse, dict(saved))
@@ -327,10 +331,10 @@ class _Sweep:
         self.log.restored.update(zip(consumed, outs[len(moved) :], strict=True))
         return binding
 
-    def _saving(self, arm: Block, tape: Tape, stored: Sequence[Var]) -> Block:
-        """An arm that also gives what it stores, and placeholders for what the other does."""
+    def _saving(self, arm: Block, stored: Mapping[Var, Var], places: Sequence[Var]) -> Block:
+        """An arm that also gives what it stores, and placeholders for what only the other does."""
         blanks = Builder(self.facts)
-        extra = [var if var in tape.stored else blanks.placeholder(var.type) for var in stored]
+        extra = [stored.get(place) or blanks.placeholder(place.type) for place in places]
         return Block((*arm.bindings, *blanks.scopes[0].bindings), (*arm.results, *extra))
 
     # Loops
@@ -429,6 +433,18 @@ class _Sweep:
         hints = [carry.param.name for carry in states]
         hints += [f"d{use.name}" for use in one.captured]
         return b.copy_loop(Loop(count, index, tuple(slots), body, loop.directives), {}, hints)
+
+
+def _places(first: Sequence[Var], second: Sequence[Var]) -> dict[Var, Var]:
+    """The output of a branch that holds each variable which one of its arms stores.
+
+    Only one arm runs, so their Floats share outputs. Arrays would lose their known shapes.
+    """
+    places = {var: Var(var.name, var.type) for var in first}
+    spare = [places[var] for var in reversed(first) if var.type is FLOAT]
+    for var in second:
+        places[var] = spare.pop() if spare and var.type is FLOAT else Var(var.name, var.type)
+    return places
 
 
 def _stacking(loop: Loop, one: _Iteration) -> Loop:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ksc.loops.affine import Reg
-from ksc.loops.ir import Assign, For, Statement, Statements, defined, walk
+from ksc.loops.ir import Assign, For, Statement, Statements, defined, nested, walk
 
 LONGEST_BLOCK = 1000  # statements, with the nested ones
 LONGEST_PIECE = 250
@@ -25,12 +25,28 @@ class Piece:
     exports: list[Reg]  # defined here, and used by a later piece
 
 
-def pieces(block: Statements) -> list[Piece]:
-    """No pieces, if the block may stay as it is."""
-    lengths = [sum(1 for _ in walk((statement,))) for statement in block]
-    # A statement that is too long by itself has its own blocks cut.
-    if sum(length for length in lengths if length <= LONGEST_BLOCK) <= LONGEST_BLOCK:
-        return []
+class Cutter:
+    """A block is cut if it is too long once the blocks within it have been."""
+
+    def __init__(self) -> None:
+        self._lengths: dict[Statement, int] = {}
+
+    def pieces(self, block: Statements) -> list[Piece]:
+        """No pieces, if the block may stay as it is."""
+        lengths = list(map(self._length, block))
+        return _pieces(block, lengths) if sum(lengths) > LONGEST_BLOCK else []
+
+    def _length(self, statement: Statement) -> int:
+        if not (blocks := nested(statement)):
+            return 1
+        if statement not in self._lengths:
+            totals = [sum(map(self._length, block)) for block in blocks]
+            left = [n if n <= LONGEST_BLOCK else n // LONGEST_PIECE for n in totals]
+            self._lengths[statement] = 1 + sum(left)
+        return self._lengths[statement]
+
+
+def _pieces(block: Statements, lengths: list[int]) -> list[Piece]:
     found: list[Piece] = []
     needed_later: set[Reg] = set()
     for run in reversed(list(_runs(block, lengths))):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ksc.backends.cpp.operations import expression
-from ksc.backends.cpp.pieces import Piece, in_order, pieces
+from ksc.backends.cpp.pieces import Cutter, Piece, in_order
 from ksc.backends.cpp.products import multiplication
 from ksc.backends.cpp.text import Names, element_type, reg_type, site
 from ksc.lang.prims import Prim
@@ -55,6 +55,7 @@ class Emitter:
         self._runs_once = runs_once  # in a call of the kernel; such code need only be small
         self.lines: list[str] = []
         self._depth = 0
+        self._cutter = Cutter()
 
     def line(self, text: str) -> None:
         self.lines.append("  " * min(self._depth, 40) + text)
@@ -82,7 +83,7 @@ class Emitter:
             self.line(f"ctx.stack.release({mark});")
 
     def block(self, statements: Statements) -> None:
-        if cut := pieces(statements):
+        if cut := self._cutter.pieces(statements):
             self._pieces(cut)
         else:
             self._statements(statements)
