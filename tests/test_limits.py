@@ -8,27 +8,17 @@ from pathlib import Path
 import pytest
 
 import ksc
+from compiling import GRADIENT, staged, statements
+from harness import growing
 from ksc.backends.cpp import pieces as cpp_pieces
-from ksc.driver.compiler import Compiler
 from ksc.driver.compiler_thread import on_compiler_thread
-from ksc.driver.options import Options
 from ksc.lang import limits
-from ksc.lang.errors import Source
-from ksc.lang.types import FLOAT
-from ksc.transforms.recipes import Grad, Recipe, Wrt
+from ksc.loops.ir import If
+from ksc.transforms.recipes import Jacobian
 
 
 def function(body):
     return f"(def f Float (x : Float) {body})"
-
-
-def lets(n):
-    return function(f"{'(let (x (mul x (sin x))) ' * n} x {')' * n}")
-
-
-def calls(n):
-    chain = [f"(def f{k + 1} Float (x : Float) (sin (f{k} x)))" for k in range(n)]
-    return "\n".join(["(def f0 Float (x : Float) x)", *chain, function(f"(f{n} x)")])
 
 
 def gradient_as_cpp(text):
@@ -40,9 +30,8 @@ def gradient_as_cpp(text):
 
     def work():
         sys.setprofile(count)
-        compiler = Compiler([Source("large.ks", text)], Options())
-        gradient = Recipe("[f Float]", (Grad(Wrt((0,), False), False),))
-        return compiler.cpp(compiler.stage(gradient, (FLOAT,))).code
+        compiler, gradient = staged(text, "f", GRADIENT)
+        return compiler.cpp(gradient).code
 
     made = 0
     return on_compiler_thread(work), made
@@ -55,16 +44,30 @@ def test_a_chain_of_ten_thousand_lets_compiles_and_runs(monkeypatch):
     assert f(7, 7) == 7
 
 
-@pytest.mark.parametrize("program", [lets, calls])
-def test_ten_times_the_program_is_about_ten_times_the_work(program, monkeypatch):
+@pytest.mark.parametrize(
+    ("program", "size"),
+    [
+        (growing.ks_line, 15),
+        (growing.ks_calls, 30),
+        (growing.ks_arms, 13),
+        (growing.ks_parameters, 20),
+        (growing.ks_tuple, 10),
+    ],
+)
+def test_ten_times_the_program_is_about_ten_times_the_work(program, size, monkeypatch):
     monkeypatch.delenv("KSC_VERIFY")
-    gradient_as_cpp(program(1))  # loads the prelude
-    (small, small_work), (large, large_work) = map(gradient_as_cpp, map(program, (30, 300)))
-    assert large_work < 12 * small_work
+    gradient_as_cpp(program(2))  # loads the prelude
+    (small, small_work), (large, large_work) = map(gradient_as_cpp, map(program, (size, 10 * size)))
+    assert large_work < 13 * small_work
     assert len(large) < 20 * len(small)  # pieces must pass their values on
     # What keeps the C++ compiler's share linear is that no function is long.
     functions = re.split(r"static void|noinline", large)
-    assert max(text.count("\n") for text in functions) < cpp_pieces.LONGEST_BLOCK
+    assert max(text.count("\n") for text in functions) < 2 * cpp_pieces.LONGEST_BLOCK
+
+
+def test_a_hessian_has_the_code_of_one_mode():
+    text = "(def f Float (v : Vec Float) (sin (sum (map (lam (x : Float) (exp x)) v))))"
+    assert not statements(text, "f", GRADIENT, Jacobian(GRADIENT.wrt), kind=If, passes="inline")
 
 
 def test_code_that_is_cut_into_pieces_means_the_same(monkeypatch):

@@ -9,6 +9,7 @@ from ksc.ad.derivatives import Derivatives
 from ksc.ad.reverse import run_forward
 from ksc.ad.rules import Mask
 from ksc.lang.ir import (
+    FALSE,
     ZERO,
     Atom,
     Block,
@@ -98,6 +99,8 @@ class _Sweeps:
         b, cost = self.b, integer(_REVERSE_COST)
         rows = _count(b, [self.results[j] for j in self.outputs])
         columns = _count(b, [self.args[k] for k in self.inputs])
+        if rows == columns and isinstance(rows, Var):  # as in a Hessian: one mode is half the code
+            return FALSE
         return b.prim("lt", b.prim("mul", rows, cost), b.prim("add", columns, cost))
 
     def _by_rows(self) -> list[Atom]:
