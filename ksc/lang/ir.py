@@ -331,8 +331,9 @@ def walk(block: Block) -> Iterator[Binding]:
     while pending:
         binding = pending.pop()
         yield binding
-        for inner in reversed(blocks(binding.op)):
-            pending += reversed(inner.bindings)
+        if not isinstance(binding.op, Call):
+            for inner in reversed(blocks(binding.op)):
+                pending += reversed(inner.bindings)
 
 
 def helper(hint: str, params: Sequence[Type], results: Sequence[Type]) -> Function:

@@ -13,8 +13,9 @@ substitution, `i - i` is 0, and equal maps are equal values.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import TypeAlias
 
 from ksc.lang.types import Type
@@ -37,32 +38,34 @@ class Reg:
 
 
 Product: TypeAlias = tuple[Reg, ...]
+Term: TypeAlias = tuple[Product, int]
 
 
 @dataclass(frozen=True, slots=True)
 class Affine:
-    terms: tuple[tuple[Product, int], ...]
+    terms: tuple[Term, ...]
 
     @staticmethod
     def of(value: Reg | int) -> Affine:
-        return Affine((((value,), 1),)) if isinstance(value, Reg) else _summed([((), value)])
+        if isinstance(value, Reg):
+            return Affine((((value,), 1),))
+        return Affine((((), value),)) if (value := _wrapped(value)) else Affine(())
 
     def __add__(self, other: Affine | int) -> Affine:
         terms = _affine(other).terms
-        return _summed(self.terms + terms) if terms else self
+        if not (terms and self.terms):
+            return Affine(terms) if terms else self
+        return _summed(self.terms + terms)
 
     def __neg__(self) -> Affine:
         return self * -1
 
     def __sub__(self, other: Affine | int) -> Affine:
-        return self + -_affine(other)
+        terms = _affine(other).terms
+        return _summed([*self.terms, *[(product, -c) for product, c in terms]]) if terms else self
 
     def __mul__(self, other: Affine | int) -> Affine:
-        return _summed(
-            (tuple(sorted(p + q, key=_order)), c * d)
-            for p, c in self.terms
-            for q, d in _affine(other).terms
-        )
+        return _summed(_times(self.terms, _affine(other).terms))
 
     @property
     def constant(self) -> int | None:
@@ -93,21 +96,24 @@ class Affine:
     def stride(self, index: Reg) -> Affine:
         """How much the map grows when `index` grows by one."""
         return _summed(
-            (tuple(reg for reg in product if reg is not index), c)
-            for product, c in self.terms
-            if index in product
+            [
+                (tuple([reg for reg in product if reg is not index]), c)
+                for product, c in self.terms
+                if index in product
+            ]
         )
 
     def substitute(self, mapping: Mapping[Reg, Affine]) -> Affine:
         if not self.mentions(mapping):
             return self
-        total = ZERO
+        total: list[Term] = []
         for product, c in self.terms:
-            term = Affine.of(c)
+            terms = [(tuple([reg for reg in product if reg not in mapping]), c)]
             for reg in product:
-                term *= mapping[reg] if reg in mapping else Affine.of(reg)
-            total += term
-        return total
+                if reg in mapping:
+                    terms = _times(terms, mapping[reg].terms)
+            total += terms
+        return _summed(total)
 
     def is_canonical(self) -> bool:
         in_order = all(list(product) == sorted(product, key=_order) for product, _ in self.terms)
@@ -130,17 +136,28 @@ def _affine(value: Affine | int) -> Affine:
     return Affine.of(value) if isinstance(value, int) else value
 
 
-def _order(reg: Reg) -> int:
-    return reg.number
+_order = attrgetter("number")
 
 
-def _summed(terms: Iterable[tuple[Product, int]]) -> Affine:
+def _wrapped(value: int) -> int:
+    return (value + 2**63) % 2**64 - 2**63
+
+
+def _times(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
+    return [
+        (tuple(sorted(p + q, key=_order)) if p and q else p or q, c * d)
+        for p, c in left
+        for q, d in right
+    ]
+
+
+def _summed(terms: Iterable[Term]) -> Affine:
     merged: dict[Product, int] = {}
     for product, c in terms:
         merged[product] = merged.get(product, 0) + c
-    wrapped = ((product, (c + 2**63) % 2**64 - 2**63) for product, c in merged.items())
-    kept = [term for term in wrapped if term[1]]
-    kept.sort(key=lambda term: [reg.number for reg in term[0]])
+    kept = [(product, wrapped) for product, c in merged.items() if (wrapped := _wrapped(c))]
+    if len(kept) > 1:
+        kept.sort(key=lambda term: [*map(_order, term[0])])
     return Affine(tuple(kept))
 
 
@@ -149,10 +166,10 @@ ONE = Affine.of(1)
 
 
 def product_of(factors: Iterable[Affine]) -> Affine:
-    total = ONE
+    terms: Sequence[Term] = ONE.terms
     for factor in factors:
-        total *= factor
-    return total
+        terms = _times(terms, factor.terms)
+    return _summed(terms)
 
 
 def cannot_wrap(value: Affine) -> bool:

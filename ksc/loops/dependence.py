@@ -20,6 +20,7 @@ from enum import Enum, auto
 from functools import cache
 from itertools import product
 
+from ksc.lang.forks import cached_property
 from ksc.lang.prims import Prim
 from ksc.loops import ops
 from ksc.loops.affine import ONE, ZERO, Affine, Reg, product_of
@@ -30,6 +31,7 @@ from ksc.loops.ir import (
     Invoke,
     Let,
     Load,
+    Operand,
     Parallel,
     Statement,
     Statements,
@@ -146,23 +148,31 @@ class Dependences:
     """Of the loops in some statements, or of any that are made from them."""
 
     def __init__(self, statements: Statements) -> None:
-        self.sizes: dict[Reg, Affine] = {}  # of the buffers, where known
+        self._extents: dict[Reg, Sequence[Operand]] = {}
         self.may_alias: set[Reg] = set()  # see Note [Aliasing]
         self._at_most: dict[Affine, Affine] = {}  # an upper bound on each result of `min`
         for statement in walk(statements):
             match statement:
                 case Alloc(buffer, extents):
-                    self.sizes[buffer] = product_of(extents)
+                    self._extents[buffer] = extents
                 case Let(Reg() as buffer, op, (_, *sizes)) if op in _OPENERS:
-                    self.sizes[buffer] = product_of(n for n in sizes if isinstance(n, Affine))
+                    self._extents[buffer] = sizes
                     if op is ops.DATA_TO_ADD_TO:
                         self.may_alias.add(buffer)
                 case Let(Reg() as reg, ops.Op(Prim.MIN), (Affine() as first, _)):
                     self._at_most[Affine.of(reg)] = first
                 case Parallel():
-                    self.sizes.update((each.copy, each.size) for each in statement.buffers)
+                    self._extents.update((each.copy, [each.size]) for each in statement.buffers)
         self.accesses = cache(self._accesses)
         self.of = cache(self._summary)
+
+    @cached_property
+    def sizes(self) -> dict[Reg, Affine]:
+        """Of the buffers, where known."""
+        return {
+            buffer: product_of(n for n in extents if isinstance(n, Affine))
+            for buffer, extents in self._extents.items()
+        }
 
     def _memory(self, buffer: Reg) -> Reg | None:
         """The same for all buffers that may overlap."""
@@ -214,10 +224,9 @@ class Dependences:
                 return None if _is_never_zero(gap) else Overlap(None)
             if is_fixed and gap.constant is not None and abs(step) <= _LARGEST_STRIDE:
                 return None if gap.constant % step else Overlap(gap.constant // step)
+        sides = dict.fromkeys([(x, a.loops), (y, b.loops)])
         for sign in (1, -1):
-            ranges = [
-                self._range(each * sign, z.loops, index, varying) for each, z in ((x, a), (y, b))
-            ]
+            ranges = [self._range(each * sign, loops, index, varying) for each, loops in sides]
             if all(p and q and _precedes(p, q, index) for p, q in product(ranges, repeat=2)):
                 return Overlap(0)
         return Overlap(None)
@@ -241,8 +250,8 @@ class Dependences:
                 least.substitute({inner.index: first}),
                 most.substitute({inner.index: last}),
             )
-        others = varying - {index}
-        is_affine = all(end.is_canonical() and not end.mentions(others) for end in (least, most))
+        is_fixed = all(r is index or r not in varying for end in (least, most) for r in end.regs())
+        is_affine = is_fixed and least.is_canonical() and most.is_canonical()
         return (least, most) if is_affine else None
 
     def conflicts(self, access: Access, loop: For) -> Iterator[Access]:
@@ -343,10 +352,12 @@ def _axes(a: Access, b: Access) -> Iterator[tuple[Affine, Affine]]:
 
 def _exceeds(x: Affine, y: Affine, varying: frozenset[Reg]) -> bool:
     """Whether a subscript is another that stays fixed, plus a constant and some loop indices."""
+    if y.mentions(varying):
+        return False
     gap = x - y
     is_small = all(len(regs) < 2 and c <= _LARGEST_STRIDE for regs, c in gap.terms)
     has_sizes = any(not reg.is_index for reg in gap.regs())
-    return is_small and not (has_sizes or y.mentions(varying)) and (gap - 1).is_natural
+    return is_small and not has_sizes and (gap - 1).is_natural
 
 
 def _is_never_zero(value: Affine) -> bool:

@@ -363,8 +363,11 @@ def walk(statements: Statements) -> Iterator[Statement]:
     while pending:
         statement = pending.pop()
         yield statement
-        for inner in reversed(nested(statement)):
-            pending += reversed(inner)
+        if isinstance(statement, For):
+            yield from statement.inside
+        elif isinstance(statement, (If, Parallel, Product)):
+            for inner in reversed(nested(statement)):
+                pending += reversed(inner)
 
 
 def defined(statement: Statement) -> tuple[Reg, ...]:

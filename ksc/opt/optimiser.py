@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TypeAlias
 
@@ -49,6 +49,7 @@ class Run:
     owner: Function | None
     final: bool
     replaced: tuple[str, ...] = ()  # the classes so far
+    done: dict[Pass, Body] = field(default_factory=dict)  # the last in which each found no work
 
     @property
     def facts(self) -> Facts:
@@ -70,11 +71,13 @@ class Run:
         return result
 
     def run_pass(self, step: Pass, body: Body) -> Body | Refusal:
-        if (run := step.run) is None:
+        if (run := step.run) is None or self.done.get(step) is body:
             return body
         result = self.optimiser.watcher(step, self, lambda: run(body, self, step.argument))
         if isinstance(result, Body) and result is not body:
             checked(result, str(step))
+        elif result is body and not step.argument:  # `replace` is also noted for later passes
+            self.done[step] = body
         return result
 
     def replace(self, body: Body, kind: str) -> Body:

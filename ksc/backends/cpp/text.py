@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
+from functools import lru_cache
 
 from ksc.lang.errors import Span
 from ksc.lang.ir import Const
@@ -21,8 +22,7 @@ class Names:
         self._taken: Counter[str] = Counter()
 
     def fresh(self, hint: str) -> str:
-        stem = "_".join(re.findall("[a-z0-9]+", hint.lower()))[:40]
-        stem = stem if stem[:1].isalpha() else f"v{stem}"
+        stem = _stem(hint)
         self._taken[stem] += 1
         return f"{stem}_{self._taken[stem]}"
 
@@ -42,6 +42,12 @@ class Names:
                 text = operand.text(self.reg, _integer)
                 return text if text.replace("_", "").isalnum() else f"({text})"
         return _literal(operand)
+
+
+@lru_cache(maxsize=1024)
+def _stem(hint: str) -> str:
+    stem = "_".join(re.findall("[a-z0-9]+", hint.lower()))[:40]
+    return stem if stem[:1].isalpha() else f"v{stem}"
 
 
 def _integer(value: int) -> str:
@@ -67,9 +73,8 @@ def _encoded(text: str) -> bytes:
 
 def quoted(text: str) -> str:
     """A string literal in which every byte but the plainest is an octal escape."""
-    plain = re.compile(rb"[\w .,:;/()=<>+*{}-]")
-    escaped = (chr(b) if plain.match(bytes([b])) else f"\\{b:03o}" for b in _encoded(text))
-    return f'"{"".join(escaped)}"'
+    escaped = re.sub(rb"[^\w .,:;/()=<>+*{}-]", lambda byte: b"\\%03o" % byte[0][0], _encoded(text))
+    return f'"{escaped.decode()}"'
 
 
 def site(span: Span | None) -> str:

@@ -47,9 +47,9 @@ def accumulators(loop: Loop) -> list[int]:
         return []
     flow.block(loop.body)
     results = loop.body.results
-    kept = [k for k, result in enumerate(results) if flow.part_of.get(result) == _Part(k)]
+    kept = {k for k, result in enumerate(results) if flow.part_of.get(result) == _Part(k)}
     flow.escape([result for k, result in enumerate(results) if k not in kept])
-    return [k for k in kept if k not in flow.escaped]
+    return sorted(kept - flow.escaped)
 
 
 class _Flow:
@@ -66,7 +66,9 @@ class _Flow:
 
     def _binding(self, binding: Binding) -> Sequence[Atom]:
         """Gives what it reads in any other way."""
-        match op := binding.op:
+        if isinstance(op := binding.op, Call) and self.part_of.keys().isdisjoint(op.args):
+            return ()
+        match op:
             case Call(Prim.ADD | Prim.PLUS, (left, right)) if right in self.part_of:
                 self._pass_on(binding.outs[0], right)
                 return (left,)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import replace
 
 from ksc.lang.ir import (
     ZERO,
@@ -31,18 +30,14 @@ EMPTY_SUM = Const("an empty sum of tensors has no size", STRING)
 
 def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
     """Add a loop, each of whose slots is first put in its best form."""
-    slots: list[Slot] = []
-    results: list[Atom] = []
+    positions: dict[tuple[Slot, Atom], int] = {}
     names: list[str] = []
 
     def add(slot: Slot, result: Atom, hint: str) -> int:
-        for position, pair in enumerate(zip(slots, results, strict=True)):
-            if pair == (slot, result):
-                return position
-        slots.append(slot)
-        results.append(result)
-        names.append(hint)
-        return len(slots) - 1
+        position = positions.setdefault((slot, result), len(names))
+        if position == len(names):
+            names.append(hint)
+        return position
 
     # Each output becomes a sum of atoms and of new outputs, which are given by position.
     sums: list[list[Atom | int]] = []
@@ -59,7 +54,8 @@ def finish_loop(b: Builder, loop: Loop, hints: list[str]) -> Atoms:
                 sums.append([add(Stack(known_extents(b, result) or ()), result, hint)])
             case _:
                 sums.append([add(slot, result, hint)])
-    loop = replace(loop, slots=tuple(slots), body=Block(loop.body.bindings, tuple(results)))
+    body = Block(loop.body.bindings, tuple([result for _, result in positions]))
+    loop = Loop(loop.count, loop.index, tuple([s for s, _ in positions]), body, loop.directives)
     outs = b.bind_loop(loop, names)
 
     def total(parts: list[Atom | int]) -> Atom:
