@@ -5,9 +5,11 @@ python tests/python/differential.py 20000 [--start SEED] [--backend cpp] [--slop
 
 import argparse
 import copy
+import gc
 import linecache
 import os
 import sys
+import tempfile
 import traceback
 from collections import Counter
 from pathlib import Path
@@ -101,6 +103,14 @@ def summary(error):
     return f"{' '.join(str(error).split())[:300]} (at {Path(place.filename).name}:{place.lineno})"
 
 
+def seeds(start, count, backend):
+    """The programs go in a cache of their own. It is kept small, unless it holds built code."""
+    batch = 100 if backend == "interpreter" else count
+    for first in range(start, start + count, batch):
+        with tempfile.TemporaryDirectory() as os.environ["KSC_CACHE_DIR"]:
+            yield from range(first, min(first + batch, start + count))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int)
@@ -110,7 +120,8 @@ def main():
     options = vars(parser.parse_args())
     start, count, tally = options.pop("start"), options.pop("count"), Counter()
     os.environ["KSC_VERIFY"] = "1"
-    for seed in range(start, start + count):
+    gc.set_threshold(100_000)  # the last few hundred programs are kept, and are slow to search
+    for seed in seeds(start, count, options["backend"]):
         lines = Author(seed).lines()
         try:
             tally[outcome(lines, seed, **options)] += 1
