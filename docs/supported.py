@@ -17,7 +17,8 @@ MODULES = """builtins math cmath operator functools itertools dataclasses copy w
 numpy.linalg numpy.fft numpy.lib.stride_tricks numpy.polynomial.polynomial
 numpy.polynomial.chebyshev numpy.polynomial.hermite numpy.polynomial.hermite_e
 numpy.polynomial.laguerre numpy.polynomial.legendre scipy.fft scipy.integrate scipy.linalg
-scipy.sparse scipy.sparse.linalg scipy.spatial.distance scipy.special""".split()  # noqa: SIM905
+scipy.signal scipy.sparse scipy.sparse.linalg scipy.spatial.distance scipy.special
+scipy.stats""".split()  # noqa: SIM905
 CLASSES = {
     "numpy.ndarray": np.ndarray,
     "numpy.ufunc": np.ufunc,
@@ -42,6 +43,8 @@ function of these modules is refused, and so is a parameter that is listed as mi
   The message then says what to write.
 - An axis, a mode and the number of a function's results must be known at compile time. If an
   argument decides one, the function compiles once for each value of that argument.
+- A distribution of `scipy.stats` may be frozen, and has `pdf` or `pmf`, `cdf`, `sf` and their
+  logarithms. `norm` has `ppf` and `isf` too, and `multivariate_normal` only its density.
 - Masked arrays are refused, so `numpy.ma.isMaskedArray` and `is_masked` give False.
 - `optimize` of `einsum` changes nothing: the operands are always contracted two at a time.
 - `squeeze` with no `axis` knows which extents of an argument are 1. It refuses, at run time, a

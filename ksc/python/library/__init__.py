@@ -34,9 +34,13 @@ PENDING.update({name: f"{__name__}.{name}" for name in ("logging", "numba")})
 PENDING["scipy._lib._array_api"] = f"{__name__}.array_api"
 PENDING["scipy.integrate"] = f"{__name__}.quadrature"
 PENDING["scipy.spatial.distance"] = f"{__name__}.distances"
+PENDING["scipy.special._basic"] = f"{__name__}.combinatorics"
 PENDING["numpy.fft"] = f"{__name__}.fft"
 PENDING.update(
-    {f"scipy.{name}": f"{__name__}.scipy_{name}" for name in ("fft", "linalg", "special")}
+    {
+        f"scipy.{name}": f"{__name__}.scipy_{name}"
+        for name in ("fft", "linalg", "signal", "special", "stats")
+    }
 )
 PENDING["scipy.sparse"] = f"{__name__}.scipy_sparse"
 PENDING["scipy.sparse.linalg"] = f"{__name__}.scipy_sparse_linalg"

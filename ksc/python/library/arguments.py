@@ -3,7 +3,7 @@
 import numpy as np
 
 from ksc.python.code.faults import fail, same_size
-from ksc.python.dispatch import intrinsic
+from ksc.python.dispatch import intrinsic, overload
 from ksc.python.operations import elementwise, shapes
 from ksc.python.operations.creation import dtype_of, integers_of
 from ksc.python.values.arrays import Array
@@ -68,6 +68,11 @@ def result_type(*arrays_and_dtypes):
         return key() if isinstance(key, type) else key
 
     return np.result_type(*map(sample, arrays_and_dtypes))
+
+
+@overload(np.common_type)
+def common_type(*arrays):
+    return np.result_type(*[inexact(a) for a in arrays]).type
 
 
 def kind(a):
