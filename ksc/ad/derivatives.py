@@ -313,9 +313,19 @@ def _tangents(types: Sequence[Type], wrt: Mask | None = None) -> list[Type]:
 def _warn(function: Function, mode: Derivation, obstacle: Obstacle) -> None:
     """The warning is placed at the rule."""
     span = obstacle.rule.span
-    warnings.warn_explicit(
+    text = (
         f"{obstacle}. So the body of `{function.written_name}` is differentiated instead, and the "
-        f"two modes may disagree; define `{function.name.derived(mode)}` to choose",
+        f"two modes may disagree; define `{function.name.derived(mode)}` to choose"
+    )
+    if span and span.source.is_python:
+        seed, other = ("cotangent", "forward") if mode is Derivation.FWD else ("tangent", "reverse")
+        text = (
+            f"this rule cannot be transposed, since it is not evidently linear in its {seed}. So "
+            f"{other} mode differentiates the function's body instead, and the two may disagree. "
+            f"Only add the {seed} up, and multiply it by what does not depend on it"
+        )
+    warnings.warn_explicit(
+        text,
         UserWarning,
         *((span.source.name, span.line) if span else ("<prelude>", 0)),
     )

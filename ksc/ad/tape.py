@@ -30,6 +30,7 @@ from ksc.opt.facts import COSTLY, Facts
 from ksc.opt.simplify import Simplifier
 
 RECOMPUTE = Directive("recompute", None, None)  # marks a loop whose outputs are never stored
+_UNNAMED = "an intermediate value"
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,14 +116,15 @@ def describe_tape(forward: Block, tape: Tape) -> Iterator[str]:
     """For `ksc explain`, of a loop's body. The compiler's own primitives go unmentioned."""
 
     def name(binding: Binding) -> str:
-        if isinstance(op := binding.op, Call):
-            return f"`{op.function.name.base.name}`"
-        return "an inner loop" if isinstance(op, Loop) else "a branch"
+        if not isinstance(op := binding.op, Call):
+            return "an inner loop" if isinstance(op, Loop) else "a branch"
+        word = op.function.name.base.name
+        return _UNNAMED if word.startswith("$") else f"`{word}`"
 
     makers = {out: name(binding) for binding in forward.bindings for out in binding.outs}
     stored = dict.fromkeys(makers.get(var, "its state") for var in tape.stored)
     remade = [makers.get(out) for binding in tape.reverse.bindings for out in binding.outs]
-    again = dict.fromkeys(each for each in remade if each and not each.startswith("`$"))
+    again = dict.fromkeys(each for each in remade if each and each != _UNNAMED)
     yield f"stored for its reverse, at each step: {', '.join(stored) or 'nothing'}"
     if again:
         yield f"recomputed in its reverse: {', '.join(again)}"

@@ -22,7 +22,11 @@ def guarded(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def checked(*args: P.args, **named: P.kwargs) -> T:
-        bound = signature.bind(*args, **named)
+        try:
+            bound = signature.bind(*args, **named)
+        except TypeError as error:
+            known = ", ".join(name for name in signature.parameters if name != "self")
+            raise ArgumentError(f"{function.__name__}: {error}; it takes {known}") from None
         for name, given in bound.arguments.items():
             many = signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
             if name != "self" and not many and _takes_int(hints()[name]):

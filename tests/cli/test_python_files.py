@@ -191,7 +191,7 @@ def test_check_blames_a_python_rule_and_says_how_to_see_it_again(command, capfd)
 
 def test_explain_and_find_nan_speak_of_python(command, capfd):
     text = command("explain", "model.py", "loss")
-    assert text.startswith("loss\n") and "its gradient in w" in text
+    assert text.startswith("loss\n") and "its gradient in w" in text and "$" not in text
     assert f"{line_of('u[1:] += u')}9  u[1:] += u[:-1]" in text
     ksc.cli.main(["run", "model.py", "root", "[1.0, 2.0]", "--find-nan", *QUICK])
     assert line_of("np.sqrt") in capfd.readouterr().err

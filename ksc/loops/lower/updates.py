@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from ksc.lang.ir import Atom, Call, Var
@@ -57,7 +58,8 @@ def _owned(low: Placement, array: Atom, leaf: Type) -> Reg:
 def _copy(low: Placement, out: Var, array: Atom) -> None:
     """An array that has no other use is made in the copy's buffer to begin with."""
     if not (low.is_sunk(array) or _is_zero(low.array(array))):
-        name = f"`{out.name}`" if out.name != "t" else "an array"
+        word = re.sub(r"\.\d+$", "", out.name)  # each version of a variable has a number
+        name = f"`{word}`" if word != "t" else "an array"
         low.facts.remark(low.memory.span, f"copies {name}: {low.owned.reasons[out]}")
     if is_flat(out.type):
         place = low.roots.get(out) or low.buffer_for(out, low.array(array).extents)
