@@ -49,6 +49,7 @@ KS_INLINE Floats single(Floats x) {
     return __builtin_convertvector(__builtin_convertvector(x, Singles), Floats);
 }
 
+double round_decimal(double, Integer digits);
 void print_shortest(Context&, double, Bool is_single);
 void print_as(Context&, String conversion, double, Site);
 void print_as(Context&, String conversion, Integer, Site);

@@ -47,6 +47,14 @@
 (edef $single Float Float (simd "ks::single({0})") (python "numpy:float32") (fwd [rev $single]))
 (def [rev $single] Float ((x : Float) (d : Float)) d)
 
+; Python's `round(x, digits)`, which decides a tie by all of the decimal digits of x.
+(edef $round_decimal Float (Tuple Float Integer)
+  (cpp "ks::Float(ks::round_decimal({0}, {1}))")
+  (python "ksc.backends.interpreter.python:round_decimal") (cost 500))
+(def [fwd $round_decimal] Float ((p : Tuple Float Integer) (dp : Tuple Float (Tuple))) 0.0)
+(def [rev $round_decimal] (Tuple Float (Tuple)) ((p : Tuple Float Integer) (d : Float))
+  (tuple 0.0 (tuple)))
+
 ; Where a mask is true.
 (def $positions (Vec Integer) (mask : Vec Bool)
   (let ((count (sumbuild (size mask) (lam (i : Integer) ($select (index i mask) 1 0))))

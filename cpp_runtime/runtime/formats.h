@@ -25,6 +25,25 @@ void print_shortest(Context& ctx, double x, Bool is_single) {
     print_number(ctx, text);
 }
 
+// `printf` rounds exactly, but only after the point. Before it, this rounds the digits itself.
+double round_decimal(double x, Integer digits) {
+    if (x - x != 0 || digits > 323) return x;
+    if (digits < -308) return 0 * x;
+    char text[700];
+    if (digits >= 0) {
+        snprintf(text, sizeof text, "%.*f", int(digits), x);
+        return strtod(text, nullptr);
+    }
+    int length = snprintf(text, sizeof text, "%0310.0f", __builtin_trunc(__builtin_fabs(x)));
+    char* cut = text + length + digits;
+    bool is_tie = *cut == '5' && !cut[1 + strspn(cut + 1, "0")] && x == __builtin_trunc(x);
+    bool goes_up = is_tie ? cut[-1] % 2 : *cut >= '5';
+    memset(cut, '0', -digits);
+    while (goes_up && *--cut == '9') *cut = '0';
+    *cut += goes_up;
+    return __builtin_copysign(strtod(text, nullptr), x);
+}
+
 // A program's string goes to `printf` only if it is one conversion, which ends in one of `kinds`.
 template <class T>
 void print_converted(Context& ctx, String conversion, const char* size, const char* kinds, T x,

@@ -18,7 +18,7 @@ from ksc.driver.threads import thread_count
 from ksc.lang import forks
 from ksc.lang.errors import CompilerBug, ExecutionError
 from ksc.lang.limits import FORMAT_VERSION
-from ksc.python.hooks import Memory, Step, Wrapper
+from ksc.python.hooks import Memory, Step, ThreadLocalNeeded, ThreadLocals, Wrapper
 
 if TYPE_CHECKING:  # `import ksc` does not wait for the front end
     from ksc.python.translation import Translation
@@ -127,7 +127,7 @@ class PythonFunction(Wrapper, Function):
             from ksc.python.translation import translate
 
         work = partial(translate, self._function, self._steps, args, keywords, versions.memory)
-        translation = on_compiler_thread(partial(work, writes=writes))
+        translation = staged(partial(work, writes=writes))
         if not (entered := translation.enter(self._function, args, keywords)):
             raise CompilerBug(
                 f"{self.__name__}: a translation does not serve the call that made it"
@@ -164,6 +164,16 @@ class PythonFunction(Wrapper, Function):
                 self._function, self._settings, (*self._steps, step)
             )
         return self._transformed[step]
+
+
+def staged(work: Callable[..., Translation]) -> Translation:
+    """Translates on the compiler's thread, with what thread-local objects hold on this one."""
+    thread_locals: ThreadLocals = {}
+    while True:
+        try:
+            return on_compiler_thread(partial(work, thread_locals=thread_locals))
+        except ThreadLocalNeeded as need:
+            thread_locals[id(need.local)] = vars(need.local)
 
 
 def as_function(function: Callable[..., Any]) -> Function:

@@ -176,6 +176,8 @@ def _(callee: Intrinsic, args: Sequence[Value], named: Named) -> Value:
         # An intrinsic is written for the usual arguments, and stumbles over any others.
         cause = str(error).removeprefix(f"{getattr(callee.run, '__name__', '')}()").strip()
         advice = "Leave out what is not essential, and give it numbers and arrays."
+        if "keyword argument" in cause:
+            advice = f"In ksc it takes {', '.join(inspect.signature(callee.run).parameters)}."
         refuse(f"ksc cannot make this call: {cause or 'an argument is of the wrong type'}", advice)
     return result.plain() if isinstance(result, Scalar) else result
 

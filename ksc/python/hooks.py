@@ -15,6 +15,8 @@ F = TypeVar("F", bound=Callable[..., object])
 # The name of an intrinsic of `python.transforms`, and its keyword arguments.
 Step: TypeAlias = tuple[str, tuple[tuple[str, Hashable], ...]]
 
+ThreadLocals: TypeAlias = dict[int, dict[str, object]]  # the attributes of each, by its `id`
+
 STAGED_AS: dict[Hashable, str] = {}
 
 
@@ -36,7 +38,14 @@ class Memory:
     constants: dict[str, str] = field(default_factory=dict)  # the globals that were taken for such
     varying: set[str] = field(default_factory=set)  # and those that have since changed
     stretches: bool = False  # see Note [Broadcasting]
-    float_powers: set[str] = field(default_factory=set)  # see Note [Negative powers]
+    negatives: set[str] = field(default_factory=set)  # see Note [Negative numbers]
+
+
+class ThreadLocalNeeded(Exception):
+    """Staging has a thread of its own, so the caller must say what this object holds for it."""
+
+    def __init__(self, local: object) -> None:
+        self.local = local
 
 
 @dataclass(frozen=True, slots=True)

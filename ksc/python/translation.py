@@ -20,7 +20,7 @@ from ksc.python.code.printer import print_program
 from ksc.python.code.terms import Definition, type_of
 from ksc.python.dispatch import FOLDED, F, call, has_rule, origin, parameter_names
 from ksc.python.evaluator import functions, source  # noqa: F401  (it registers how they are called)
-from ksc.python.hooks import Memory, Step
+from ksc.python.hooks import Memory, Step, ThreadLocals
 from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Region, Value
 from ksc.python.values.layouts import (
@@ -73,6 +73,7 @@ def translate(
     named: Mapping[str, object],
     memory: Memory,
     *,
+    thread_locals: ThreadLocals | None = None,
     writes: bool = True,
     ending: str = "",
 ) -> Translation:
@@ -83,9 +84,9 @@ def translate(
     dispatch.load_pending()
     pinned, twins = set(memory.pinned), set[int]()
     while True:
-        taker = Inputs(memory, pinned, twins)
+        taker = Inputs(memory, pinned, twins, thread_locals)
         with builder.building(builder.Builder(Region(0))) as program, inputs.taking(taker):
-            program.stretches, program.float_powers = memory.stretches, memory.float_powers
+            program.stretches, program.negatives = memory.stretches, memory.negatives
             try:
                 staged = _take_call(taker, function, steps, args, named)
                 translation = _translation(taker, staged, writes, ending)

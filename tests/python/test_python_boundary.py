@@ -6,8 +6,10 @@ import logging
 import pickle
 import statistics
 import sys
+import threading
 import warnings
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -167,7 +169,7 @@ def test_what_is_known_of_a_number_holds_only_where_it_was_checked():
         (lambda x: np.random.normal(size=3), "cannot call"),
         (lambda x: {x[0], x[1]}, "a set"),
         (lambda x: x.sum(int(x[0])), "an axis must be known"),
-        (lambda x: statistics.median(x) + statistics.fmean(x), "cannot call `fmean`"),
+        (lambda x: statistics.median(x) + statistics.stdev(x), "cannot call `_ss`"),
         (lambda x: lambda: x, "cannot return a function"),
     ],
 )
@@ -233,3 +235,28 @@ def test_a_logger_is_asked_at_every_call(caplog):
     assert_same(double(X), 2 * X)
     with caplog.at_level(logging.INFO, "model"), pytest.raises(ksc.ExecutionError, match="a log"):
         double(X)
+
+
+def test_a_thread_local_is_read_as_the_caller_sees_it():
+    local = threading.local()
+    scaled = jit(lambda x: x * (2 if getattr(local, "mode", "") == "twice" else 1))
+    assert scaled(1.5) == 1.5
+    local.mode = "twice"
+    assert scaled(1.5) == 3
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(scaled, 1.5).result() == 1.5
+
+
+def test_numbas_signatures_decide_the_dtype():
+    numba = pytest.importorskip("numba")
+
+    @numba.vectorize(["float32(float32)", "float64(float64)"])
+    def halved(x):
+        return x / 2
+
+    def both(x):
+        with numba.objmode(y="float64[:]"):
+            y = halved(x)
+        return y, halved(x.astype(np.int8))
+
+    agrees(both, X)

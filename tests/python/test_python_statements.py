@@ -5,12 +5,16 @@ import functools
 import itertools
 import math
 import operator
+import sys
+from collections import OrderedDict
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 import pytest
-from agreeing import agrees, slope_agrees
+from agreeing import agrees, jit, refusal, slope_agrees
+
+from ksc import ExecutionError
 
 CASES = []
 INPUTS = [
@@ -583,6 +587,207 @@ def outgrows_64_bits(x):
 @case
 def divides_by_zero(x):
     return 10 // len(x), np.int64(10) // (len(x) - 1)
+
+
+# Exceptions that are settled at compile time
+
+
+def _as_count(value):
+    try:
+        count = operator.index(value)
+    except (KeyError, TypeError):
+        return -1
+    else:
+        return count
+
+
+@case
+def tries_what_staging_settles(x):
+    options, found = {"scale": 2.0}, [x * 1]
+    try:
+        found.append(x * options["scale"])
+        try:
+            import no_such_module  # noqa: F401
+        except KeyError:
+            found.append(x * 5)
+    except ImportError as error:  # noqa: F841
+        found.append(x * 3)
+    try:
+        module = sys.modules["no_such_module"]
+    except KeyError:
+        module = sys.modules.get("numpy")
+    return found, module.exp(x), _as_count(None), _as_count(len(x)), "math" in sys.modules
+
+
+@case
+def keeps_what_a_handler_reads(x):
+    total = 0.0
+    for value in x:
+        try:
+            y = value
+            if value > 0:
+                y = value * value
+            y = {}["missing"]
+        except KeyError:
+            if value < -1:
+                continue
+        total += y
+    return total
+
+
+@case
+def raises_through_a_handler(x):
+    try:
+        try:
+            raise KeyError("first")
+        except LookupError:
+            x = x * x[1]
+            raise
+    except KeyError:
+        return x
+
+
+# Numbers at their edges
+
+
+@case
+def compares_large_ints_exactly(x):
+    n = 2**53 + len(x)
+    return x.sum(), n == float(n), float(n) < n, -n >= -float(n), (n << 9) + 1 > float(n << 9)
+
+
+@case
+def gives_zeros_their_signs(x):
+    y = 2.0 + len(x)
+    return x.sum(), [math.copysign(1, zero) for zero in (-y % y, y % -y, -1.0 // -y, -0.0 // y)]
+
+
+@case
+def sums_exactly(x):
+    return math.fsum([1e100, *x, 1e50, -1e100, -1e50]), math.dist([1e200 * len(x)], [0.0]) / 1e200
+
+
+@case
+def takes_a_computed_size_for_the_rest(x):
+    return np.outer(x, x).reshape(len(x) - 2 if len(x) < 2 else -1, 1)
+
+
+# Containers
+
+
+@case
+def sees_a_dict_through_its_keys(x):
+    fields = OrderedDict(b=x * 2)
+    keys, was_empty = fields.keys(), not {}.values()
+    fields["a"] = x.sum()
+    return fields.copy(), {"c": 1.0} | fields, len(keys), was_empty
+
+
+@case
+def adds_an_array_to_a_list(x):
+    items = [1.0] * len(x)
+    items += x
+    return items
+
+
+@case
+def takes_pairs_as_they_come(x):
+    total = 0.0
+    for a, b in itertools.pairwise(x):
+        x += 1
+        total += a * b
+    for a, b in zip((v * 2 for v in x), (v * v for v in x), strict=True):
+        total += a * b
+    return total
+
+
+@case
+def indexes_a_list_that_starts_empty(x):
+    items = []
+    for i in range(len(x)):
+        total = x[i]
+        for k in range(i):
+            total = total + items[k]
+        items.append(total)
+    return items
+
+
+@case
+def sets_the_shape_of_a_copy(x):
+    y = np.concatenate([x, x])
+    y.shape = (2, len(x))
+    return y
+
+
+def _catches_by_the_data(x):
+    try:
+        if x[0] > 0:
+            raise KeyError
+    except KeyError:
+        return 0.0
+
+
+def _catches_a_fault_of_floats(x):
+    y = float(x[0])
+    try:
+        return 1 / y
+    except ZeroDivisionError:
+        return 0.0
+
+
+def _catches_an_index(x):
+    rows = np.outer(x, x)
+    try:
+        return rows[7]
+    except IndexError:
+        return x
+
+
+def _changes_what_a_generator_reads(x):
+    for a, b in zip((v for v in x), (v for v in x)):  # noqa: B905
+        x += a * b
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (_catches_by_the_data, "cannot catch this KeyError"),
+        (_catches_a_fault_of_floats, "cannot catch this ZeroDivisionError"),
+        (_catches_an_index, "cannot catch this IndexError"),
+        (_changes_what_a_generator_reads, "both use `x`"),
+    ],
+)
+def test_what_would_differ_is_refused(function, words):
+    assert words in refusal(function, INPUTS[0].copy())
+
+
+@pytest.mark.parametrize("backend", ["interpreter", "cpp"])
+def test_round_decides_ties_as_python_does(backend):
+    def rounded(values, digits):
+        found = [round(x, n) for x in values for n in digits]
+        return found, [round(k * 25 + 2**60, -2) for k in digits], [x % -x for x in values]
+
+    values = [0.5, 2.675, 0.285, -1.005, 0.125, 25.0, 35.0, 25.5, -995.0, 5e-324, 1.5e300, 2.5e-30]
+    args = values, [0, 1, 2, 30, 323, 400, -1, -3, -300, -400]
+    assert repr(jit(rounded, backend)(*args)) == repr(rounded(*args))
+
+
+def test_a_power_that_turns_out_negative_is_a_float_from_then_on():
+    power = jit(lambda base, n: base**n)
+    assert repr([power(2, 3), power(2, -2), power(2, 3)]) == "[8, 0.25, 8.0]"
+    with pytest.raises(ExecutionError, match="so large an int"):
+        power(3, 35)
+
+
+def test_a_first_guess_does_not_narrow_later_rounds():
+    def climbs(small):
+        n, seen = 0, 0
+        for k in range(len(small)):
+            seen = n if k else small[k]
+            n += 100
+        return int(seen)
+
+    assert agrees(climbs, np.ones(5, np.int8)) == 400
 
 
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)

@@ -1,5 +1,6 @@
 """Every transform on Python functions, outside compiled code and inside it."""
 
+from collections import OrderedDict
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -209,3 +210,46 @@ def test_functions_of_a_module_are_called_as_python_calls_them():
 
     agrees(f, X, exact_types=False)
     slope_agrees(f, X)
+
+
+@pytest.mark.parametrize("transform", [ksc.grad, ksc.jacobian, ksc.hessian])
+def test_several_arguments_with_no_floats_are_a_mistake(transform):
+    with pytest.raises(ksc.ArgumentError, match="has no floats"):
+        transform(jit(lambda x, m, n: x * m * n), (1, 2))(1.0, 2, 3)
+
+
+def test_an_unknown_keyword_is_answered_with_the_known_ones():
+    with pytest.raises(ksc.ArgumentError, match="'argnums'; it takes function, wrt, has_aux"):
+        ksc.grad(np.sum, argnums=0)
+    assert "function, wrt, has_aux" in refusal(lambda x: ksc.grad(np.sum, argnums=0)(x), X)
+
+
+def test_a_result_may_be_a_number_or_an_array_with_no_axes():
+    slope = ksc.grad(jit(lambda x: max(x, 1.0)))
+    assert [slope(np.array(2.0)), slope(np.array(0.5))] == [1, 0]
+
+
+def test_a_gradient_is_in_an_ordered_dict_if_its_argument_is():
+    found = ksc.grad(jit(lambda p: p["b"] * p["a"]))(OrderedDict(b=2.0, a=3.0))
+    assert_same(found, OrderedDict(b=3.0, a=2.0))
+
+
+def test_a_rule_that_is_not_linear_is_explained_in_pythons_words():
+    square = ksc.custom_vjp(lambda x: x * x, lambda x, d: d * d * x)
+    with pytest.warns(UserWarning, match="not evidently linear in its cotangent") as caught:
+        assert ksc.jvp(jit(square), (3.0,), (1.0,)) == (9, 6)
+    assert caught[0].filename == __file__
+
+
+def test_what_stop_gradient_gives_does_not_follow_a_write():
+    def held(x):
+        y = ksc.stop_gradient(x)
+        return (x * y).sum()
+
+    def written(x):
+        y = ksc.stop_gradient(x)
+        x *= 2
+        return y.sum()
+
+    assert_same(ksc.grad(jit(held))(X), X)
+    assert "may or may not be" in refusal(written, X.copy())

@@ -49,3 +49,10 @@ def print_shortest(x: Number, is_single: bool) -> None:
 
 def print_as(conversion: str, x: Number) -> None:
     sys.stdout.write(conversion % (int(x) % 2**64 if conversion.endswith("u") else x))
+
+
+def round_decimal(x: float, digits: int) -> float:
+    try:
+        return round(float(x), int(digits))
+    except OverflowError:
+        return float(x) * float("inf")

@@ -67,7 +67,7 @@ def _fits(option: Layout, value: Any) -> bool:
 
 
 def _is_record(value: object, kind: type) -> bool:
-    return kind is not dict and isinstance(value, kind)
+    return not issubclass(kind, dict) and isinstance(value, kind)
 
 
 def _has_length(value: object, length: int) -> bool:

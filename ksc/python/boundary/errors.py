@@ -10,10 +10,9 @@ from typing import Any
 from numpy.linalg import LinAlgError
 
 from ksc.lang.errors import ExecutionError
-from ksc.python.code.faults import Unsupported
+from ksc.python.code.faults import Negative, Unsupported
 from ksc.python.hooks import Memory
 from ksc.python.operations.elementwise import Stretch
-from ksc.python.operations.kernels import NegativePower
 
 # The prelude's own checks, by the words of their messages.
 _CAUSES: dict[str, type[Exception]] = {
@@ -50,15 +49,15 @@ def learns(memory: Memory, kind: type[BaseException] | None, message: str) -> bo
     if kind is Stretch and not memory.stretches and "1" in re.findall(r"\d+", message)[-2:]:
         memory.stretches = True
         return True
-    if kind is NegativePower and place not in memory.float_powers:
-        memory.float_powers.add(place)
+    if kind is Negative and place not in memory.negatives:
+        memory.negatives.add(place)
         return True
     return False
 
 
 def python_error(kind: type[BaseException] | None, message: str) -> ExecutionError:
     """Stored pickles name this function, so it keeps its name and its parameters."""
-    if kind in (None, Unsupported, NegativePower):
+    if kind in (None, Unsupported, Negative):
         return ExecutionError(message)
     both = _both(ValueError if kind is Stretch else kind)  # type: ignore[arg-type]
     error: ExecutionError = _built_in_base(both).__new__(both)

@@ -9,7 +9,7 @@ import builtins
 import dataclasses
 import functools
 import sys
-from collections import OrderedDict
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -26,11 +26,29 @@ from ksc.python.boundary.guards import Guards
 from ksc.python.boundary.parameters import Parameters, Role
 from ksc.python.code import builder
 from ksc.python.dispatch import SYNONYMS, Applied, call, has_rule
-from ksc.python.hooks import Foreign, KsModule, Memory, Step, Wrapper, WrittenInKs
+from ksc.python.hooks import (
+    Foreign,
+    KsModule,
+    Memory,
+    Step,
+    ThreadLocalNeeded,
+    ThreadLocals,
+    Wrapper,
+    WrittenInKs,
+)
+from ksc.python.operations.containers import Lookup
 from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Shared, Value
 from ksc.python.values.numbers import PYTHON_DTYPES, is_supported
-from ksc.python.values.objects import Instance, Mutable, Range, StandIn, Unusable, qualified_name
+from ksc.python.values.objects import (
+    DICTS,
+    Instance,
+    Mutable,
+    Range,
+    StandIn,
+    Unusable,
+    qualified_name,
+)
 
 _BY_IDENTITY = NoneType, EllipsisType, ModuleType, type, np.ufunc, Enum, WrittenInKs, KsModule
 _BY_VALUE = str, bytes, np.dtype, frozenset, slice, np.finfo, np.iinfo, BuiltinFunctionType
@@ -56,12 +74,19 @@ class _Member(Protocol):
 
 
 class Inputs:
-    def __init__(self, memory: Memory, pinned: set[str], twins: Iterable[int] = ()) -> None:
+    def __init__(
+        self,
+        memory: Memory,
+        pinned: set[str],
+        twins: Iterable[int],
+        thread_locals: ThreadLocals | None,
+    ) -> None:
         """`twins` are the `id`s of written objects that are reached twice. Each has one cell."""
         self.guards = Guards()
         self.parameters = Parameters(self.guards, memory, pinned)
         self.lent: list[Lent] = []
         self._twins = dict.fromkeys(twins, "")  # with the path of the first
+        self._thread_locals = thread_locals
         self._taken: dict[str, Value] = {}
         self._instances: dict[int, Instance] = {}
 
@@ -112,6 +137,9 @@ class Inputs:
         if id(value) in SYNONYMS or _is_known_by_identity(value):
             guards.identical(path, value)
             return SYNONYMS.get(id(value), value)
+        if value is sys.modules:
+            guards.identical(path, value)
+            return Lookup(lambda key: self._module(path, key))
         guards.identical(f"type({path})", kind)
         if kind is set or kind is range or isinstance(value, _BY_VALUE):
             constant = frozenset(value) if kind is set else value
@@ -137,6 +165,11 @@ class Inputs:
             return function
         return self._unusable(value, path) or self._instance(value, path, name)
 
+    def _module(self, modules: str, name: Value) -> Value:
+        """Only the entries that are asked for are guarded, since every import adds one."""
+        source = f"{modules}.get({self.guards.constant(name)})"
+        return self.take(sys.modules.get(str(name)), source, str(name))
+
     def _items(self, items: Any, path: str, member: _Member) -> list[Value]:
         self.guards.require(f"len({path}) == {len(items)}")
         return [member(each, f"{path}[{k}]", f".{k}") for k, each in enumerate(items)]
@@ -153,9 +186,9 @@ class Inputs:
             staged = member(stand_in.taken_apart(value), source)
             assert isinstance(staged, tuple)
             return Mutable(stand_in, dict(zip(stand_in.fields, staged, strict=True)))
-        if kind in (dict, OrderedDict):
+        if kind in DICTS:
             guards.equal(f"tuple({path})", tuple(value))
-            kind, parts, source = dict, value, "{}[{}]"
+            parts, source = value, "{}[{}]"
         elif dataclasses.is_dataclass(kind) and is_plain_class(kind):
             if hasattr(value, "__dict__"):
                 guards.equal(f"tuple({path}.__dict__)", keys := tuple(vars(value)))
@@ -205,6 +238,8 @@ class Inputs:
         kind, advice = type(value), "Pass a NumPy array of numbers: see np.asarray."
         if kind.__module__.startswith("numba.typed"):
             return Unusable("is one of Numba's typed containers", "Pass a list or a dict.")
+        if isinstance(value, threading.local) and self._thread_locals is None:
+            return Unusable("belongs to a thread, and no call says which", "Pass its values in.")
         if kind in _ARRAYS:
             self.guards.equal(f"{path}.dtype", value.dtype)
             return Unusable(f"is an array of {value.dtype}", advice)
@@ -217,6 +252,10 @@ class Inputs:
         if known := self._instances.get(id(value)):
             self.guards.require(f"{path} is {known.path}")
             return known
+        if isinstance(value, threading.local) and self._thread_locals is not None:
+            if (fields := self._thread_locals.get(id(value))) is None:
+                raise ThreadLocalNeeded(value)
+            vars(value).update(fields)
         if isinstance(value, FunctionType):
             self.guards.identical(f"{path}.__code__", value.__code__)
             self.guards.identical(f"{path}.__globals__", value.__globals__)

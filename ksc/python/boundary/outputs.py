@@ -31,7 +31,7 @@ from ksc.python.values.layouts import (
     parts_of,
 )
 from ksc.python.values.numbers import BOOLEAN, FLOAT64, INT64, UINT64, DType, Origin, is_double
-from ksc.python.values.objects import Mutable, StandIn, description
+from ksc.python.values.objects import DICTS, Mutable, StandIn, description
 from ksc.python.values.packing import Packed, types_of
 from ksc.python.values.tangents import tangent_layout
 
@@ -139,6 +139,8 @@ class Outputs:
                 inner = self._value(content, atoms, level)
                 if kind in (list, dict):
                     return inner
+                if kind in DICTS:
+                    return f"{constant(kind)}({inner})"
                 return f"{constant(record)}({constant(kind)}, {inner})"
             case Listing(item):
                 count, columns = next(atoms), list(itertools.islice(atoms, len(types_of(item))))

@@ -24,6 +24,7 @@ from ksc.python.code.terms import (
     Block,
     Call,
     Int,
+    Invoke,
     Linear,
     Loop,
     Op,
@@ -52,7 +53,10 @@ class Builder:
         self.has_doubles = False  # see Note [Precision]
         self.narrowings = 0  # of constants to another number's dtype, where paths have met
         self.stretches = False  # see Note [Broadcasting]
-        self.float_powers: set[str] = set()  # see Note [Negative powers]
+        self.negatives: set[str] = set()  # see Note [Negative numbers]
+        self.catching: list[tuple[tuple[type, ...], Scope]] = []  # see Note [Exceptions]
+        self.work = 0  # counts what has been staged that may fail at run time
+        self.calls = 0  # and of that, the calls of definitions
 
     def is_open(self, scope: Scope) -> bool:
         return scope.depth < len(self.scopes) and self.scopes[scope.depth] is scope
@@ -116,12 +120,14 @@ def variable(t: Type, name: str = "") -> Term:
 def bind(op: Op, types: Sequence[Type]) -> tuple[Term, ...]:
     builder, outs = current(), tuple(map(variable, types))
     builder.scopes[-1].bindings.append(Binding(outs, op, builder.span))
+    builder.calls += isinstance(op, Invoke)
     return outs
 
 
 def emit(function: str, t: Type, *args: Atom, floats: bool = False) -> Term:
     """A call with no effect. One that `floats` is cheap and cannot fail."""
     builder, call = current(), Call(function, tuple(map(operand, args)), floats)
+    builder.work += not floats
     if (term := builder.made.get(call)) and builder.is_open(term.scope):
         return term
     scope = builder.scopes[-1]

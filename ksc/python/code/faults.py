@@ -40,6 +40,31 @@ class Unsupported(Exception):
     """Stands, at run time, for a refusal that only the data could show."""
 
 
+class Negative(Unsupported):
+    """Note [Negative numbers]
+    In Python `2 ** n` is an int or a float, and `x.reshape(n)` has n elements or all of them, as
+    the sign of n says. Where that is not known, n is taken not to be negative. If it turns out to
+    be, the call compiles again with the general code in that place.
+    """
+
+
+class Caught(Exception):
+    """The code that is being staged always raises this, and the `try` at `level` catches it."""
+
+    def __init__(self, kind: type[BaseException], message: str, level: int) -> None:
+        self.kind, self.message, self.level = kind, message, level
+
+
+def has_been_negative() -> bool:
+    """See Note [Negative numbers]."""
+    return str(current().span) in current().negatives
+
+
+def refuse_to_catch(kind: type[BaseException], needs: Sequence[Atom] = ()) -> NoReturn:
+    cause = f"ksc cannot catch this {kind.__name__}, since the data decides whether it is raised"
+    refuse(cause, "Test with `if` for what would raise it.", needs)
+
+
 def refuse(cause: str, advice: str, needs: Sequence[Atom] = ()) -> NoReturn:
     raise Refusal(cause, advice, current().span, needs)
 
@@ -52,6 +77,11 @@ def require(holds: Bool, kind: type[BaseException], message: str, a: Int = 0, b:
     """Raises `kind` at run time unless the condition holds. `a` and `b` fill the message's {}."""
     if (holds := decided(holds)) is True:
         return
+    for level, (kinds, scope) in reversed(list(enumerate(current().catching))):
+        if issubclass(kind, kinds) and not issubclass(kind, Unsupported):
+            if holds is not False or scope is not current().scopes[-1]:
+                refuse_to_catch(kind, [holds])
+            raise Caught(kind, message.replace("{}", "..."), level)
     known, name = current().exceptions, kind.__name__
     while known.setdefault(name, kind) is not kind:
         name += "_"

@@ -160,8 +160,8 @@ def _as_dict(record: tuple[Value, ...]) -> Mutable:
 
 @attribute.register
 def _(value: Mutable, name: str) -> Value:
-    if value.kind in (list, dict):
-        return method_of(value.kind, value, name)
+    if not is_instance(value):
+        return method_of(list if value.kind is list else dict, value, name)
     is_property = isinstance(inspect.getattr_static(value.kind, name, None), property)
     return (
         value.fields()[name]
@@ -227,7 +227,7 @@ def set_attribute(owner: Value, name: str, value: Value) -> None:
     if isinstance(owner, Array) and name in ("real", "imag") and owner.dtype.kind == "c":
         set_part(owner, int(name == "imag"), value)
         return
-    if isinstance(owner, Mutable) and owner.kind not in (list, dict):
+    if isinstance(owner, Mutable) and is_instance(owner):
         is_plain = not hasattr(owner.kind.__setattr__, "__code__")
         declared = inspect.getattr_static(owner.kind, name, None)
         if isinstance(declared, property) and declared.fset:

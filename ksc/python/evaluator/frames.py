@@ -48,7 +48,7 @@ class Frame:
 
     def read(self, name: str) -> Value:
         cell = self.cell(name)
-        value = cell.value if cell else _outside(self.outside, name)
+        value = cell.read() if cell else _outside(self.outside, name)
         if value is NotImplemented and name != "NotImplemented":
             refuse(
                 f"the name `{name}` is not defined", "Define it or import it before the first call."

@@ -36,6 +36,8 @@ def assigned(nodes: Iterable[ast.AST]) -> list[str]:
                 ast.Name(name, ast.Store() | ast.Del()) | ast.FunctionDef(name) | ast.ClassDef(name)
             ):
                 found.append(name)
+            case ast.ExceptHandler(name=str(name)):
+                found.append(name)
             case ast.alias(name, alias):
                 found.append(alias or name.partition(".")[0])
     return list(dict.fromkeys(found))
@@ -83,6 +85,8 @@ def jumps(statement: ast.stmt) -> Jumps:
     match statement:
         case ast.If() | ast.With():
             return _jumps([*statement.body, *getattr(statement, "orelse", ())])
+        case ast.Try(body, handlers, orelse):
+            return _jumps([*body, *(s for each in handlers for s in each.body), *orelse])
         case ast.For() | ast.While():
             after, inside = _jumps(statement.orelse), _jumps(statement.body)
             return after._replace(
@@ -163,6 +167,15 @@ class Scope:
                 )
             case ast.With(items, body):
                 return _read(*items) | self._before(body, live, jumped, record)
+            case ast.Try(body, handlers, orelse):
+                handled = _read(*(each.type for each in handlers)).union(
+                    *(self._before(each.body, live, jumped, record) for each in handlers)
+                )
+                usual = self._before([*body, *orelse], live, jumped, record)
+                for inner in ast.walk(s):  # a handler may follow any statement
+                    if record and isinstance(inner, ast.stmt) and inner in record:
+                        record[inner] |= handled
+                return usual | handled
             case ast.For() | ast.While():
                 exposed = self._before(s.body, _NONE, _NONE, None)
                 if isinstance(s, ast.For):

@@ -20,16 +20,17 @@ from ksc.python.code.faults import fail, refuse
 from ksc.python.code.logic import either, negation
 from ksc.python.code.terms import Bool
 from ksc.python.control.branches import branch, by_cases, nothing
+from ksc.python.control.exceptions import attempt
 from ksc.python.control.iteration import Body, for_each, while_loop
 from ksc.python.control.loops import Hints
 from ksc.python.dispatch import call
 from ksc.python.evaluator.attributes import get_attribute, set_attribute
 from ksc.python.evaluator.expressions import OPERATORS, assign, closure, condition, evaluate, modify
 from ksc.python.evaluator.frames import Dead, Frame, named, original_of
-from ksc.python.evaluator.scopes import always_jumps, assigned, jumps_in
+from ksc.python.evaluator.scopes import always_jumps, assigned, jumps, jumps_in
 from ksc.python.operations import containers
 from ksc.python.operations.operators import in_place, truth
-from ksc.python.operations.text import Error
+from ksc.python.operations.text import Error, exception_classes
 from ksc.python.values import lists
 from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Cell, Value
@@ -37,7 +38,7 @@ from ksc.python.values.numbers import python_bool
 from ksc.python.values.objects import Missing, OneOf, bound, description
 
 _ADVICE: dict[type[ast.stmt], tuple[str, str]] = {
-    ast.Try: ("`try`", "Test with `if` for what would raise the exception."),
+    ast.Try: ("`finally`, or `yield` inside `try`", "Move it after the `try`."),
     ast.Match: ("patterns other than constants, `|` and names", "Write them with `if`."),
     ast.ClassDef: ("a class inside a function", "Define it outside."),
 }
@@ -52,6 +53,7 @@ class Run:
         self.returned = Cell(False, "returned")
         self.broken = Cell(False, "broken")  # out of the innermost loop
         self.jumped = Cell(False, "jumped")  # out of its round, or else out of the function
+        self.handling: Error | None = None  # what a bare `raise` raises
 
     def value(self) -> Value:
         self.block(self.frame.scope.body)
@@ -143,6 +145,10 @@ class Run:
                     )
             case ast.Raise(ast.expr() as error):
                 self.throw(node, evaluate(frame, error))
+            case ast.Raise() if self.handling:
+                self.throw(node, self.handling)
+            case ast.Try(finalbody=[]) if not jumps(node).yields:
+                self.catch(node)
             case ast.FunctionDef(name):
                 decorators = [evaluate(frame, each) for each in node.decorator_list]
                 function: Value = closure(frame, node)
@@ -212,20 +218,20 @@ class Run:
             self.jumped.write(has_stopped)
 
     def loop(self, node: ast.For | ast.While) -> None:
-        frame, jumps = self.frame, jumps_in(node)
-        if jumps.yields and self.consumer and self.consumer.goes_on:
-            jumps = jumps._replace(returns=True)
+        frame, leaves = self.frame, jumps_in(node)
+        if leaves.yields and self.consumer and self.consumer.goes_on:
+            leaves = leaves._replace(returns=True)
         outer, broken = (self.broken, self.jumped), Cell(False, "broken")
-        flags = [broken] * jumps.breaks + [self.returned] * jumps.returns
+        flags = [broken] * leaves.breaks + [self.returned] * leaves.returns
         names = assigned([*node.body, node.target if isinstance(node, ast.For) else node.test])
         hints = Hints([*filter(None, map(frame.cell, names)), *flags], Dead(frame, node))
-        if jumps.yields and self.consumer:
+        if leaves.yields and self.consumer:
             theirs = self.consumer.hints
             hints = Hints([*hints.assigned, *theirs.assigned], hints.dead).with_dead(theirs.dead)
 
         def goes_on() -> Bool:
             return negation(
-                either(truth(broken.value), jumps.returns and truth(self.returned.value))
+                either(truth(broken.value), leaves.returns and truth(self.returned.value))
             )
 
         def one_round(start: Callable[[], None]) -> None:
@@ -261,9 +267,9 @@ class Run:
         is_endless = (
             isinstance(node, ast.While) and isinstance(node.test, ast.Constant) and node.test.value
         )
-        if is_endless and jumps.returns and not jumps.breaks:
+        if is_endless and leaves.returns and not leaves.breaks:
             self.returned.write(True)
-        if jumps.returns:
+        if leaves.returns:
             self.jumped.write(self.returned.value)
         if node.orelse:
             branch(
@@ -279,6 +285,28 @@ class Run:
                 f"ksc cannot raise {description(error)}", "Make the exception where it is raised."
             )
         error.throw()
+
+    def catch(self, node: ast.Try) -> None:
+        """See Note [Exceptions]."""
+        frame, outer = self.frame, self.handling
+        classes = [
+            exception_classes(evaluate(frame, each.type) if each.type else BaseException)
+            for each in node.handlers
+        ]
+        frame.at(node)
+        if not (caught := attempt(lambda: self.block(node.body), sum(classes, ()))):
+            self.block(node.orelse)
+            return
+        handler = node.handlers[[issubclass(caught.kind, each) for each in classes].index(True)]
+        self.handling = Error(caught.kind, [caught.message])
+        try:
+            if handler.name:
+                frame.write(handler.name, self.handling)
+            self.block(handler.body)
+            if handler.name:
+                frame.write(handler.name, Missing.UNBOUND)
+        finally:
+            self.handling = outer
 
     def enter(self, item: ast.withitem) -> None:
         """Compiled code gives no warnings, so there is nothing for these to do."""

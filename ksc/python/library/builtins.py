@@ -10,6 +10,7 @@ import numpy as np
 from ksc.python.dispatch import folded, overload
 from ksc.python.operations import text
 from ksc.python.operations.builtins import enumerate_, extreme, indexed, is_stream, members, zip_
+from ksc.python.operations.primitives import prelude
 
 _NONE_GIVEN = object()
 
@@ -80,26 +81,13 @@ def round_(number, ndigits=None):
         return int(number) if isinstance(number, (int, np.integer)) else int(np.rint(number))
     if isinstance(number, (np.generic, np.ndarray)):
         return np.round(number, ndigits)
-    if isinstance(number, int) or not 0 <= ndigits <= 22:
-        return type(number)(np.round(number, ndigits))
-    # Python rounds the exact product, which may lie beside a tie that the rounded one is on.
-    scale = 10.0**ndigits
-    scaled = number * scale
-    nearest, error = np.rint(scaled), _product_error(number, scale)
-    if abs(scaled - nearest) == 0.5 and error:
-        nearest = np.floor(scaled) + (error > 0)
-    return float(nearest / scale if abs(scaled) < 2**52 else number)
-
-
-def _halves(x):
-    """Dekker's splitting. A product of two halves is exact."""
-    high = 134217729.0 * x - (134217729.0 * x - x)
-    return high, x - high
-
-
-def _product_error(a, b):
-    (a1, a2), (b1, b2) = _halves(a), _halves(b)
-    return ((a1 * b1 - a * b) + a1 * b2 + a2 * b1) + a2 * b2
+    if isinstance(number, float):
+        return float(prelude("$round_decimal", number, ndigits, dtype=float))
+    if ndigits >= 0:
+        return int(number)
+    unit = 10 ** abs(ndigits)
+    count, rest = divmod(number, unit)
+    return (count + (rest > unit - rest or (rest == unit - rest and count % 2 == 1))) * unit
 
 
 @overload(builtins.divmod)
@@ -162,11 +150,12 @@ def enumerate__(iterable, start=0):
 
 
 def _zipped(stream, place, others):
-    count, row = indexed(others)
+    count, row, check = indexed(others)
     for k, item in enumerate(stream):
         if k >= count:
             return
         yield *row(k)[:place], item, *row(k)[place:]
+        check()
 
 
 @overload(builtins.zip)

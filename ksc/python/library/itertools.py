@@ -42,8 +42,11 @@ def islice(iterable, /, *ends):
 
 @overload(itertools.pairwise)
 def pairwise(iterable, /):
-    items = list(iterable)
-    return zip(items, items[1:])  # noqa: B905
+    before = None
+    for item in iterable:
+        if before is not None:
+            yield before[0], item
+        before = (item,)
 
 
 @overload(itertools.accumulate)

@@ -84,7 +84,7 @@ def slogdet(a):
 
 @overload(np.linalg.matrix_power)
 def matrix_power(a, n):
-    square = np.array(a) if known(n, "the exponent") >= 0 else inv(a)
+    square = np.asarray(a) if known(n, "the exponent") >= 0 else inv(a)
     if square.ndim < 2 or square.shape[-1] != square.shape[-2]:
         raise LinAlgError("the matrix is not square")
     if n == 0:

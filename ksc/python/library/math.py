@@ -8,6 +8,8 @@ import numpy as np
 from ksc.python.dispatch import folded, overload
 from ksc.python.operations.primitives import prelude
 
+_MOST_PARTS = 2100  # one for each exponent of a float
+
 folded(*(each for each in vars(math).values() if callable(each)))
 
 
@@ -102,7 +104,11 @@ def hypot(*coordinates):
 
 @overload(math.dist)
 def dist(p, q, /):
-    return math.sqrt(sum((float(x) - float(y)) ** 2 for x, y in zip(p, q, strict=True)))
+    length = 0.0
+    for x, y in zip(p, q, strict=True):
+        gap = float(x) - float(y)
+        length = length if gap == 0 and length == 0 else math.hypot(length, gap)
+    return length
 
 
 @overload(math.gamma)
@@ -120,14 +126,24 @@ def gamma(x, /):
 
 @overload(math.fsum)
 def fsum(seq, /):
-    """Neumaier's sum, which carries the rounding errors along."""
-    total = lost = 0.0
+    """The sum is held exactly, as floats that do not overlap. Its slope is the plain sum's."""
+    plain, parts, count = 0.0, np.zeros(_MOST_PARTS), 0
     for item in seq:
-        x = float(item)
-        big, small = (total, x) if abs(total) >= abs(x) else (x, total)
-        total += x
-        lost += (big - total) + small
-    return total + lost if math.isfinite(total) else total
+        plain += float(item)
+        if math.isfinite(plain):
+            x, kept = float(prelude("stop_gradient", float(item))), 0
+            for k in range(count):
+                big, small = (x, parts[k]) if abs(x) >= abs(parts[k]) else (parts[k], x)
+                x = float(big + small)
+                parts[kept] = small - (x - big)
+                kept += int(parts[kept] != 0)
+            parts[kept], count = x, kept + 1
+    exact = 0.0
+    for k in range(count):
+        exact += float(parts[k])
+    return (
+        exact + (plain - prelude("stop_gradient", plain).item()) if math.isfinite(plain) else plain
+    )
 
 
 @overload(math.prod)

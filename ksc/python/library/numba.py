@@ -1,5 +1,7 @@
 """Numba's own words."""
 
+import warnings
+
 import numba
 import numba.typed
 import numpy as np
@@ -11,6 +13,7 @@ for _name in dir(numba.types):
     if isinstance(_kind := getattr(numba.types, _name), numba.types.Number | numba.types.Boolean):
         SYNONYMS[id(_kind)] = np.dtype(str(_kind)).type
 SYNONYMS[id(numba.typed.List)] = list
+SYNONYMS[id(numba.objmode)] = warnings.catch_warnings  # its block is compiled like any other
 
 
 @overload(numba.prange)

@@ -1,5 +1,7 @@
 """NumPy's ufuncs, for one element, and their methods. `operations.kernels` has the arithmetic."""
 
+import builtins
+
 import numpy as np
 
 from ksc.python.code.faults import Unsupported
@@ -41,7 +43,9 @@ def square(x):
 @kernel(np.remainder, "f")
 def remainder(x, y):
     rest = np.fmod(x, y)
-    return rest + y if rest != 0 and (rest < 0) != (y < 0) else rest
+    if rest == 0:  # it has the sign of y, and still the slope of the rest
+        return np.copysign(0.0, y) - (prelude("stop_gradient", rest) - rest)
+    return rest + y if (rest < 0) != (y < 0) else rest
 
 
 @kernel(np.floor_divide, "f")
@@ -49,7 +53,7 @@ def floor_divide(x, y):
     """x / y may be rounded up to a whole number. This quotient is one, but for rounding."""
     rest = np.fmod(x, y)
     quotient = np.rint((x - rest) / y) - (rest != 0 and (rest < 0) != (y < 0))
-    return quotient if y != 0 else np.floor(x / y)
+    return np.floor(x / y) if y == 0 else np.copysign(0.0, x / y) if quotient == 0 else quotient
 
 
 @kernel(np.fmod, "iu")
@@ -222,6 +226,10 @@ def where(condition, *choices):
 @overload(np.clip, np.ndarray.clip)
 def clip(a, a_min=None, a_max=None, out=None, *, min=None, max=None):
     low, high = (a_min, a_max) if min is None and max is None else (min, max)
+    if kind(a) in "iu":  # a bound that its dtype cannot hold is no bound
+        limits = np.iinfo(np.asarray(a).dtype)
+        low = builtins.max(low, limits.min) if type(low) is int and limits.bits < 64 else low
+        high = builtins.min(high, limits.max) if type(high) is int and limits.bits < 64 else high
     above = a if low is None else np.maximum(a, low)
     return np.positive(above, out=out) if high is None else np.minimum(above, high, out=out)
 

@@ -191,9 +191,13 @@ def is_stream(iterable: Value) -> bool:
 
 @intrinsic()
 def indexed(iterable: Value) -> Value:
-    """The number of items, and the function that gives each."""
+    """The number of items, the function that gives each, and the one to call after each round."""
     items = items_of(iterable)
-    return python_int(items.count), Intrinsic(lambda k: items.at(integer(k, "an index")))
+
+    def at(k: Value) -> Value:
+        return items.at(integer(k, "an index"))
+
+    return python_int(items.count), Intrinsic(at), Intrinsic(items.check)
 
 
 def _to_python(kind: type, value: Value = 0) -> Scalar:

@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import copy
 import operator
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from types import GenericAlias
 from typing import Any
 
-from ksc.python.code import integers
+from ksc.python.code import builder, integers
 from ksc.python.code.faults import fail, refuse, require
 from ksc.python.code.terms import Int
-from ksc.python.control.branches import branch, by_cases
+from ksc.python.control.branches import branch, by_cases, title
 from ksc.python.control.iteration import Body, Items, OneShot, for_each, items_of, prefer_constant
-from ksc.python.dispatch import adopt, call, has_rule, intrinsic
+from ksc.python.dispatch import Intrinsic, adopt, attribute, call, has_rule, intrinsic
 from ksc.python.hooks import KsModule
 from ksc.python.operations import indexing
 from ksc.python.operations.operators import binary, special, truth
 from ksc.python.values import lists
 from ksc.python.values.arrays import Array, kept_order
-from ksc.python.values.cells import Shared, Staged, Value
+from ksc.python.values.cells import Shared, Staged, Value, region
 from ksc.python.values.layouts import Number, Rows
 from ksc.python.values.numbers import Scalar, is_number, python_int
 from ksc.python.values.objects import (
+    DICTS,
     Instance,
     Missing,
     Mutable,
@@ -40,7 +42,7 @@ from ksc.python.values.packing import as_rows, assembled
 
 
 def is_dict(value: Value) -> bool:
-    return isinstance(value, Mutable) and value.kind is dict
+    return isinstance(value, Mutable) and value.kind in DICTS
 
 
 def key_of(value: Value) -> Hashable:
@@ -48,6 +50,22 @@ def key_of(value: Value) -> Hashable:
         for atom in value.unknowns:
             prefer_constant(atom)
     return known(value, "a key of a dict")
+
+
+@dataclass(eq=False, slots=True)
+class Lookup(Staged):
+    """A dict of the process's that is read one key at a time. It gives None for a missing one."""
+
+    find: Callable[[Hashable], Value]
+
+    def get(self, key: Value, default: Value = None) -> Value:
+        return default if (found := self.find(key_of(key))) is None else found
+
+
+@attribute.register
+def _(table: Lookup, name: str) -> Value:
+    methods = {"get": table.get, "__contains__": lambda key: table.get(key) is not None}
+    return Intrinsic(methods[name]) if name in methods else NotImplemented  # type: ignore[arg-type]
 
 
 # Iteration
@@ -104,7 +122,23 @@ def _(numbers: Range) -> Items:
 @items_of.register
 def _(iterator: OneShot) -> Items:
     source = iterator.spend()
-    return source if isinstance(source, Items) else items_of(to_list(OneShot(source)))
+    return source if isinstance(source, Items) else _run_ahead(OneShot(source))
+
+
+def _run_ahead(generator: OneShot) -> Items:
+    """All its items are made at once, which is right unless it and their user share a change."""
+    uses, now = region().uses, next(builder.current().serials)
+    start = len(uses)
+    items = items_of(to_list(generator))
+    end, early = len(uses), {(cell, writes) for cell, writes in uses[start:] if cell.born < now}
+
+    def check() -> None:
+        for cell, writes in uses[end:]:
+            if (cell, True) in early or (writes and (cell, False) in early):
+                cause = f"this loop and a generator that it runs over both use {title(cell)}"
+                refuse(f"{cause}, which changes", "Run over one generator, or over indices.")
+
+    return replace(items, check=check)
 
 
 @intrinsic(list)
@@ -150,6 +184,7 @@ def _position(key: Value, content: lists.Content) -> Int:
     index = integer(key, "an index")
     if isinstance(content, list):
         prefer_constant(index)
+        require(bool(content), IndexError, "index {} is out of range for size 0", index)
     return indexing.position(index, lists.length(content))
 
 
@@ -179,6 +214,8 @@ def get_item(value: Value, key: Value) -> Value:
         if (key := key_of(key)) not in value.fields():
             fail(KeyError, repr(key))
         return value.fields()[key]
+    if isinstance(value, Lookup):
+        return value.get(key) or fail(KeyError, repr(key))
     if isinstance(value, tuple) and isinstance(key, slice):
         ends = known((key.start, key.stop, key.step), "a slice of a tuple")
         assert isinstance(ends, tuple)
@@ -311,6 +348,11 @@ def to_dict(source: Value = (), /, **named: Value) -> Mutable:
     return Mutable(dict, dict([*((key_of(key), value) for key, value in pairs), *named.items()]))
 
 
+@intrinsic(OrderedDict, takes_none=True)
+def _(source: Value = (), /, **named: Value) -> Mutable:
+    return Mutable(OrderedDict, to_dict(source, **named).fields())
+
+
 @intrinsic(dict.update, takes_none=True)
 def update(target: Mutable, source: Value = (), /, **named: Value) -> None:
     target.set({**target.fields(), **to_dict(source, **named).fields()})
@@ -336,7 +378,10 @@ class _View(Staged):
     """It reads each value when its turn comes."""
 
     box: Mutable
-    has_keys: bool
+    pick: Callable[[tuple[Value, Value]], Value]  # from a key and its value
+
+    def __bool__(self) -> bool:
+        return bool(self.box.fields())
 
 
 @items_of.register
@@ -344,8 +389,7 @@ def _(view: _View) -> Items:
     keys = list(view.box.fields())
 
     def at(i: Int) -> Value:
-        pairs: list[Value] = [(k, x) if view.has_keys else x for k, x in view.box.fields().items()]
-        return lists.item_at(pairs, i)
+        return lists.item_at(list(map(view.pick, view.box.fields().items())), i)
 
     def check() -> None:
         if list(view.box.fields()) != keys:
@@ -354,10 +398,10 @@ def _(view: _View) -> Items:
     return Items(len(keys), at, len(keys), check)
 
 
-intrinsic(dict.keys)(lambda box: tuple(box.fields()))
-intrinsic(dict.values)(lambda box: _View(box, has_keys=False))
-intrinsic(dict.items)(lambda box: _View(box, has_keys=True))
-intrinsic(dict.copy)(lambda box: to_dict(box))
+intrinsic(dict.keys)(lambda box: _View(box, operator.itemgetter(0)))
+intrinsic(dict.values)(lambda box: _View(box, operator.itemgetter(1)))
+intrinsic(dict.items)(lambda box: _View(box, tuple))
+intrinsic(dict.copy)(lambda box: Mutable(box.kind, box.fields()))
 intrinsic(list.copy)(lambda box: to_list(box))
 intrinsic(slice, takes_none=True)(lambda *ends: slice(*ends))
 

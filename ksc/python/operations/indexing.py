@@ -79,6 +79,7 @@ def position(i: Int, size: Int, *, is_checked_later: bool = False) -> Int:
     i = integers.choose(integers.less(i, 0), i + size, i)
     if isinstance(i, int) and isinstance(size, int) and not 0 <= i < size:
         fail(IndexError, f"index {i - size * (i < 0)} is out of range for size {size}")
+    builder.current().work += is_checked_later
     if is_checked_later or (integers.is_natural(i) and integers.is_natural(size - 1 - i)):
         return i
     return integers.bounded(

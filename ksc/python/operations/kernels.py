@@ -13,7 +13,7 @@ import numpy as np
 from ksc.lang.types import BOOL, FLOAT, INTEGER
 from ksc.python.code import integers
 from ksc.python.code.builder import emit, magnitude
-from ksc.python.code.faults import Unsupported, require
+from ksc.python.code.faults import Negative, require
 from ksc.python.code.logic import both, either, negation
 from ksc.python.code.terms import WORD, Atom, Bool, Int, Linear, as_bool, as_int
 from ksc.python.dispatch import intrinsic, kernel
@@ -27,13 +27,6 @@ from ksc.python.values.numbers import (
     is_nonzero,
     whole_number,
 )
-
-
-class NegativePower(Unsupported):
-    """Note [Negative powers]
-    In Python `2 ** n` is an int or a float, as the sign of n says. Where that is not known it is
-    taken for an int. If it turns out to be a float, the call compiles again with one there.
-    """
 
 
 def _kernel(ufunc: np.ufunc, kinds: str, compute: Callable[..., Atom]) -> None:
@@ -181,7 +174,7 @@ def _integer_power(x: Scalar, y: Scalar) -> Int:
             integers.equal(integers.remainder(exponent, 2), 0), 1, as_int(x.atom)
         )
     message = "an int to the negative power {} is a float, so make the base one"
-    require(integers.at_most(0, exponent), NegativePower, message, exponent)
+    require(integers.at_most(0, exponent), Negative, message, exponent)
     power = emit("$checked_pow", INTEGER, x.atom, exponent)
     return _cut(integers.bounded(power, WORD, [0] * integers.is_natural(as_int(x.atom))), x)
 

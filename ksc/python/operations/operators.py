@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from ksc.python.code import builder, integers
-from ksc.python.code.faults import Unsupported, fail, refuse, require, same_size
+from ksc.python.code.faults import Unsupported, fail, has_been_negative, refuse, require, same_size
 from ksc.python.code.logic import both, either, negation
 from ksc.python.code.terms import WORD, Bool, as_int
 from ksc.python.control.branches import by_cases
@@ -34,6 +34,7 @@ from ksc.python.values.numbers import (
     scalar,
 )
 from ksc.python.values.objects import (
+    DICTS,
     Instance,
     Mutable,
     OneOf,
@@ -84,7 +85,7 @@ def truth(value: Value) -> Bool:
             return integers.less(0, value.count)
         case Mutable() if lists.is_list(value):
             return integers.less(0, lists.length(lists.content_of(value)))
-        case Mutable(kind=kind) if kind is dict:
+        case Mutable(kind=kind) if kind in DICTS:
             return bool(value.fields())
         case Text():
             refuse("ksc cannot test a string that the data decides", "Test the numbers in it.")
@@ -145,14 +146,29 @@ def _on_numbers(name: str, xs: list[Scalar]) -> Value:
             require(is_nonzero(xs[1]), ZeroDivisionError, "division by zero")
         if name == "pow" and xs[1].dtype == INT64 and _is_negative(xs[1]):
             return _float_power(*xs)
+        if name in _COMPARISONS and {x.dtype for x in xs} == {INT64, FLOAT64}:
+            xs = _comparable(*xs) if xs[0].dtype == INT64 else _comparable(*xs[::-1])[::-1]
     return elementwise.apply(ufunc, _within_reach(name, xs), origin=origin)
+
+
+def _comparable(whole: Scalar, x: Scalar) -> list[Scalar]:
+    """Python compares an int with a float exactly. Where they round alike, the error decides."""
+    n = as_int(whole.atom)
+    if builder.magnitude(n) <= 2**53 or (isinstance(n, int) and abs(n) >= WORD):
+        return [whole, x]
+    rounded = Scalar(convert(whole, FLOAT64), FLOAT64)
+    low = binary("and", whole, 2047)  # the rest fits in a float
+    high = binary("xor", whole, low)
+    error = scalar(binary("add", binary("sub", high, rounded), low))
+    is_tie = truth(binary("eq", rounded, x))
+    pairs = (error.atom, rounded.atom), (0.0, x.atom)
+    return [Scalar(integers.select(is_tie, *pair), FLOAT64) for pair in pairs]
 
 
 def _is_negative(x: Scalar) -> bool:
     """An exponent that is at most 0 gives a float, or else 1, which equals one."""
-    n, program = as_int(x.atom), builder.current()
-    has_been = str(program.span) in program.float_powers  # see Note [Negative powers]
-    return not integers.is_natural(n) and (integers.is_natural(-n) or has_been)
+    n = as_int(x.atom)
+    return not integers.is_natural(n) and (integers.is_natural(-n) or has_been_negative())
 
 
 def _float_power(x: Scalar, n: Scalar) -> Value:
@@ -273,8 +289,9 @@ def _on_arrays(name: str, a: Value, b: Value) -> Value:
 
 def _on_others(name: str, a: Value, b: Value) -> Value:
     match name, a, b:
-        case "or", Mutable() as left, Mutable() as right if left.kind is right.kind is dict:
-            return Mutable(dict, left.fields() | right.fields())
+        case "or", Mutable() as left, Mutable() as right if {left.kind, right.kind} <= {*DICTS}:
+            kind = right.kind if left.kind is dict else left.kind
+            return Mutable(kind, left.fields() | right.fields())
         case "mod", str(template), _:
             return percent(template, b)
         case "add", str() | Text() as first, str() | Text() as second:
@@ -323,12 +340,14 @@ def in_place(name: str, a: Value, b: Value) -> Value:
             elementwise.as_operand(binary(name, a, b)), a, UFUNCS[name].__name__
         )
     if isinstance(a, Mutable) and lists.is_list(a) and name in ("add", "mul"):
+        if (found := _on_arrays(name, a, b)) is not NotImplemented:  # NumPy's method comes first
+            return found
         if name == "add":
             call(list.extend, a, b)
         else:
             a.set(lists.repeated(lists.content_of(a), integer(b, "a count")))
         return a
-    if isinstance(a, Mutable) and a.kind is dict and name == "or":
+    if isinstance(a, Mutable) and a.kind in DICTS and name == "or":
         call(dict.update, a, b)
         return a
     result = special(a, f"__i{name}__", b)

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ksc.python.code import builder, integers
-from ksc.python.code.faults import Unsupported, canonical, fail, refuse, require, same_size
+from ksc.python.code.faults import (
+    Negative,
+    canonical,
+    fail,
+    has_been_negative,
+    refuse,
+    require,
+    same_size,
+)
 from ksc.python.code.logic import negation
 from ksc.python.code.tensors import Index, Shape
 from ksc.python.code.terms import Int
@@ -19,6 +28,7 @@ from ksc.python.values.numbers import python_int
 from ksc.python.values.objects import integer, known, shape_value
 
 _RESHAPE = "cannot reshape an array of size {} into one of size {}"
+_AMBIGUOUS = "-1 is ambiguous beside a size of 0"
 
 
 def axis_of(value: Value, rank: int) -> int:
@@ -156,27 +166,38 @@ def reshape(a: Value, shape: Value, order: Value = "C") -> Array:
 
 def _completed(sizes: list[Int], array: Array) -> Shape:
     """The shape, with a size for its -1."""
+    if has_been_negative():
+        return _completed_at_run_time(sizes, array)
     for n in sizes:
         if not isinstance(n, int):
-            message = "ksc cannot reshape to the size {}: write -1 as a constant"
-            require(integers.at_most(0, n), Unsupported, message, n)
+            message = "the size {} stands for the rest of the array, so write it as a constant"
+            require(integers.at_most(0, n), Negative, message, n)
     free = [k for k, n in enumerate(sizes) if isinstance(n, int) and n < 0]
     if len(free) > 1:
         fail(ValueError, "can only specify one unknown dimension")
     sizes = [integers.maximum(0, n) for n in sizes]
     for k in free:
         have, others = list(array.shape), sizes[:k] + sizes[k + 1 :]
-        require(
-            negation(integers.equal(integers.product(others), 0)),
-            ValueError,
-            "-1 is ambiguous beside a size of 0",
-        )
+        require(negation(integers.equal(integers.product(others), 0)), ValueError, _AMBIGUOUS)
         for n in list(others):
             if n in have:
                 have.remove(n)
                 others.remove(n)
         sizes[k] = integers.quotient(integers.product(have), integers.product(others))
     return tuple(sizes)
+
+
+def _completed_at_run_time(sizes: list[Int], array: Array) -> Shape:
+    """See Note [Negative numbers]."""
+    free = [integers.less(n, 0) for n in sizes]
+    count: Int = sum(integers.choose(is_free, 1, 0) for is_free in free)
+    require(integers.at_most(count, 1), ValueError, "can only specify one unknown dimension")
+    given = integers.product(integers.choose(x, 1, n) for x, n in zip(free, sizes, strict=True))
+    require(integers.at_most(count, given), ValueError, _AMBIGUOUS)
+    rest = integers.quotient(integers.product(array.shape), integers.maximum(1, given))
+    return tuple(
+        integers.maximum(0, integers.choose(x, rest, n)) for x, n in zip(free, sizes, strict=True)
+    )
 
 
 @intrinsic(np.ravel, np.ndarray.ravel)
@@ -196,5 +217,5 @@ def set_shape(array: Array, value: Value) -> None:
     """array.shape = value"""
     if array.depth < builder.depth() or array.order < Order.CONTIGUOUS:
         refuse("ksc cannot set the shape of this array here", "Write `a = a.reshape(...)`.")
-    view = reshape(array, value)
+    view = reshape(replace(array), value)  # a view's map may read its parent's shape later
     array.shape, array.locate, array.whole_axes = view.shape, view.locate, view.whole_axes

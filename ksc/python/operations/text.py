@@ -182,5 +182,14 @@ class Error(Staged):
         fail(self.kind, message, *numbers)
 
 
+def exception_classes(value: Value) -> tuple[type[BaseException], ...]:
+    """Those that an `except` names."""
+    if isinstance(value, tuple):
+        return tuple(kind for each in value for kind in exception_classes(each))
+    if not (isinstance(value, type) and issubclass(value, BaseException)):
+        refuse(f"`except` is given {description(value)}", "Name a class of exceptions.")
+    return (value,)
+
+
 folded(ord, chr)
 unsupported_here = intrinsic()(refuse_if_reached)

@@ -8,6 +8,7 @@ from functools import partial
 from ksc.lang.types import FLOAT, tangent
 from ksc.python.code import builder
 from ksc.python.code.faults import misuse
+from ksc.python.control.branches import by_cases
 from ksc.python.dispatch import Named, intrinsic
 from ksc.python.operations.containers import unpacked
 from ksc.python.transforms.outline import (
@@ -29,6 +30,10 @@ from ksc.python.values.tangents import pack_tangent, tangent_layout
 from ksc.transforms.recipes import Grad, Jvp, Pullback, Wrt
 
 
+def _as_number(value: Value) -> Value:
+    return value.item(()) if isinstance(value, Array) and not value.rank else value
+
+
 def _gradient(
     function: Value,
     wrt: Value,
@@ -41,8 +46,7 @@ def _gradient(
     require_floats(outline, wrt)
     value, aux = split_aux(outline, has_aux)
     with outline.region.opened():
-        value = present(value)
-        value = value.item(()) if isinstance(value, Array) and not value.rank else value
+        value = present(by_cases(_as_number, value))
         if not is_number(value) or scalar(value).dtype.kind == "c":
             mend = "has_aux, jacobian or vjp" if isinstance(value, tuple) else "jacobian or vjp"
             misuse(f"a gradient needs a real result, not {description(value)}: try {mend}")
@@ -51,11 +55,7 @@ def _gradient(
         atoms = Packed(layout, x).atoms
     definition = outline.define(atoms)
     recipe = Grad(Wrt(outline.wrt, as_tuple=True), with_value=True)
-    y, *terms = (
-        outline.invoke(definition, [FLOAT, *outline.gradient_types], recipe)
-        if outline.wrt
-        else outline.invoke(definition, [FLOAT])
-    )
+    y, *terms = outline.invoke(definition, [FLOAT, *outline.gradient_types], recipe)
     gradients = outline.gradient(terms)
     gradient = gradients if isinstance(wrt, tuple) else gradients[0]
     if with_value:

@@ -210,6 +210,6 @@ def split_aux(outline: Outline, has_aux: Value) -> tuple[Value, tuple[Value, ...
 
 
 def require_floats(outline: Outline, wrt: Value) -> None:
-    if not outline.wrt and not isinstance(wrt, tuple):
+    if not outline.wrt:
         advice = "write 1.0 for 1, and keep parameters in a dataclass, not in a plain object"
         misuse(f"the argument of wrt={wrt!r} has no floats, and so no derivative: {advice}")

@@ -43,6 +43,7 @@ class Formula:
         self.tensor: Atom | None = None
         self._read = read
         self._home, self._span = builder.current().scopes[-1], builder.current().span
+        builder.current().work += 1
 
     def at(self, index: Index) -> Atom:
         if self.tensor is not None and not self.is_cheap:

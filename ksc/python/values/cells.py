@@ -51,14 +51,20 @@ class Staged:
 
 
 class Cell(Staged):
-    __slots__ = ("name", "value")
+    __slots__ = ("born", "name", "value")
 
     def __init__(self, value: Value, name: str = "") -> None:
         super().__init__()
         self.value, self.name = value, name
+        self.born = next(builder.current().serials)
+
+    def read(self) -> Value:
+        region().uses.append((self, False))
+        return self.value
 
     def write(self, value: Value) -> None:
         here = region()
+        here.uses.append((self, True))
         if self.depth < here.depth:
             here.saved.setdefault(self, self.value)
         self.value = value
@@ -114,7 +120,9 @@ class Shared(Cell):
 
     def peek(self) -> Value:
         """The content, even if it is stale."""
-        for loop in region().loops:
+        here = region()
+        here.uses.append((self, False))
+        for loop in here.loops:
             if self.depth < loop.depth and self not in loop.read:
                 loop.read.add(self)
                 self.enter(loop)
@@ -149,6 +157,7 @@ class Shared(Cell):
         for cell in self.candidates:
             cell.written_at = cell.written_at or span
         for other in self.candidates[1:]:
+            region().uses.append((other, True))
             writes = {each.cell: each for each in writes_in(other.stale.value)}
             own = writes.pop(self, Write(self, span, region().loops))
             other.stale.write((*writes.values(), own))
@@ -169,13 +178,14 @@ class Shared(Cell):
 class Region(Scope):
     """See Note [Regions]."""
 
-    __slots__ = ("entries", "final", "is_unrollable", "loops", "read", "saved")
+    __slots__ = ("entries", "final", "is_unrollable", "loops", "read", "saved", "uses")
 
     def __init__(self, depth: int, loops: tuple[Region, ...] = ()) -> None:
         super().__init__(depth)
         self.loops = loops  # that hold it, outermost first
         self.saved: dict[Cell, Value] = {}  # what each written cell held before
         self.final: dict[Cell, Value] = {}  # and what it held when the region closed
+        self.uses: list[tuple[Cell, bool]] = []  # all regions' reads, and with True their writes
 
         # For a loop
         self.read: set[Shared] = set()
@@ -186,6 +196,7 @@ class Region(Scope):
     def new(*, is_loop: bool = False) -> Region:
         made = Region(builder.depth() + 1, region().loops)
         made.loops += (made,) * is_loop
+        made.uses = region().uses
         return made
 
     def must_settle(self, mark: Mark) -> bool:

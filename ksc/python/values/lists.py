@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor
 from ksc.python.code import builder, integers, tensors
-from ksc.python.code.faults import refuse
+from ksc.python.code.faults import refuse, require
 from ksc.python.code.terms import Atom, Int, Term, terms_in
 from ksc.python.values.cells import Region, Shared, Value, Write
 from ksc.python.values.layouts import Clash, Layout, Listing, Rows, describe, listing
@@ -54,6 +54,7 @@ def item_at(content: Content, index: Int) -> Value:
     """The index is in range."""
     if isinstance(content, list) and isinstance(index, int):
         return content[index]
+    require(content != [], IndexError, "index {} is out of range for size 0", index)
     return row(as_rows(content, common_item(content, needs=[index])), index)
 
 

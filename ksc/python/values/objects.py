@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
@@ -17,6 +18,7 @@ from ksc.python.values.numbers import INT64, Scalar, convert, python_int, scalar
 
 ONE_TYPE = "Give it one type on every path; for an array, one dtype and one rank."
 UNWATCHED = object()
+DICTS = dict, OrderedDict
 
 
 class Mutable(Shared):
@@ -86,7 +88,7 @@ class Instance(Staged):
 def is_instance(value: Value) -> bool:
     """Whether the value's class is the user's."""
     if isinstance(value, Mutable):
-        return value.kind not in (list, dict)
+        return value.kind not in (list, *DICTS)
     return isinstance(value, Instance) or (isinstance(value, tuple) and type(value) is not tuple)
 
 
