@@ -12,7 +12,8 @@
 #endif
 
 // libmvec's names for double and for float. `v` has a letter for each operand.
-#if defined(__x86_64__) && defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 35)
+#if defined(__x86_64__) && defined(__GLIBC__) && \
+    (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 35) && !defined(KS_NO_LIBMVEC)
 #if defined(KS_AVX512)
 #define KS_LIBMVEC(v, name) _ZGVeN8##v##_##name, _ZGVeN16##v##_##name##f
 #elif defined(KS_AVX2)

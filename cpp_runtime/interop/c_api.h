@@ -49,7 +49,7 @@ void require_alike(const char* name, const First& first, const Other& other, int
 }
 
 inline void receive(FlatCall::Result& result, Float* x) { *x = Float(result.as_double()); }
-inline void receive(FlatCall::Result& result, Integer* n) { *n = result.word; }
+inline void receive(FlatCall::Result& result, int64_t* n) { *n = result.word; }
 inline void receive(FlatCall::Result& result, Bool* b) { *b = result.word; }
 
 template <class Array>

@@ -2,13 +2,14 @@
 // See Note [Calling convention] in entry.h.
 #pragma once
 
+#include <cstdint>
 #include <cstring>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "../entry.h"
-#include "../float_mode.h"
+#include "../runtime/platform.h"
 
 namespace ks {
 
@@ -52,7 +53,7 @@ class FlatCall {
         pointers.push_back((void*)text);
         words.push_back(std::strlen(text));
     }
-    void pass(const void* data, const Integer* shape, Integer rank) {
+    void pass(const void* data, const int64_t* shape, Integer rank) {
         pointers.push_back((void*)data);
         words.push_back(rank);
         words.insert(words.end(), shape, shape + rank);
@@ -82,7 +83,7 @@ class FlatCall {
     }
 
    private:
-    DefaultFloatMode mode;  // the caller converts scalars between float and double
+    platform::DefaultFloatMode mode;  // the caller converts scalars between float and double
     const FlatKernel& kernel;
     std::vector<Integer> words;
     std::vector<void*> pointers, blocks;

@@ -9,7 +9,10 @@ namespace ks::python {
 
 struct Object;
 
-#define KS_PYTHON(name) asm(#name) __attribute__((weak, visibility("default")))
+#define KS_QUOTE(text) #text
+#define KS_SYMBOL(prefix, name) KS_QUOTE(prefix) #name  // macOS starts each with an underscore
+#define KS_PYTHON(name) \
+    asm(KS_SYMBOL(__USER_LABEL_PREFIX__, name)) __attribute__((weak, visibility("default")))
 int is_initialised() KS_PYTHON(Py_IsInitialized);
 int take_lock() KS_PYTHON(PyGILState_Ensure);
 void return_lock(int) KS_PYTHON(PyGILState_Release);

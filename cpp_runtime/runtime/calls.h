@@ -2,7 +2,6 @@
 #pragma once
 
 #include "../blas.h"
-#include "../float_mode.h"
 #include "host.h"
 #include "workers.h"
 
@@ -113,7 +112,7 @@ inline void run_part(Team& team, int part) noexcept {
 }
 
 inline void run_share(Team& team, int rank) {
-    DefaultFloatMode mode;
+    platform::DefaultFloatMode mode;
     for (int part = rank; part < team.parts; part += team.threads) run_part(team, part);
 }
 
@@ -157,7 +156,7 @@ inline Status run_call(Main* main, bool recursive, const char* words, void** poi
     Call call(*(const Request*)words, recursive);
     Report& report = *(Report*)results = {};
     Status status = succeeded;
-    DefaultFloatMode mode;
+    platform::DefaultFloatMode mode;
     Counted running(runtime->calls);
     try {
         stop_if_interrupted(call);

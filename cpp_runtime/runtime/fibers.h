@@ -1,8 +1,6 @@
 // Large stacks for recursive kernels. A thread's own is too small, and overflows without warning.
 #pragma once
 
-#include <ucontext.h>
-
 #include "memory.h"
 
 namespace ks {
@@ -23,8 +21,7 @@ struct Fiber {
 
     char* bottom;
     char* floor;  // how far down the stack may have been used
-    ucontext_t home, away;
-    Task work, home_task;
+    char* home;   // where the thread's own stack is free
     pthread_t thread;
     Fiber* next_idle;
 
@@ -53,7 +50,7 @@ struct Fiber {
 
     void give_back() {
         char* kept = first_floor() - 7 * step;
-        if (floor < kept) madvise(floor - step, kept - (floor - step), MADV_DONTNEED);
+        if (floor < kept) platform::discard(floor - step, kept - (floor - step));
         floor = first_floor();
         Locked locked;
         next_idle = runtime->idle_fibers;
@@ -62,33 +59,14 @@ struct Fiber {
 
     // The task must not throw.
     void run(Task task) {
-        work = task;
         thread = pthread_self();
-        getcontext(&away);
-        away.uc_stack = {};
-        away.uc_stack.ss_sp = bottom;
-        away.uc_stack.ss_size = (char*)this - bottom;
-        away.uc_link = &home;
-        Address self = Address(this);  // makecontext passes only ints
-        makecontext(&away, (void (*)())start, 2, unsigned(self >> 32), unsigned(self));
-        for (;;) {
-            home_task = {};
-            swapcontext(&home, &away);
-            if (!home_task.run) return;
-            home_task.run(home_task.closure);
-        }
+        platform::call_on_stack((char*)this, &home, task.run, task.closure);
     }
 
     // The host expects to be called on the stack that it gave the thread.
     void run_at_home(Task task) {
-        home_task = task;
-        swapcontext(&away, &home);
-    }
-
-   private:
-    static void start(unsigned high, unsigned low) {
-        Task work = ((Fiber*)(Address(high) << 32 | low))->work;
-        work.run(work.closure);
+        char* away;
+        platform::call_on_stack(home, &away, task.run, task.closure);
     }
 };
 

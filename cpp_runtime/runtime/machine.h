@@ -1,7 +1,6 @@
-// How much of the machine this process may use.
+// How much of the machine this process may use. Where a file of Linux's is missing, it sets no limit.
 #pragma once
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -70,11 +69,7 @@ inline Integer cpu_limit() {
             Integer period = unified ? read("cpu.max", "%*s %ld") : read("cpu.cfs_period_us");
             return time > 0 && period > 0 ? (time - 1) / period + 1 : -1;
         };
-        Integer cores = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef CPU_COUNT
-        if (cpu_set_t set; sched_getaffinity(0, sizeof set, &set) == 0) cores = CPU_COUNT(&set);
-#endif
-        return least(cores, cgroup_limit("cpu", quota));
+        return least(platform::cores(), cgroup_limit("cpu", quota));
     });
 }
 

@@ -1,8 +1,6 @@
 // Arenas, results and zero pages, within what the machine can give.
 #pragma once
 
-#include <sys/mman.h>
-
 #include "machine.h"
 
 namespace ks {
@@ -17,13 +15,6 @@ inline bool can_afford(Integer bytes) {
     Integer resident = number_in("/proc/self/status", "VmRSS: %ld", 0) * KB;
     Integer available = number_in("/proc/meminfo", "MemAvailable: %ld", unlimited / KB) * KB;
     return bytes < least(available - available / 8, memory_limit() - margin - resident);
-}
-
-inline void prefer_huge_pages(const void* start, Integer bytes) {
-#ifdef MADV_HUGEPAGE
-    Address skipped = -Address(start) % (4 * KB);
-    if (bytes >= 4 * MB) madvise((char*)start + skipped, bytes - skipped, MADV_HUGEPAGE);
-#endif
 }
 
 void fail_to_allocate(Integer count, Integer size, Site site) {
@@ -45,7 +36,7 @@ struct Block {
         Integer padded = bytes + sizeof(Block) + 64;
         void* allocation = can_afford(bytes) ? malloc(padded) : nullptr;
         if (!allocation) return nullptr;
-        prefer_huge_pages(allocation, padded);
+        platform::prefer_huge_pages(allocation, padded);
         atomic_add(runtime->held_bytes, bytes);
         Block* block = of((char*)((Address(allocation) + sizeof(Block) + 63) & -64ul));
         *block = {allocation, bytes, nullptr, false};
@@ -165,7 +156,7 @@ const void* zero_bytes(Context& ctx, Integer bytes, Site site) {
         int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
         char* begin = (char*)mmap(nullptr, size, PROT_READ, flags, -1, 0);
         if (begin == MAP_FAILED) fail_to_allocate(bytes, 1, site);
-        prefer_huge_pages(begin, size);
+        platform::prefer_huge_pages(begin, size);
         zeros.regions[zeros.count] = {begin, begin + size};
         __atomic_store_n(&zeros.count, zeros.count + 1, __ATOMIC_RELEASE);
     }

@@ -9,6 +9,7 @@
 #include "../entry.h"
 #include "../print.h"
 #include "../threads.h"
+#include "platform.h"
 
 namespace ks {
 

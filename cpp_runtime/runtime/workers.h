@@ -19,9 +19,7 @@ inline bool spin_until(const bool& flag, bool value) {
     for (Integer deadline = now() + spin_nanoseconds; now() < deadline; sched_yield())
         for (int i = 0; i < 256; ++i) {
             if (__atomic_load_n(&flag, __ATOMIC_ACQUIRE) == value) return true;
-#ifdef __x86_64__
-            __builtin_ia32_pause();
-#endif
+            platform::relax();
         }
     return false;
 }
@@ -48,11 +46,11 @@ struct alignas(64) Worker {
                 return idle;
             }
         }
-#if defined(_REENTRANT) || defined(_OPENMP)  // else this was built without -pthread
+#ifdef KS_THREADS
         if (auto* made = (Worker*)aligned_alloc(alignof(Worker), sizeof(Worker))) {
             *made = {};
             pthread_mutex_init(&made->mutex, nullptr), pthread_cond_init(&made->woken, nullptr);
-            if (pthread_create(&made->thread, nullptr, serve, made) == 0) return made;
+            if (platform::start_thread(&made->thread, serve, made)) return made;
             free(made);
         }
 #endif
@@ -90,7 +88,7 @@ struct alignas(64) Worker {
     }
 };
 
-#if defined(_REENTRANT) || defined(_OPENMP)
+#ifdef KS_THREADS
 // A library may be unloaded, and its threads must not outlive its code.
 [[gnu::destructor]] static void end_workers() {
     Locked locked;

@@ -11,6 +11,11 @@ times than keys are computed, and may be edited between. There are two kinds:
   since Python imported it, all that the process writes is *private*: no other process finds it.
 - The headers that C++ includes are known only once it is compiled. Their stamps are stored with the
   library, and checked when it is loaded. If one changed during the compile, the library is private.
+
+Note [Prebuilt entries]
+Building the package compiles the runtime, if there is a compiler, and keeps those entries beside
+the code: see `hatch_build.py`. They are a second, read-only cache. Their names hold the compiler
+and the processor, as any entry's do, so on another machine they are simply never asked for.
 """
 
 from __future__ import annotations
@@ -30,6 +35,7 @@ from platformdirs import user_cache_path
 from ksc.backends.file_stamps import changed_since
 from ksc.lang import forks
 from ksc.lang.errors import CompileError
+from ksc.lang.resources import PREBUILT
 
 MAX_BYTES = 1 << 30
 _ABANDONED_SECONDS = 24 * 60 * 60
@@ -38,6 +44,7 @@ _DIGEST_BYTES = 32
 IMPORTED_NS = time.time_ns()
 _keyed_files: dict[object, tuple[list[str], int]] = {}
 _private_names: dict[str, str] = {}
+_unlisted_bytes: dict[Path, int] = {}
 
 
 def digest(*parts: object) -> str:
@@ -70,22 +77,28 @@ def location() -> Path:
 
 
 def read(name: str) -> bytes | None:
-    name = _private_names.get(name, name)
-    path = _checked_folder() / name
-    try:
-        stored = path.read_bytes()
-    except OSError:
-        return None
-    contents = stored[:-_DIGEST_BYTES]
-    if stored[-_DIGEST_BYTES:] != _seal(name, contents):
-        return None
-    with suppress(OSError):  # a cache that cannot be written can still be read
-        os.utime(path)
-    return contents
+    found = _entry(name)
+    return found[1] if found else None
 
 
 def find(name: str) -> Path | None:
-    return None if read(name) is None else location() / _private_names.get(name, name)
+    found = _entry(name)
+    return found[0] if found else None
+
+
+def _entry(name: str) -> tuple[Path, bytes] | None:
+    name = _private_names.get(name, name)
+    for path in _checked_folder() / name, PREBUILT / name:
+        try:
+            stored = path.read_bytes()
+        except OSError:
+            continue
+        contents = stored[:-_DIGEST_BYTES]
+        if stored[-_DIGEST_BYTES:] == _seal(name, contents):
+            with suppress(OSError):  # a cache that cannot be written can still be read
+                os.utime(path)
+            return path, contents
+    return None
 
 
 def write(name: str, contents: bytes, *, private: bool = False) -> Path:
@@ -159,6 +172,11 @@ def _checked_folder() -> Path:
 
 
 def _make_room(needed: int) -> None:
+    """Listing a full cache takes longer than a small compile, so it is done only now and then."""
+    _unlisted_bytes[location()] = _unlisted_bytes.get(location(), MAX_BYTES) + needed
+    if _unlisted_bytes[location()] < MAX_BYTES // 100:
+        return
+    _unlisted_bytes[location()] = 0
     present = entries()
     excess = needed + sum(s.st_size for _, s in present if not S_ISDIR(s.st_mode)) - MAX_BYTES
     for path, status in present:

@@ -7,10 +7,10 @@ It serves only arguments that need no conversion, and passes all others on. For 
         if len(args) == 2 and not named:
             a0, a1, = args
             if isinstance(a0, float) and type(a1) is ndarray and a1.ndim == 1 and ...:
-                reply = new(reply_type)
+                reply, words = ...  # a spare one
                 status = ks_call(pack(1, 0, 0, 0, a0, 1, *a1.shape), [from_buffer(a1)], reply)
                 ...
-                r = unpack(buffer(reply))
+                r = unpack(words)
                 return r[4]
         return otherwise(*args, **named)
 
@@ -26,6 +26,7 @@ from typing import Any
 import numpy as np
 
 from ksc.backends.leaves import dtype_of
+from ksc.backends.toolchain.loading import ffi
 from ksc.calling.kernel import CODES, Kernel
 from ksc.calling.overloads import Overload
 from ksc.calling.results import Form, Nesting, Part
@@ -47,12 +48,17 @@ def call(*args, **named):
     if len(args) == {count} and not named:
         [{names}] = args
         if {guards}:
-            reply = new(reply_type)
+            try:
+                reply, words = spare = spares.pop()
+            except IndexError:
+                reply, words = spare = new_reply()
             status = ks_call(pack({words}), {pointers}, reply)
             if status:
                 raise failure(status, reply)
-            r = unpack(buffer(reply))
-            return {result}
+            r = unpack(words)
+            result = {result}
+            spares.append(spare)
+            return result
     return otherwise(*args, **named)
 """
 _GUARDS: dict[Type, str] = {
@@ -88,7 +94,7 @@ class _Writer:
         self.next_word = _FIRST_RESULT_WORD
 
     def caller(self, overload: Overload, otherwise: Callable[..., Any]) -> Callable[..., Any]:
-        kernel, ffi = self.kernel, self.kernel.ffi
+        kernel = self.kernel
         names = [f"a{i}" for i in range(len(overload.signature.params))]
         staged = iter(kernel.arguments)
         arrays = [
@@ -117,12 +123,14 @@ class _Writer:
         scope: dict[str, Any] = {
             "pack": struct.Struct(f"{self.codes}{len(kernel.layouts)}q").pack,
             "unpack": kernel.reply.unpack,
-            "reply_type": kernel.reply_type,
+            "spares": [],  # room for replies, which takes longer to make than a small call takes
+            "new_reply": lambda: (reply := ffi.new(kernel.reply_type), ffi.buffer(reply)),
             "failure": kernel.failure,
             "ndarray": np.ndarray,
             "otherwise": otherwise,
-            **{name: getattr(ffi, name) for name in ("new", "buffer", "from_buffer", "gc", "NULL")},
-            **{name: getattr(kernel.lib, name) for name in ("ks_call", "ks_free")},
+            **{name: getattr(ffi, name) for name in ("buffer", "from_buffer", "gc", "NULL")},
+            "ks_call": kernel.library.call,
+            "ks_free": kernel.library.free,
             **{str(scalar): dtype_of(scalar, kernel.floats) for scalar in CODES},
         }
         exec(compile(text, "<ksc caller>", "exec"), scope)

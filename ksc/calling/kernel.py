@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import atexit
 import copy
+import ctypes
 import math
 import struct
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from ksc.backends.leaves import Array, Leaf, Tape, dtype_of, layout, objects
+from ksc.backends.toolchain.loading import HOST, Library, ffi
 from ksc.lang.errors import ExecutionError
 from ksc.lang.types import (
     BOG,
@@ -65,20 +66,20 @@ class Runner(Protocol):
 class Kernel:
     def __init__(
         self,
-        module: ModuleType,
+        library: Library,
         arguments: Sequence[Type],
         results: Sequence[Type],
         floats: str,
         resources: Resources,
     ) -> None:
-        _share_runtime(module)
-        self.ffi, self.lib = module.ffi, module.lib
+        _share_runtime(library)
+        self.library = library
         self.arguments, self.results, self.floats = arguments, results, floats
         keeps_tape = any(scalar_of(leaf) is BOG for leaf in results)
         self.request = resources.threads, keeps_tape, resources.work_budget, resources.memory_budget
         self.layouts = [layout(leaf) for leaf in results if isinstance(leaf, Tensor)]
         self.reply = struct.Struct("=" + REPORT + "".join(map(_result_codes, results)))
-        self.reply_type = self.ffi.typeof(f"void*[{self.reply.size // 8}]")
+        self.reply_type = ffi.typeof(f"void*[{self.reply.size // 8}]")
 
     def within(self, resources: Resources) -> Kernel:
         """The same code, with other limits."""
@@ -88,30 +89,29 @@ class Kernel:
         return other
 
     def run(self, arguments: Sequence[Leaf]) -> Outcome:
-        sent = _Arguments(self.ffi, self.request)
+        sent = _Arguments(self.request)
         for leaf, t in zip(arguments, self.arguments, strict=True):
             sent.add(leaf, t, self.floats)
-        reply = self.ffi.new(self.reply_type)
-        if status := self.lib.ks_call(sent.words(self.layouts), sent.pointers, reply):
+        reply = ffi.new(self.reply_type)
+        if status := self.library.call(sent.words(self.layouts), sent.pointers, reply):
             raise self.failure(status, reply)
-        _, tape, work, allocated, *words = self.reply.unpack(self.ffi.buffer(reply))
-        owners = tape and (self.ffi.gc(reply[1], self.lib.ks_free_tape), sent, arguments)
+        _, tape, work, allocated, *words = self.reply.unpack(ffi.buffer(reply))
+        owners = tape and (ffi.gc(reply[1], self.library.free_tape), sent, arguments)
         received = _Results(self, iter(words), owners)
         return Outcome([received.take(t) for t in self.results], work, allocated)
 
     def failure(self, status: int, reply: Any) -> BaseException:
         message = "out of memory"
         if reply[0]:
-            message = self.ffi.string(self.ffi.cast("char*", reply[0])).decode(errors="replace")
-            self.lib.ks_free(reply[0])
+            message = ffi.string(ffi.cast("char*", reply[0])).decode(errors="replace")
+            self.library.free(reply[0])
         if status == _INTERRUPTED:
             return _interruptions.pop(threading.get_ident())
         return (OverBudget if status == _OVER_BUDGET else ExecutionError)(message)
 
 
 class _Arguments:
-    def __init__(self, ffi: Any, request: Sequence[int]) -> None:
-        self.ffi = ffi
+    def __init__(self, request: Sequence[int]) -> None:
         self.codes = ["=4q"]
         self.values: list[float] = list(request)
         self.pointers: list[Any] = []
@@ -127,9 +127,9 @@ class _Arguments:
             self.codes.append(f"{len(self.values) - start}q")
             self.pointers.append(self._scalars(parts, scalar_of(t), floats))
         elif t is BOG:
-            self.pointers.append(self.ffi.cast("void*", leaf.box if leaf else 0))
+            self.pointers.append(ffi.cast("void*", leaf.box if leaf else 0))
         elif t is STRING:
-            self.pointers.append(self.ffi.from_buffer(leaf.encode()))
+            self.pointers.append(ffi.from_buffer(leaf.encode()))
             self.add(len(self.pointers[-1]), INTEGER, floats)
         elif t != UNIT:
             self.codes.append(CODES[t])
@@ -145,21 +145,21 @@ class _Arguments:
 
     def _scalars(self, parts: list[Array], scalar: Type, floats: str) -> Any:
         if scalar == UNIT:
-            return self.ffi.NULL
+            return ffi.NULL
         empty = np.empty(0, dtype_of(scalar, floats))
         data = parts[0] if len(parts) == 1 else np.concatenate([empty, *parts], axis=None)
         if scalar is BOG:
             data = np.array([tape.box if tape else 0 for tape in data.flat], np.int64)
         elif scalar is STRING:
-            texts = [self.ffi.from_buffer(text.encode()) for text in data.flat]
+            texts = [ffi.from_buffer(text.encode()) for text in data.flat]
             self.strings += texts
-            data = np.array([(int(self.ffi.cast("long", t)), len(t)) for t in texts], np.int64)
-        return self.ffi.from_buffer(data)
+            data = np.array([(int(ffi.cast("long", t)), len(t)) for t in texts], np.int64)
+        return ffi.from_buffer(data)
 
 
 class _Results:
     def __init__(self, kernel: Kernel, words: Iterator[Any], owners: object) -> None:
-        self.ffi, self.free, self.floats = kernel.ffi, kernel.lib.ks_free, kernel.floats
+        self.free, self.floats = kernel.library.free, kernel.floats
         self.words, self.owners = words, owners
 
     def take(self, t: Type) -> Leaf:
@@ -192,18 +192,18 @@ class _Results:
         return tensor(t)
 
     def _scalars(self, address: int, shape: list[int], scalar: Type) -> Array:
-        owned = self.ffi.gc(self.ffi.cast("char*", address), self.free)
+        owned = ffi.gc(ffi.cast("char*", address), self.free)
         count = math.prod(shape)
         if scalar in (BOG, STRING):
-            words = self.ffi.unpack(self.ffi.cast("long*", owned), count * (1 + (scalar is STRING)))
+            words = ffi.unpack(ffi.cast("long*", owned), count * (1 + (scalar is STRING)))
             if scalar is BOG:
                 return objects([self._tape(box) for box in words], shape)
             return objects(list(map(self._string, words[::2], words[1::2])), shape)
         dtype = dtype_of(scalar, self.floats)
-        return np.ndarray(shape, dtype, self.ffi.buffer(owned, count * dtype.itemsize))
+        return np.ndarray(shape, dtype, ffi.buffer(owned, count * dtype.itemsize))
 
     def _string(self, address: int, size: int) -> str:
-        data: bytes = self.ffi.unpack(self.ffi.cast("char*", address), size) if size else b""
+        data: bytes = ffi.unpack(ffi.cast("char*", address), size) if size else b""
         return data.decode(errors="replace")
 
     def _tape(self, box: int) -> Tape | None:
@@ -234,21 +234,24 @@ _runtimes: dict[None, Any] = {}
 _interruptions: dict[int, BaseException] = {}
 
 
-def _share_runtime(module: ModuleType) -> None:
-    ffi, lib = module.ffi, module.lib
-
-    def host(output: Any, size: int) -> int:
-        """Merely entering this function lets Python run its signal handlers."""
-        if size and sys.stdout:
-            sys.stdout.write(ffi.unpack(output, size).decode(errors="replace"))
-        return 0
-
-    def keep(_: object, error: BaseException, traceback: object) -> None:
-        _interruptions[threading.get_ident()] = error
-
+def _share_runtime(library: Library) -> None:
     if not _runtimes:
-        ffi.def_extern("ks_host", error=1, onerror=keep)(host)
-        _runtimes.setdefault(None, lib.ks_share(ffi.NULL, lib.ks_host))
-        atexit.register(lib.ks_close_host)  # see Note [Exit] in `cpp_runtime/runtime/host.h`
-        lib.Py_AtExit(lib.ks_stop_calls)
-    lib.ks_share(_runtimes[None], ffi.NULL)
+        _runtimes.setdefault(None, library.share(ffi.NULL, _host))
+        atexit.register(library.close_host)  # see Note [Exit] in `cpp_runtime/runtime/host.h`
+        ctypes.pythonapi.Py_AtExit(ctypes.c_void_p(int(ffi.cast("uintptr_t", library.stop_calls))))
+    library.share(_runtimes[None], ffi.NULL)
+
+
+def _visit(output: Any, size: int) -> int:
+    """Merely entering this function lets Python run its signal handlers."""
+    if size and sys.stdout:
+        sys.stdout.write(ffi.unpack(output, size).decode(errors="replace"))
+    return 0
+
+
+def _keep(_: object, error: BaseException, traceback: object) -> None:
+    _interruptions[threading.get_ident()] = error
+
+
+_host = ffi.callback(HOST, _visit, error=1, onerror=_keep)
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_host))  # a call may come after this module is cleared

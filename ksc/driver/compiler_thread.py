@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import TypeVar
 
+from ksc.backends.toolchain.platform import use_default_float_mode
 from ksc.lang import forks
 from ksc.lang.errors import CompileError
 from ksc.lang.limits import MAX_NESTING
@@ -36,12 +37,11 @@ def on_compiler_thread(work: Callable[[], T]) -> T:
     results: list[T] = []
     errors: list[BaseException] = []
     done = threading.Event()
-    use_default_float_mode = _float_mode_setter()
 
     def run() -> None:
         _this_thread.compiles = True
         try:
-            use_default_float_mode()
+            use_default_float_mode()  # a thread inherits its maker's, and constants are folded here
             results.append(work())
         except RecursionError:
             errors.append(CompileError("the program is nested too deeply to compile"))
@@ -105,19 +105,7 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-@cache
-def _float_mode_setter() -> Callable[[], object]:
-    """A thread inherits flush-to-zero from its maker, and constants would be folded so."""
-    with forks.postponed():
-        import ctypes
-
-    fesetenv, fe_dfl_env = ctypes.CDLL(None).fesetenv, ctypes.c_void_p(-1)
-    return lambda: fesetenv(fe_dfl_env)
-
-
 def _interrupt(thread: threading.Thread) -> None:
     """Signals reach only the main thread, which passes Ctrl-C on."""
-    import ctypes
-
     target = ctypes.c_ulong(thread.ident or 0)
     ctypes.pythonapi.PyThreadState_SetAsyncExc(target, ctypes.py_object(KeyboardInterrupt))

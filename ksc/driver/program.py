@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 from ksc.backends import cache as disk
 from ksc.backends.cpp.foreign import UserCode, blame
 from ksc.backends.cpp.headers import blame_headers, libraries_of
-from ksc.backends.toolchain import extension
+from ksc.backends.toolchain import building, loading
 from ksc.backends.toolchain.compiler import Rejected, Toolchain
 from ksc.calling.kernel import Kernel, Resources, Runner
 from ksc.driver import plugins
@@ -146,7 +146,7 @@ class Program:
             vector_bytes = toolchain.vector_bytes()
         except KscError:  # the first call reports it, after any fault in the program itself
             return None
-        extension.prepare(toolchain)
+        building.prepare(toolchain)
         return vector_bytes
 
 
@@ -179,7 +179,7 @@ def _declared(functions: list[ir.Function]) -> Declared:
 def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compiled:
     toolchain = Toolchain.find()
     user = program.user_code(toolchain)
-    key = disk.digest(program.key, extension.fingerprint(toolchain), user.key, recipe, leaves)
+    key = disk.digest(program.key, toolchain.fingerprint, user.key, recipe, leaves)
     name = f"{key}.pickle"
 
     def emit(compiler: Compiler) -> tuple[CppUnit, tuple[Type, ...]]:
@@ -191,14 +191,14 @@ def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compi
     module = None
     if stored := disk.read(name):
         entry, results = pickle.loads(stored)
-        module = extension.load(entry)
+        module = loading.load(entry)
     while module is None:  # again only if the entry is evicted, or a header edited, meanwhile
         with progress(f"Compiling {recipe.function}"):
             vector_bytes = toolchain.vector_bytes()
-            extension.prepare(toolchain)
+            building.prepare(toolchain)
             unit, results = program.compile(emit, vector_bytes)
             entry = _build(toolchain, unit, user)
-        module = extension.load(entry)
+        module = loading.load(entry)
         disk.write(name, pickle.dumps((entry, results)))
     kernel = Kernel(module, leaves, results, program.settings.dtype, program.resources)
     return Compiled(kernel, results)
@@ -213,7 +213,7 @@ def _build(toolchain: Toolchain, unit: CppUnit, user: UserCode) -> str:
         text += f"// {user.key}\n"
     libraries = [*libraries_of(unit.headers), *(user.libraries if unit.foreign else ())]
     try:
-        return extension.build(
+        return building.build(
             toolchain,
             text,
             blas=unit.blas,

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from ksc.backends.toolchain import platform
 from ksc.lang.errors import ArgumentError
 
 MAX_THREADS = 1024
@@ -23,7 +24,7 @@ def thread_count(asked: int | None) -> int:
     shared = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if shared.isdecimal() and int(shared):
         return min(int(shared), MAX_THREADS)
-    return min(len(os.sched_getaffinity(0)), cpu_quota(), MAX_THREADS)
+    return min(platform.cores(), cpu_quota(), MAX_THREADS)
 
 
 def _checked(name: str, given: str) -> int:

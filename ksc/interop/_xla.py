@@ -12,7 +12,9 @@ from jaxlib.version import __version__ as jaxlib_version
 
 from ksc.backends import cache as disk
 from ksc.backends.leaves import layout
+from ksc.backends.toolchain import platform
 from ksc.backends.toolchain.compiler import Toolchain
+from ksc.backends.toolchain.loading import ffi
 from ksc.calling.kernel import Kernel
 from ksc.driver.progress import progress
 from ksc.interop._operator import Operator
@@ -30,8 +32,7 @@ def _register(operator: Operator) -> None:
     """A computation names its kernel by key, since JAX may store it, and an address goes stale."""
     kernel = operator.runner
     assert isinstance(kernel, Kernel)
-    ffi = kernel.ffi
-    functions = [ffi.addressof(kernel.lib, name) for name in ("ks_call", "ks_free")]
+    functions = kernel.library.call, kernel.library.free
     layouts = [layout(leaf) for leaf in kernel.results]
     _handler().ks_register(
         operator.key.encode(),
@@ -49,9 +50,9 @@ def _handler() -> ctypes.CDLL:
     if (path := disk.find(name)) is None:
         with progress("Building the handler for XLA"), disk.workspace() as folder:
             (folder / "handler.cpp").write_text('#include "interop/xla_handler.h"\n')
-            flags = toolchain.compile_flags()
-            flags += ["-O1", f"-I{jax.ffi.include_dir()}", "-shared"]
-            toolchain.run([*flags, "handler.cpp", *toolchain.link_flags(), "-oout"], folder)
+            flags = [*toolchain.compile_flags(), "-O1", f"-I{jax.ffi.include_dir()}"]
+            toolchain.run([*flags, "-c", "handler.cpp", "-ohandler.o"], folder)
+            toolchain.link([*platform.SHARED, "handler.o", "-oout"], folder)
             path = disk.write(name, (folder / "out").read_bytes())
     library = ctypes.CDLL(str(path))
     jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(library.ks_handler), platform="cpu")

@@ -7,3 +7,4 @@ _ROOT = _PACKAGE if (_PACKAGE / "prelude").is_dir() else _PACKAGE.parent
 
 PRELUDE = _ROOT / "prelude"
 CPP_RUNTIME = _ROOT / "cpp_runtime"
+PREBUILT = _ROOT / "prebuilt"  # see Note [Prebuilt entries] in `backends/cache.py`

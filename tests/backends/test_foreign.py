@@ -8,7 +8,7 @@ import pytest
 import ksc
 from ksc.backends import cache
 from ksc.backends.cpp.foreign import cpp_name
-from ksc.backends.toolchain import extension
+from ksc.backends.toolchain import building
 from ksc.backends.toolchain.compiler import Toolchain
 from ksc.lang.names import BaseFunId, Derivation, DerivedFun
 from ksc.lang.types import FLOAT, INTEGER, UNIT, Tensor, Tuple
@@ -102,7 +102,7 @@ def test_code_from_an_edited_header_is_not_kept_for_the_old_one(tmp_path, monkey
     if when == "between two first calls":
         divisor.write_text("#define DIVISOR 2")
     assert load()(8.0) == 4.0
-    monkeypatch.setattr(extension, "build", None)
+    monkeypatch.setattr(building, "build", None)
     assert load()(8.0) == 4.0  # from the cache
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from ksc.backends.leaves import UNITS, objects
-from ksc.backends.toolchain import extension
+from ksc.backends.toolchain import building, loading
 from ksc.backends.toolchain.compiler import Toolchain
 from ksc.calling.kernel import Kernel, OverBudget, Resources
 from ksc.lang.errors import ExecutionError
@@ -87,7 +87,7 @@ VEC = Tensor(1, FLOAT)
 
 @pytest.fixture(scope="module")
 def run():
-    module = extension.load(extension.build(Toolchain.find(), TEXT))
+    module = loading.load(building.build(Toolchain.find(), TEXT))
 
     def run(test, n, results, types=(), leaves=(), **budgets):
         resources = Resources(threads=2, **budgets)

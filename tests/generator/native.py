@@ -11,7 +11,7 @@ from pathlib import Path
 
 from generator.trials import Fault
 from ksc.backends.cpp.translation import definitions_of, main_function, namespace, preamble
-from ksc.backends.toolchain import extension
+from ksc.backends.toolchain import building
 from ksc.backends.toolchain.compiler import Rejected, Toolchain
 
 HERE = Path(__file__).parent
@@ -112,7 +112,7 @@ def _built(units, build):
     text += (HERE / build.header).read_text() if build.header else ""
     blas = any(unit.blas for unit in units)
     definitions = sorted(set(definitions_of(units)))
-    return extension.build(
+    return building.build(
         _toolchain(build),
         text,
         blas=blas,

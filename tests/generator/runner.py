@@ -6,7 +6,7 @@ It reads the calls from standard input, and writes each outcome as soon as it ha
 import pickle
 import sys
 
-from ksc.backends.toolchain import extension
+from ksc.backends.toolchain import loading
 from ksc.calling.kernel import Kernel, Resources
 from ksc.lang.errors import ExecutionError
 from ksc.lang.types import INTEGER
@@ -14,7 +14,7 @@ from ksc.lang.types import INTEGER
 
 def main():
     name, dtype, calls = pickle.load(sys.stdin.buffer)
-    module = extension.load(name)
+    module = loading.load(name)
     for number, params, results, threads, args in calls:
         resources = Resources(threads, work_budget=10**9, memory_budget=1 << 30)
         kernel = Kernel(module, (INTEGER, *params), results, dtype, resources)

@@ -15,27 +15,21 @@ from ksc.backends.cpp.foreign import UserCode, blame
 from ksc.backends.cpp.headers import libraries_of
 from ksc.backends.cpp.unit import CppUnit
 from ksc.backends.export.header import Interface
-from ksc.backends.toolchain.compiler import Rejected, Toolchain, eigen_flags, library_flags
-from ksc.backends.toolchain.extension import wrapper_flags
+from ksc.backends.toolchain import platform
+from ksc.backends.toolchain.compiler import (
+    Rejected,
+    Toolchain,
+    eigen_flags,
+    library_flags,
+    openblas,
+)
 
-# cffi's own initialiser is renamed, so that this one can run the shim on the module that it makes.
-_INITIALISER = """
-#undef PyInit_{name}
+# Gives the module the `ffi` and the `lib` through which the shim calls the module's own file.
+_OPENING = "module.ffi, module.lib = ffi, ffi.dlopen(module.__file__)"
+_MODULE = """
+#include "interop/extension.h"
 static const unsigned char ksc_shim[] = {{{shim}, 0}};
-
-PyMODINIT_FUNC PyInit_{name}(void) {{
-    PyObject* module = ksc_cffi_module();
-    if (!module) return NULL;
-    const char* text = (const char*)ksc_shim;
-    PyObject* builtins = PyEval_GetBuiltins();
-    PyObject* scope = Py_BuildValue("{{sOsO}}", "module", module, "__builtins__", builtins);
-    PyObject* code = scope ? Py_CompileString(text, "<{name}>", Py_file_input) : NULL;
-    PyObject* done = code ? PyEval_EvalCode(code, scope, scope) : NULL;
-    Py_XDECREF(scope);
-    Py_XDECREF(code);
-    Py_XDECREF(done);
-    return done ? module : NULL;
-}}
+KS_EXTENSION(PyInit_{name}, "{name}", ksc_shim)
 """
 
 
@@ -51,7 +45,7 @@ class Source:
 def library(toolchain: Toolchain, source: Source, name: str) -> bytes:
     """`name` is that of the file, by which programs that link the library will look for it."""
     with cache.workspace() as folder:
-        _link(toolchain, source, ["-shared", "-Xlinker", f"-soname={name}", "-oout"], folder)
+        _link(toolchain, source, [*platform.SHARED, *platform.own_name(name), "-oout"], folder)
         return (folder / "out").read_bytes()
 
 
@@ -61,15 +55,17 @@ def module(
     """`shim` is Python that runs at import, with the new module in its variable `module`."""
     ffi = FFI()
     ffi.cdef(interface.declarations())
-    ffi.set_source(name, f"#define PyInit_{name} ksc_cffi_module\n{interface.header()}")
-    wrapper = io.StringIO()
+    ffi.set_source(name, None)
+    declarations = io.StringIO()
     with contextlib.redirect_stdout(None):  # cffi reports what it generates
-        ffi.emit_c_code(wrapper)  # type: ignore[arg-type]
-    initialiser = _INITIALISER.format(name=name, shim=",".join(map(str, shim.encode())))
+        ffi.emit_python_code(declarations)  # type: ignore[arg-type]
+    opening = f"exec({declarations.getvalue() + _OPENING!r}, {{'module': module}})"
+    program = f"{opening}\nexec(compile({shim!r}, '<{name}>', 'exec'))"
+    text = _MODULE.format(name=name, shim=",".join(map(str, program.encode())))
     with cache.workspace() as folder:
-        (folder / "wrapper.c").write_text(wrapper.getvalue() + initialiser, encoding="utf-8")
-        toolchain.run([*wrapper_flags(), "-c", "wrapper.c"], folder)
-        _link(toolchain, source, ["-shared", "wrapper.o", "-oout"], folder)
+        (folder / "module.cpp").write_text(text, encoding="utf-8")
+        toolchain.run([*toolchain.compile_flags(), "-c", "module.cpp", "-omodule.o"], folder)
+        _link(toolchain, source, [*platform.SHARED, "module.o", "-oout"], folder)
         return (folder / "out").read_bytes()
 
 
@@ -85,9 +81,10 @@ def _link(toolchain: Toolchain, source: Source, more: Sequence[str], folder: Pat
     blas = any("LAPACK" in unit.libraries for unit in source.units)
     flags = [*toolchain.compile_flags(blas=blas), *source.user.flags]
     flags += eigen_flags() if any("Eigen" in unit.libraries for unit in source.units) else []
-    linking = [*library_flags(libraries), *toolchain.link_flags(blas=blas)]
+    libraries += [openblas()] if blas else []
     try:
-        toolchain.run([*flags, "program.cpp", *more, *linking], folder)
+        toolchain.run([*flags, "-c", "program.cpp", "-oprogram.o"], folder)
+        toolchain.link(["program.o", *more, *library_flags(libraries)], folder)
     except Rejected as error:
         edefs = [edef for unit in source.units for edef in unit.foreign]
         raise (blame(error, edefs) if source.user.paths else error) from None

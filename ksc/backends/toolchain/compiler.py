@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-import platform
 import shlex
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 from ksc.backends import cache as disk
+from ksc.backends.toolchain import platform
 from ksc.lang import forks
 from ksc.lang.errors import CompileError, CompilerBug
 from ksc.lang.forks import cached_property
@@ -48,13 +48,11 @@ _FAST_COMPILE = (
     "-fpeephole2",
     "-freorder-blocks-algorithm=stc",
 )
-_GOLD = "-fuse-ld=gold"  # the faster linker
-# The process may have loaded a C++ library that is older than the compiler's.
-_STATIC = "-static-libstdc++ -Wl,--exclude-libs,libstdc++.a"
-_LINK_OPTIONS = f"{_GOLD} {_STATIC}", _STATIC, _GOLD
-NATIVE = ("-march=native",)
 
-_HOW_TO_INSTALL = "install g++ or clang++ (Debian: `apt install g++`), or set CXX to one"
+_HOW_TO_INSTALL = (
+    "install g++ or clang++, or ksc's extra `compiler` (`pip install ziglang`), or set CXX to one"
+)
+_NAMES_OF_ZIG = "zig", "ziglang", "python-zig"
 _OUT_OF_MEMORY = ("out of memory", "memory exhausted", "Killed", "Cannot allocate memory")
 _OUT_OF_DISK = ("No space left on device", "Disk quota exceeded", "File too large", "File size")
 
@@ -73,13 +71,14 @@ class Toolchain:
     flags: tuple[str, ...]
 
     @staticmethod
-    def find(compiler: str | None = None, target: Sequence[str] = NATIVE) -> Toolchain:
+    def find(compiler: str | None = None, target: Sequence[str] = platform.NATIVE) -> Toolchain:
         """`compiler`, or else `CXX`. `KSC_CXXFLAGS` come last, so they override the target."""
         named = [compiler] if compiler else _words("CXX")
-        for program, *rest in [named] if named else [["g++"], ["clang++"], ["c++"]]:
+        for program, *rest in [named] if named else _usual_compilers():
             if path := shutil.which(program):
+                is_zig = any(Path(word).name in _NAMES_OF_ZIG for word in (program, *rest))
                 flags = (*FLAGS, *target, *_words("KSC_CXXFLAGS"))
-                return Toolchain((str(Path(path).absolute()), *rest), flags)
+                return (Zig if is_zig else Toolchain)((str(Path(path).absolute()), *rest), flags)
         missing = f"the C++ compiler {named[0]!r} was not" if named else "no C++ compiler was"
         raise CompileError(f"{missing} found: {_HOW_TO_INSTALL}")
 
@@ -89,16 +88,16 @@ class Toolchain:
         programs = [Path(path).stat() for path in filter(None, map(shutil.which, self.command))]
         versions = [(status.st_size, status.st_mtime_ns) for status in programs]
         search = [os.environ.get(name) for name in ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")]
-        flags = self.flags, _FAST_COMPILE, _LINK_OPTIONS, search
-        return disk.digest(self.command, flags, versions, _processor(), _headers())
+        flags = self.flags, _FAST_COMPILE, platform.LINK_OPTIONS, search
+        return disk.digest(self.command, flags, versions, platform.identity(), _headers())
 
     def vector_bytes(self) -> int:
         """The width of the target's vectors."""
         macros = _predefined(self)
         return 64 if "__AVX512F__" in macros else 32 if "__AVX2__" in macros else 16
 
-    def link_flags(self, *, blas: bool = False) -> list[str]:
-        return [*library_flags([_openblas()] if blas else []), "-lm", *_link_options(self)]
+    def link(self, arguments: Sequence[str | Path], folder: Path) -> None:
+        self.run([*self.flags, *arguments, "-lm", *_link_options(self)], folder)
 
     def compile_flags(self, *, blas: bool = False, fast_compile: bool = False) -> list[str]:
         flags = list(self.flags)
@@ -113,11 +112,12 @@ class Toolchain:
         with forks.postponed():  # a child would keep the pipes open, and we wait for them to close
             import subprocess
 
+            scratch = dict.fromkeys(["TMPDIR", "ZIG_LOCAL_CACHE_DIR"], str(folder))
             try:
                 process = subprocess.Popen(
-                    [*self.command, "-pipe", *arguments],
+                    self._command_line(arguments),
                     cwd=folder,
-                    env=os.environ | {"TMPDIR": str(folder), "LC_ALL": "C"},
+                    env=os.environ | scratch | {"LC_ALL": "C"},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
@@ -135,17 +135,49 @@ class Toolchain:
             raise self._explain(process.returncode, log, folder)
         return printed
 
+    def _command_line(self, arguments: Sequence[str | Path]) -> list[str | Path]:
+        return [*self.command, "-pipe", *arguments]
+
     def _explain(self, status: int, log: str, folder: Path) -> Exception:
         compiler = self.command[0]
         if cause := next((cause for cause in _OUT_OF_DISK if cause in log), None):
             return disk.unusable(cause)
         if status < 0 or any(cause in log for cause in _OUT_OF_MEMORY):
             return CompileError(f"{compiler} was killed, or ran out of memory")
-        if "Python.h" in log or "pyconfig.h" in log:
-            return CompileError("Python's headers are missing (Debian: `apt install python3-dev`)")
         inputs = [path.read_text(errors="replace") for path in sorted(folder.glob("*.cpp"))]
         report = disk.write_plain(f"{disk.digest(log)}.log", "\n".join([log, *inputs]).encode())
         return Rejected(f"{compiler} failed. Its report is in {report}", log)
+
+
+class Zig(Toolchain):
+    """Clang as the package `ziglang` has it. It builds its own libraries when it first links them,
+    for each processor and level of optimisation, so all links ask for the same ones."""
+
+    def compile_flags(self, *, blas: bool = False, fast_compile: bool = False) -> list[str]:
+        without = [] if platform.vector_maths() else ["-DKS_NO_LIBMVEC"]
+        return [*super().compile_flags(blas=blas), *without]
+
+    def link(self, arguments: Sequence[str | Path], folder: Path) -> None:
+        """Its C++ library takes a minute to build, and most code needs only exceptions of it."""
+        words = ["-O2", "-pthread", *arguments, "-lm", *platform.vector_maths()]
+        if borrowed := platform.exception_handling():
+            with suppress(Rejected):
+                as_c = replace(self, command=(*self.command[:-1], "cc"))
+                as_c.run([*words, *borrowed, "-Wl,-z,defs"], folder)
+                return
+        self.run(words, folder)
+
+    def _command_line(self, arguments: Sequence[str | Path]) -> list[str | Path]:
+        """Its defaults are not Clang's, and it spells a processor's name with underscores."""
+        words = ["-mcpu=baseline", "-g0", "-fno-sanitize=undefined", *map(str, arguments)]
+        spelt = (f"-mcpu={w[7:].replace('-', '_')}" if w[:7] == "-march=" else w for w in words)
+        return [*self.command, *spelt]
+
+
+def _usual_compilers() -> Iterator[list[str]]:
+    yield from (["g++"], ["clang++"], ["c++"])
+    if (spec := find_spec("ziglang")) and spec.origin:
+        yield [str(Path(spec.origin).with_name("zig")), "c++"]
 
 
 def library_flags(libraries: Iterable[str | Path]) -> list[str]:
@@ -153,23 +185,23 @@ def library_flags(libraries: Iterable[str | Path]) -> list[str]:
     flags: list[str] = []
     for library in dict.fromkeys(libraries):
         if isinstance(library, Path):
-            flags += ["-Xlinker", str(library), "-Xlinker", "-rpath", "-Xlinker"]
-            flags.append(str(library.parent))
+            flags += [str(library), "-Xlinker", "-rpath", "-Xlinker", str(library.parent)]
         else:
             flags.append(f"-l{library}")
     return flags
 
 
-def _openblas() -> Path:
+def openblas() -> Path:
     """It has LAPACK too. Importing its package would make it global, and SciPy would bind to it."""
     spec = find_spec("scipy_openblas32")
     if not (spec and spec.origin):
         raise CompileError("BLAS is missing: `pip install scipy-openblas32`")
-    return Path(spec.origin).with_name("lib") / "libscipy_openblas.so"
+    return Path(spec.origin).with_name("lib") / f"libscipy_openblas{platform.LIBRARY_SUFFIX}"
 
 
 def eigen_flags() -> list[str]:
-    from importlib import metadata  # which is slow to import
+    with forks.postponed():
+        from importlib import metadata  # which is slow to import
 
     try:
         folder = metadata.distribution("cmeel-eigen").locate_file("cmeel.prefix/include/eigen3")
@@ -205,12 +237,12 @@ def _predefined(toolchain: Toolchain) -> str:
 
 @cache
 def _link_options(toolchain: Toolchain) -> list[str]:
-    """The first of `_LINK_OPTIONS` with which it can link an empty library."""
+    """The first of the platform's options with which it can link an empty library."""
     name = f"{toolchain.fingerprint}.link"
     if stored := disk.read(name):
         return stored.decode().split()
     with disk.workspace() as folder:
-        for options in _LINK_OPTIONS:
+        for options in platform.LINK_OPTIONS:
             with suppress(Rejected):
                 toolchain.run([*toolchain.flags, "-shared", *options.split(), "-lm"], folder)
                 disk.write(name, options.encode())
@@ -221,17 +253,3 @@ def _link_options(toolchain: Toolchain) -> list[str]:
 @cache
 def _headers() -> str:
     return disk.files_digest(CPP_RUNTIME, ".h")
-
-
-@cache
-def _processor() -> list[str]:
-    """What `-march=native` looks at, and the C library that kernels link."""
-    wanted = "vendor_id", "model", "flags", "Features", "CPU", "isa", "cpu\t"
-    found = [platform.machine(), os.confstr("CS_GNU_LIBC_VERSION") or ""]
-    with Path("/proc/cpuinfo").open() as lines:
-        for line in lines:
-            if not line.strip():
-                break
-            if line.startswith(wanted):
-                found.append(line)
-    return found
