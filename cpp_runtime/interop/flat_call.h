@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <stdexcept>
 #include <string>
@@ -18,6 +19,13 @@ struct FlatKernel {
     void (*free)(void* data);
     Request request;
     std::vector<Integer> layouts;  // one for each result; 0 for a scalar
+    std::vector<std::string> sites = {};  // see Note [Sites] in cpp/translation.py
+
+    std::string located(const char* message) const {
+        char* cause;
+        size_t site = *message == 1 ? std::strtoul(message + 1, &cause, 10) : sites.size();
+        return site < sites.size() ? sites[site] + cause : message;
+    }
 };
 
 class FlatCall {
@@ -72,7 +80,7 @@ class FlatCall {
         if (kernel.call((const char*)words.data(), pointers.data(), reply.data()) != succeeded) {
             char* message = (char*)reply[0];
             if (message) blocks.push_back(message);
-            throw std::runtime_error(message ? message : "out of memory");
+            throw std::runtime_error(kernel.located(message ? message : "out of memory"));
         }
         const Integer* next = reply.data() + sizeof(Report) / sizeof(Integer);
         bool rectangular = true;

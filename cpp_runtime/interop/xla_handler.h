@@ -106,9 +106,11 @@ inline ffi::Error run(std::string_view key, ffi::RemainingArgs args, ffi::Remain
 
 extern "C" void ks_register(const char* key, decltype(FlatKernel::call) call,
                             decltype(FlatKernel::free) free, int threads, const Integer* layouts,
-                            int count) {
+                            int count, const char** sites, int site_count) {
     std::lock_guard locked(mutex);
-    kernels.try_emplace(key, FlatKernel{call, free, {threads}, {layouts, layouts + count}});
+    FlatKernel kernel{call, free, {threads}, {layouts, layouts + count}};
+    kernel.sites.assign(sites, sites + site_count);
+    kernels.try_emplace(key, kernel);
 }
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(

@@ -6,6 +6,7 @@ import atexit
 import copy
 import ctypes
 import math
+import re
 import struct
 import sys
 import threading
@@ -71,9 +72,11 @@ class Kernel:
         results: Sequence[Type],
         floats: str,
         resources: Resources,
+        sites: Sequence[str] = (),
     ) -> None:
         _share_runtime(library)
         self.library = library
+        self.sites = [site.encode(errors="backslashreplace").decode() for site in sites]
         self.arguments, self.results, self.floats = arguments, results, floats
         keeps_tape = any(scalar_of(leaf) is BOG for leaf in results)
         self.request = resources.threads, keeps_tape, resources.work_budget, resources.memory_budget
@@ -105,6 +108,9 @@ class Kernel:
         if reply[0]:
             message = ffi.string(ffi.cast("char*", reply[0])).decode(errors="replace")
             self.library.free(reply[0])
+        site = re.match(r"\x01(\d{1,9})", message)  # see Note [Sites] in `cpp/translation.py`
+        if site and int(site[1]) < len(self.sites):
+            message = self.sites[int(site[1])] + message[site.end() :]
         if status == _INTERRUPTED:
             return _interruptions.pop(threading.get_ident())
         return (OverBudget if status == _OVER_BUDGET else ExecutionError)(message)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
 from ksc.backends import cache as disk
 from ksc.backends.cpp.foreign import UserCode, blame
@@ -32,6 +32,7 @@ from ksc.transforms.recipes import Recipe, Signature
 if TYPE_CHECKING:  # a warm cache never imports the compiler, which is most of what it saves
     from ksc.backends.cpp.unit import CppUnit
     from ksc.driver.compiler import Compiler
+    from ksc.driver.dependencies import Part
 
 T = TypeVar("T")
 Work: TypeAlias = Callable[["Compiler"], T]
@@ -71,7 +72,8 @@ class Program:
         self.resources = Resources(threads, settings.work_budget, settings.memory_budget)
         self.options = Options(settings.dtype, threads > 1, settings.passes)
         texts = [(source.name, source.text, *map(str, source.places)) for source in sources]
-        self.key = disk.digest(_own_version(), plugins.fingerprint(), texts, self.options)
+        self.context = disk.digest(_own_version(), plugins.fingerprint(), self.options)
+        self.key = disk.digest(self.context, texts)
         self._compilers: dict[tuple[Options, int], Compiler] = {}
         self._user_code: dict[Toolchain, UserCode] = {}
         self._compiled: dict[tuple[Recipe, tuple[Type, ...]], Compiled] = {}
@@ -176,11 +178,39 @@ def _declared(functions: list[ir.Function]) -> Declared:
     return {str(f.name): Signature(f.params, f.result) for f in functions}
 
 
+class _Built(NamedTuple):
+    library: str
+    results: tuple[Type, ...]
+    sites: Sequence[str | int]  # a number is that of one of the places in a `Part`
+
+
 def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compiled:
+    """It is cached under the whole program's text, and under that of the part that it needs."""
     toolchain = Toolchain.find()
     user = program.user_code(toolchain)
-    key = disk.digest(program.key, toolchain.fingerprint, user.key, recipe, leaves)
-    name = f"{key}.pickle"
+    request = program.context, toolchain.fingerprint, user.key, recipe, leaves
+
+    def loaded(key: str, places: Sequence[str] = ()) -> tuple[Kernel, _Built] | None:
+        stored = disk.read(f"{disk.digest(request, key)}.pickle")
+        built = _Built(*pickle.loads(stored)) if stored else None
+        if not (built and (library := loading.load(built.library))):
+            return None
+        sites = [places[site] if isinstance(site, int) else site for site in built.sites]
+        dtype, resources = program.settings.dtype, program.resources
+        kernel = Kernel(library, leaves, built.results, dtype, resources, sites)
+        return kernel, built._replace(sites=sites)
+
+    def store(key: str, built: _Built, places: Sequence[str] = ()) -> None:
+        numbers = {place: k for k, place in enumerate(places)}
+        built = built._replace(sites=[numbers.get(str(site), site) for site in built.sites])
+        disk.write(f"{disk.digest(request, key)}.pickle", pickle.dumps(tuple(built)))
+
+    def needed(compiler: Compiler) -> Part:
+        with forks.postponed():
+            from ksc.driver.dependencies import part_for
+
+        is_implicit = (lambda _: True) if plugins.installed() else compiler.table.prelude_has
+        return part_for(recipe.function, program.sources, is_implicit)
 
     def emit(compiler: Compiler) -> tuple[CppUnit, tuple[Type, ...]]:
         staged = compiler.stage(recipe, leaves)
@@ -188,20 +218,20 @@ def _native(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> Compi
         user.require(unit.foreign, compiler.table)
         return unit, compiler.result_leaves(staged)
 
-    module = None
-    if stored := disk.read(name):
-        entry, results = pickle.loads(stored)
-        module = loading.load(entry)
-    while module is None:  # again only if the entry is evicted, or a header edited, meanwhile
+    # This goes round again only if an entry is evicted, or a header edited, meanwhile.
+    while not (found := loaded(program.key)):
         with progress(f"Compiling {recipe.function}"):
             vector_bytes = toolchain.vector_bytes()
             building.prepare(toolchain)
-            unit, results = program.compile(emit, vector_bytes)
-            entry = _build(toolchain, unit, user)
-        module = loading.load(entry)
-        disk.write(name, pickle.dumps((entry, results)))
-    kernel = Kernel(module, leaves, results, program.settings.dtype, program.resources)
-    return Compiled(kernel, results)
+            part = program.compile(needed, vector_bytes)
+            if moved := loaded(part.key, part.places):
+                built = moved[1]
+            else:
+                unit, results = program.compile(emit, vector_bytes)
+                built = _Built(_build(toolchain, unit, user), results, list(unit.sites))
+                store(part.key, built, part.places)
+        store(program.key, built)
+    return Compiled(found[0], found[1].results)
 
 
 def _build(toolchain: Toolchain, unit: CppUnit, user: UserCode) -> str:

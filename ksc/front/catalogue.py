@@ -92,8 +92,10 @@ class Catalogue:
 
     def has_function(self, name: str) -> bool:
         """Whether any function has this name, whatever its type or derivations."""
-        scopes = self._program, self._prelude
-        return name in GENERATORS or any(name in s.names or s.overloads(name) for s in scopes)
+        return self.prelude_has(name) or self._program.has(name)
+
+    def prelude_has(self, name: str) -> bool:
+        return name in GENERATORS or self._prelude.has(name)
 
     def is_nullary(self, name: str) -> bool:
         overloads = self._program.overloads(name) + self._prelude.overloads(name)

@@ -112,6 +112,9 @@ class Scope:
             a.kind == "$later" for a in definition.associations
         )
 
+    def has(self, word: str) -> bool:
+        return word in self.names or bool(self.overloads(word))
+
     def overloads(self, word: str) -> list[Definition]:
         """The definitions of the function of this name, at any type."""
         family, numbers = patterns.numbered(word)

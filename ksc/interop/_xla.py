@@ -40,6 +40,8 @@ def _register(operator: Operator) -> None:
         kernel.request[0],
         (ctypes.c_int64 * len(layouts))(*layouts),
         len(layouts),
+        (ctypes.c_char_p * len(kernel.sites))(*map(str.encode, kernel.sites)),
+        len(kernel.sites),
     )
 
 

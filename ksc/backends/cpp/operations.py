@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from ksc.backends.cpp.text import cpp_type, scalar_type, site
+from ksc.backends.cpp.text import Names, cpp_type, scalar_type
+from ksc.lang.errors import Span
 from ksc.lang.prims import Prim
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import FLOAT, STRING, Tensor, Type, depth, rank_of, scalar_of
@@ -55,29 +57,45 @@ _CODE: dict[ops.Op, str] = {
 _PRODUCTS = None, Prim.MUL, Prim.SCALE, Prim.BOTH, Prim.POW
 
 
-def expression(let: Let, text: Callable[[Operand], str], symbols: Symbols) -> str:
+@dataclass(frozen=True, slots=True)
+class _Site:
+    """It gets an identifier only if it is printed, since most operations cannot fail."""
+
+    names: Names
+    span: Span | None
+
+    def __str__(self) -> str:
+        return self.names.site(self.span)
+
+
+def expression(let: Let, names: Names, symbols: Symbols) -> str:
     result = let.reg.type if let.reg else None
-    args = list(map(text, let.args))
+    args, where = list(map(names.operand, let.args)), _Site(names, let.span)
     if not isinstance(op := let.op, ops.ByLane):
-        return _code(let, op, let.args, args, symbols)
+        return _code(let, op, let.args, args, where, symbols)
     assert result
     if (
         isinstance(inner := op.inner, ops.Edef)
         and inner.is_masked
         and all(map(is_vector, let.args))
     ):
-        return str(symbols.associate("$masked", inner.function)).format(*args, site=site(let.span))
+        return str(symbols.associate("$masked", inner.function)).format(*args, site=where)
     mask, *rest = args
     pairs = zip(let.args[1:], rest, strict=True)
     scalars = [f"ks::at({arg}, lane)" if is_vector(operand) else arg for operand, arg in pairs]
-    code = _code(let, op.inner, let.args[1:], scalars, symbols)
+    code = _code(let, op.inner, let.args[1:], scalars, where, symbols)
     return f"ks::by_lane<{scalar_type(result)}>({mask}, [&](int lane) {{ return {code}; }})"
 
 
 def _code(
-    let: Let, op: ops.Op, operands: Sequence[Operand], args: Sequence[str], symbols: Symbols
+    let: Let,
+    op: ops.Op,
+    operands: Sequence[Operand],
+    args: Sequence[str],
+    where: _Site,
+    symbols: Symbols,
 ) -> str:
-    result, where = let.reg.type if let.reg else FLOAT, site(let.span)
+    result = let.reg.type if let.reg else FLOAT
     match op:
         case ops.Edef(Prim.CONTRACT):
             method = symbols.associate("$method", op.function)

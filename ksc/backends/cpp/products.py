@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from ksc.backends.cpp.text import site
+from ksc.backends.cpp.text import Names
 from ksc.lang.prims import Prim
 from ksc.loops.affine import ONE, ZERO
-from ksc.loops.ir import For, Load, Operand, Product, Store
+from ksc.loops.ir import For, Load, Product, Store
 
 
-def multiplication(product: Product, text: Callable[[Operand], str]) -> str:
+def multiplication(product: Product, names: Names) -> str:
     """c(i, j) += Σ_k a(i, k) b(j, k). An axis that has no loop takes one step."""
+    text = names.operand
     a, b, c, loops = product.left, product.right, product.target, product.loops
 
     def shared(*accesses: Load | Store) -> For | None:
@@ -32,7 +31,7 @@ def multiplication(product: Product, text: Callable[[Operand], str]) -> str:
         "-1" if product.is_negated else "1",
         _bool(c.accumulate),
     )
-    return f"ks::multiply(ctx, {{{', '.join(fields)}}}, {site(loops[0].span)});"
+    return f"ks::multiply(ctx, {{{', '.join(fields)}}}, {names.site(loops[0].span)});"
 
 
 def _bool(flag: bool) -> str:

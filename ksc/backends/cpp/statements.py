@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from ksc.backends.cpp.operations import expression
 from ksc.backends.cpp.pieces import Cutter, Piece, in_order
 from ksc.backends.cpp.products import multiplication
-from ksc.backends.cpp.text import Names, element_type, reg_type, site
+from ksc.backends.cpp.text import Names, element_type, reg_type
 from ksc.lang.prims import Prim
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import BOG, STRING, UNIT
@@ -124,7 +124,7 @@ class Emitter:
         for statement in statements:
             match statement:
                 case Let(reg):
-                    value = expression(statement, self.names.operand, self.symbols)
+                    value = expression(statement, self.names, self.symbols)
                     self.line(
                         f"{reg_type(reg)} const {text(reg)} = {value};" if reg else f"{value};"
                     )
@@ -147,7 +147,7 @@ class Emitter:
                 case Parallel():
                     self._parallel(statement)
                 case Product():
-                    self.line(multiplication(statement, self.names.operand))
+                    self.line(multiplication(statement, self.names))
                 case If(condition, then, otherwise):
                     with self.braces(f"if ({text(condition)})"):
                         self.block(then)
@@ -158,7 +158,7 @@ class Emitter:
                     for out in outs:
                         self.line(f"{reg_type(out)} {text(out)};")
                     function = statement.function
-                    leading = ["ctx", site(span)] if callee is function else ["ctx"]
+                    leading = ["ctx", self.names.site(span)] if callee is function else ["ctx"]
                     passed = ", ".join([*leading, *map(self.names.operand, (*outs, *args))])
                     self.line(f"{self.names.of(callee, function.name.base.name)}({passed});")
 
@@ -177,7 +177,10 @@ class Emitter:
             self.line(f"{element}* const {buffer} = {self._array(alloc)};")
         else:
             source = {Lifetime.HEAP: "ctx.heap.alloc", Lifetime.RESULT: "ctx.alloc_result"}
-            allocator, where = source.get(alloc.lifetime, "ctx.stack.alloc"), site(alloc.span)
+            allocator, where = (
+                source.get(alloc.lifetime, "ctx.stack.alloc"),
+                self.names.site(alloc.span),
+            )
             allocator += "_once" * (self._runs_once and alloc.lifetime is not Lifetime.RESULT)
             count = f"ks::volume({where}, {self.text(*alloc.extents)})"
             self.line(f"{element}* const {buffer} = {allocator}<{element}>({count}, {where});")
@@ -213,7 +216,7 @@ class Emitter:
                 f"ks::at({self.text(operand)}, lane)" if is_vector(operand) else self.text(operand)
             )
 
-        args = ", ".join([*map(scalar, check.args), site(check.span)])
+        args = ", ".join([*map(scalar, check.args), self.names.site(check.span)])
         moving = [sweep for sweep in check.sweeps if sweep[0].constant != 0]
         sweeps = "".join(
             f", ks::Sweep{{{scalar(step)}, {scalar(count)}}}" for step, count in moving
@@ -278,7 +281,9 @@ class Emitter:
                 parts = f"ctx.stack.alloc<{reg_type(reg)}>({team}.parts, nullptr)"
                 self.line(f"auto* const {text(reg)}_parts = {parts};")
             for private in parallel.buffers:
-                copies = f"ctx, {text(private.original, private.size)}, {site(parallel.span)}"
+                copies = (
+                    f"ctx, {text(private.original, private.size)}, {self.names.site(parallel.span)}"
+                )
                 self.line(f"const auto {text(private.copy)}_parts = {team}.copies({copies});")
             self._part(parallel, team)
             for reg, reduction in parallel.reductions:

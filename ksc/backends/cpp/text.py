@@ -20,6 +20,7 @@ class Names:
     def __init__(self) -> None:
         self._given: dict[object, str] = {}
         self._taken: Counter[str] = Counter()
+        self.sites: dict[str, str] = {}  # for each place, its identifier: see Note [Sites]
 
     def fresh(self, hint: str) -> str:
         stem = _stem(hint)
@@ -33,6 +34,11 @@ class Names:
 
     def reg(self, reg: Reg) -> str:
         return self.of(reg, reg.name)
+
+    def site(self, span: Span | None) -> str:
+        if span and str(span) not in self.sites:
+            self.sites[str(span)] = self.fresh("site")
+        return self.sites[str(span)] if span else "nullptr"
 
     def operand(self, operand: Operand) -> str:
         match operand:
@@ -75,10 +81,6 @@ def quoted(text: str) -> str:
     """A string literal in which every byte but the plainest is an octal escape."""
     escaped = re.sub(rb"[^\w .,:;/()=<>+*{}-]", lambda byte: b"\\%03o" % byte[0][0], _encoded(text))
     return f'"{escaped.decode()}"'
-
-
-def site(span: Span | None) -> str:
-    return quoted(str(span)) if span else "nullptr"
 
 
 def scalar_type(scalar: Type) -> str:

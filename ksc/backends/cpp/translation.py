@@ -1,15 +1,21 @@
 """A C++ file from units: the runtime, then plugins' and users' C++, then a namespace for each unit.
 
 Kernels and exports are all made so. They differ in the functions that they add to call the units.
+
+Note [Sites]
+A message starts with its place in the source. An export holds that text. A kernel holds only a
+number, after the byte 1, which its caller looks up. So a function that moves keeps its library.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 from ksc.backends.cpp.foreign import UserCode, include, leaf_type
+from ksc.backends.cpp.text import quoted
 from ksc.backends.cpp.unit import CppUnit
 from ksc.lang.types import is_flat
 
@@ -26,8 +32,9 @@ _FOREIGN = """\
 
 def kernel_source(unit: CppUnit, user: UserCode) -> str:
     """Defines `ks_call`. See Note [Calling convention] in `cpp_runtime/entry.h`."""
+    numbered = replace(unit, sites={f"\x01{k}": name for k, name in enumerate(unit.sites.values())})
     entry = f"KS_ENTRY(ks_main0, {str(unit.recursive).lower()})\n"
-    return preamble([unit], user) + namespace(unit, 0) + main_function(unit, 0) + entry
+    return preamble([unit], user) + namespace(numbered, 0) + main_function(unit, 0) + entry
 
 
 def preamble(
@@ -58,7 +65,8 @@ def as_foreign(text: str) -> str:
 
 
 def namespace(unit: CppUnit, number: int) -> str:
-    return f"\nnamespace {{\nnamespace unit{number} {{\n{unit.code}}}\n}}\n"
+    sites = "".join(f"constexpr ks::Site {x} = {quoted(at)};\n" for at, x in unit.sites.items())
+    return f"\nnamespace {{\nnamespace unit{number} {{\n{sites}{unit.code}}}\n}}\n"
 
 
 def invocation(unit: CppUnit, number: int, arguments: Sequence[str]) -> list[str]:

@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 from ksc.backends.cpp import foreign
 from ksc.backends.cpp.headers import Header, header_of
 from ksc.backends.cpp.statements import Emitter
-from ksc.backends.cpp.text import Names, reg_type, site
+from ksc.backends.cpp.text import Names, reg_type
 from ksc.lang.errors import Span
 from ksc.lang.ir import Function, Origin
 from ksc.lang.prims import Prim
@@ -34,6 +34,9 @@ class CppUnit:
     """A function's C++, and what it needs. `translation.py` makes a file of one or more."""
 
     code: str  # definitions only, so that they can stand in a namespace
+    sites: Mapping[
+        str, str
+    ]  # the places in its messages, and the identifiers that it needs for them
     entry: str  # the name of `void entry(ctx, results&..., params...)`
     params: tuple[Type, ...]
     results: tuple[Type, ...]
@@ -82,6 +85,7 @@ def emit_unit(procedures: Sequence[Procedure], symbols: Symbols, target: Target)
     splits = bool(products) or any(isinstance(each, Parallel) for each in statements)
     return CppUnit(
         code="\n".join([*lines, ""]),
+        sites=names.sites,
         entry=names.of(entry, entry.function.name.base.name),
         params=tuple(reg.type for reg in entry.params),
         results=tuple(reg.type for reg in entry.results),
@@ -107,7 +111,7 @@ def _definition(
     signature, emitter = procedure.signature, Emitter(names, symbols, runs_once=is_entry)
     with emitter.braces(_heading(signature, names)):
         if signature.recurses and not is_entry:
-            emitter.line(f"ctx.descend({site(signature.function.span)});")
+            emitter.line(f"ctx.descend({names.site(signature.function.span)});")
         if not is_entry:
             emitter.line("ctx.spend(1);")
         emitter.procedure_body(procedure.body, releases=not is_entry)
