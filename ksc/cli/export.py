@@ -6,14 +6,15 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
 from ksc.backends.cpp.foreign import UserCode, include
 from ksc.backends.cpp.translation import Include
-from ksc.backends.export import binaries, c_api
+from ksc.backends.export import binaries, c_api, versions
 from ksc.backends.export.amalgamation import Amalgamation
 from ksc.backends.export.header import Export, Interface, identifier, obstacle
+from ksc.backends.toolchain import platform
 from ksc.backends.toolchain.compiler import Toolchain
 from ksc.calling.bundle import bundle
 from ksc.cli import common
@@ -32,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("cpp, lib and module")
     group.add_argument("--grad", action="store_true", help="also export values with gradients")
     group.add_argument("--wrt", metavar="x,y", help="like --grad, but only in these parameters")
-    group.add_argument("--cpu", help="such as x86-64-v3 or native; by default, any")
+    group.add_argument("--cpu", help="such as x86-64-v3 or native; by default, all")
 
 
 def cpp(options: Namespace) -> None:
@@ -49,7 +50,7 @@ def cpp(options: Namespace) -> None:
 
 
 def lib(options: Namespace) -> None:
-    path = options.output or Path(f"lib{_stem(Path(options.file))}.so")
+    path = options.output or Path(f"lib{_stem(Path(options.file))}{platform.LIBRARY_SUFFIX}")
     stem = _stem(path).removeprefix("lib") or _stem(path)
     interface, source = _export(options, stem)
     with progress("Building"):
@@ -103,11 +104,19 @@ def _export(
     options.files += [source.name for source in program.sources]  # imports are inputs too
     user = common.user_code(program)
     width = _toolchain(options).vector_bytes() if options.cpu else _PORTABLE_VECTOR_BYTES
+
+    def compiled(vector_bytes: int) -> list[Export]:
+        return program.compile(lambda c: list(_exports(c, options, user)), vector_bytes)
+
     with progress("Compiling"):
-        exports = program.compile(lambda c: list(_exports(c, options, user)), width)
+        exports = compiled(width)
+        units = [export.unit for export in exports]
+        widths = versions.FEATURES if platform.IS_X86 and not options.cpu else ()
+        wider = [[export.unit for export in compiled(each)] for each in widths]
+    wider = [version for version in wider if versions.can_gain(units, version)]
     interface = Interface(identifier(stem), options.dtype, exports)
-    text = c_api.source(interface, options.threads, _target(options), user, include)
-    return interface, binaries.Source(text, [export.unit for export in exports], user)
+    text = c_api.source(interface, wider, options.threads, _target(options), user, include)
+    return interface, binaries.Source(text, [*units, *chain(*wider)], user)
 
 
 def _exports(compiler: Compiler, options: Namespace, user: UserCode) -> Iterator[Export]:

@@ -1,11 +1,13 @@
 """Programs as C++, as shared libraries and as extension modules, used without ksc."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from ksc.backends.toolchain import platform
 from ksc.cli import main
 
 MODEL = r"""
@@ -113,20 +115,22 @@ def test_c_calls_exported_cpp_and_two_exports_share_a_program():
     assert_runs("./use")
 
 
-def test_c_calls_an_exported_library_that_suits_any_cpu():
+def test_c_calls_an_exported_library_that_suits_any_cpu(monkeypatch):
+    monkeypatch.setenv("KSC_CXXFLAGS", "-Og")
     assert build("model.ks --cpp twice.h --wrt w --threads 2 --emit lib") == 0
     output(*C, "use.c", "-L.", "-lmodel", "-Wl,-rpath,$ORIGIN", "-o", "use")
     assert_runs("./use")
     code = output("objdump", "-d", "libmodel.so")
+    functions = code.split("\n\n")
+    wide = [text.partition("\n")[0] for text in functions if "%ymm" in text or "%zmm" in text]
     assert "model_loss_grad" in code
-    assert not any(register in code for register in ("%ymm", "%zmm"))
+    assert all(re.search("model__ks[a-z_]*(32|64)", name) for name in wide)
+    assert ("%ymm" in code and "%zmm" in code) == platform.IS_X86
 
 
 def test_a_module_needs_neither_ksc_nor_a_compiler():
-    assert (
-        build("model.ks loss stairs free trues --wrt w,y --dtype float32 --emit module -o fast")
-        == 0
-    )
+    words = "loss stairs free trues --wrt w,y --dtype float32 --cpu native --emit module -o fast"
+    assert build(f"model.ks {words}") == 0
     script = """
 import inspect, pickle, sys
 sys.modules["ksc"] = sys.modules["cffi"] = None

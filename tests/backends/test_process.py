@@ -19,6 +19,7 @@ import pytest
 
 import ksc
 from ksc.backends import cache
+from ksc.backends.toolchain.compiler import Toolchain, Zig
 from ksc.cli import main
 from ksc.driver import threads
 
@@ -412,9 +413,21 @@ except ksc.CompileError as error:
 @pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
 def test_a_missing_compiler_gets_one_line(monkeypatch, compiler):
     monkeypatch.setenv("CXX", compiler)
-    with pytest.raises(ksc.CompileError, match=rf"^.*{compiler}.*install g\+\+.*$"):
+    with pytest.raises(ksc.CompileError, match=rf"^.*{compiler}.*install g\+\+.*`compiler`.*$"):
         ksc.loads(SMALL).f(1.0)
     assert ksc.loads(SMALL, backend="interpreter").f(1.0) == 2.0
+
+
+def test_zigs_package_serves_where_there_is_no_other_compiler(tmp_path, monkeypatch):
+    (tmp_path / "ziglang").mkdir()
+    (tmp_path / "ziglang/__init__.py").touch()
+    (tmp_path / "ziglang/zig").touch(0o755)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delenv("CXX", raising=False)
+    assert not isinstance(Toolchain.find(), Zig)
+    monkeypatch.setenv("PATH", "")
+    found = Toolchain.find()
+    assert (type(found), found.command) == (Zig, (str(tmp_path / "ziglang/zig"), "c++"))
 
 
 def test_slow_work_shows_progress_on_a_terminal_only():

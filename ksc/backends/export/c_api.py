@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ksc.backends.cpp.foreign import UserCode
-from ksc.backends.cpp.translation import Include, definitions_of, main_function, namespace, preamble
+from ksc.backends.cpp.translation import Include, definitions_of, preamble
+from ksc.backends.cpp.unit import CppUnit
+from ksc.backends.export import versions
 from ksc.backends.export.header import CFunction, Interface, is_returned
 from ksc.backends.leaves import layout
 from ksc.lang.types import FLOAT, STRING, UNIT, Tensor, Tuple, Type, leaves, packed
@@ -29,7 +31,9 @@ _SOURCE = """\
 #define ks_close_host {prefix}__close_host
 #define ks_stop_calls {prefix}__stop_calls
 
-{preamble}{functions}
+{preamble}{kernels}
+[[maybe_unused]] static const int ks_vector_bytes = ks::platform::vector_bytes();
+{functions}
 const char* {prefix}_error(void) {{ return ks::c_api::last_error; }}
 
 void {prefix}_free(const void* data) {{
@@ -38,10 +42,7 @@ void {prefix}_free(const void* data) {{
 """
 _FUNCTION = """
 {prototype} {{
-    auto entry = [](const char* words, void** pointers, void* results) {{
-        return ks::enter(ks_main{number}, {recursive}, words, pointers, results);
-    }};
-    static const ks::FlatKernel kernel{{entry, ks_free, {{{threads}}}, {{{layouts}}}}};
+{choice}    static const ks::FlatKernel kernel{{entry, ks_free, {{{threads}}}, {{{layouts}}}}};
     return ks::c_api::guarded(kernel, [&](ks::FlatCall& call) {{
 {body}    }});
 }}
@@ -49,23 +50,39 @@ _FUNCTION = """
 
 
 def source(
-    interface: Interface, threads: int, target: Sequence[str], user: UserCode, include: Include
+    interface: Interface,
+    wider: Sequence[Sequence[CppUnit]],
+    threads: int,
+    target: Sequence[str],
+    user: UserCode,
+    include: Include,
 ) -> str:
+    """`wider` has the functions' units again for each other width, from the least."""
     units = [function.export.unit for function in interface.functions]
-    flags = [*target, *(["-pthread"] if any(unit.threads for unit in units) else [])]
+    every = [*units, *(unit for version in wider for unit in version)]
+    flags = [
+        "-ffp-contract=fast",
+        *target,
+        *(["-pthread"] if any(unit.threads for unit in every) else []),
+    ]
+    widths, count = [version[0].vector_bytes for version in wider], len(units)
+    others = (
+        versions.version(v, k * count, interface.prefix, user) for k, v in enumerate(wider, 1)
+    )
     return _SOURCE.format(
         prefix=interface.prefix,
         flags="".join(f" {flag}" for flag in flags),
         header=interface.header(),
-        preamble=preamble(units, user, ["interop/c_api.h", *definitions_of(units)], include),
+        preamble=preamble(units, user, ["interop/c_api.h", *definitions_of(every)], include),
+        kernels=versions.kernels(units, 0) + "".join(others),
         functions="".join(
-            namespace(unit, k) + main_function(unit, k) + _function(interface, function, k, threads)
-            for k, (function, unit) in enumerate(zip(interface.functions, units, strict=True))
+            _function(interface, function, versions.choice(k, count, widths), threads)
+            for k, function in enumerate(interface.functions)
         ),
     )
 
 
-def _function(interface: Interface, function: CFunction, number: int, threads: int) -> str:
+def _function(interface: Interface, function: CFunction, choice: str, threads: int) -> str:
     """Its parameters are numbered, since the runtime's headers define macros of all names."""
     export = function.export
     arguments = [replace(param, name=f"a{k}") for k, param in enumerate(function.arguments)]
@@ -86,8 +103,7 @@ def _function(interface: Interface, function: CFunction, number: int, threads: i
         if is_returned(param.leaf):
             body.append(f"if ({param.name}) ks::c_api::receive(call.results[{k}], {param.name});")
     return _FUNCTION.format(
-        number=number,
-        recursive=str(export.unit.recursive).lower(),
+        choice=choice,
         prototype=interface.prototype(function.name, arguments, results),
         threads=threads,
         layouts=", ".join(str(layout(leaf)) for leaf in export.result_leaves if leaf != UNIT),
