@@ -15,11 +15,12 @@ import ksc
 from ksc.lang.resources import CPP_RUNTIME, PRELUDE
 assert all(str(path).startswith(sys.argv[1]) for path in (ksc.__file__, CPP_RUNTIME, PRELUDE))
 from ksc.backends import cache
-print(ksc.grad(ksc.loads("(def f Float (x : Float) (sin x))").f)(0.0), list(cache.location().glob("*.o")))
+f = ksc.loads("(def f Float (x : Float) (sin x))").f
+print(ksc.grad(f)(0.0), list(cache.location().glob("*.o")))
 """
 
 
-def test_a_wheel_holds_all_that_a_gradient_needs_with_a_compiled_runtime(tmp_path, monkeypatch):
+def test_a_wheel_holds_all_that_a_gradient_needs_compiled(tmp_path, monkeypatch):
     monkeypatch.setenv("KSC_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("KSC_CXXFLAGS", "-O0")
     [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
