@@ -65,12 +65,6 @@ struct Arena {
         return (T*)start;
     }
 
-    // Outside loops a call costs nothing, and it is quicker to compile.
-    template <class T>
-    [[gnu::noinline]] T* alloc_once(Integer n, Site site) {
-        return alloc<T>(n, site);
-    }
-
     char* mark() const { return cursor; }
 
     void release(char* mark) {

@@ -5,6 +5,7 @@
 #include "box.h"
 #include "checks.h"
 #include "collector.h"
+#include "compact.h"
 #include "context.h"
 #include "deferred.h"
 #include "entry.h"

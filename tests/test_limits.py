@@ -5,11 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import ksc
 from compiling import GRADIENT, staged, statements
 from harness import growing
+from ksc.backends.cpp import compact
 from ksc.backends.cpp import pieces as cpp_pieces
 from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.lang import limits
@@ -68,6 +70,25 @@ def test_ten_times_the_program_is_about_ten_times_the_work(program, size, monkey
 def test_a_hessian_has_the_code_of_one_mode():
     text = "(def f Float (v : Vec Float) (sin (sum (map (lam (x : Float) (exp x)) v))))"
     assert not statements(text, "f", GRADIENT, Jacobian(GRADIENT.wrt), kind=If, passes="inline")
+
+
+def test_compact_code_has_few_loops_and_means_the_same(monkeypatch):
+    monkeypatch.setattr(compact, "MANY_LOOPS", 4)
+    step = "(s (ts_add (shifted s) (ts_add v s)))" * 4
+    text = f"""
+      (def shifted (Vec Float) (s : Vec Float)
+        (build (size s) (lam (i : Integer) (sin (index (mod (mul i i) (size s)) s)))))
+      (def f Float (v : Vec Float)
+        (sum (fold (lam (a : Tuple (Vec Float) Integer) (let ((s (get$1$2 a)) {step}) s))
+                   v (min 2 (size v)))))"""
+    compiler, gradient = staged(text, "f", GRADIENT)
+    code = compiler.cpp(gradient).code
+    assert all(f"ks::{verb}_run" in code for verb in ("fill", "copy", "add"))
+    assert "ctx.stack.alloc<" not in code
+    compiled, interpreted = (ksc.grad(ksc.loads(text, backend=b).f) for b in ("cpp", "interpreter"))
+    for size in (0, 1, 8, 9):
+        v = np.linspace(0.1, 0.2, size)
+        assert compiled(v) == pytest.approx(interpreted(v), rel=1e-9)
 
 
 def test_code_that_is_cut_into_pieces_means_the_same(monkeypatch):

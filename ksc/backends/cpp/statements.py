@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from ksc.backends.cpp.compact import is_crowded, run_call
 from ksc.backends.cpp.operations import expression
 from ksc.backends.cpp.pieces import Cutter, Piece, in_order
 from ksc.backends.cpp.products import multiplication
@@ -52,7 +53,8 @@ _CHECKERS = {
 class Emitter:
     def __init__(self, names: Names, symbols: Symbols, *, runs_once: bool = False) -> None:
         self.names, self.symbols = names, symbols
-        self._runs_once = runs_once  # in a call of the kernel; such code need only be small
+        self._runs_once = runs_once  # in a call of the kernel
+        self._is_compact = runs_once  # see Note [Compact code]
         self.lines: list[str] = []
         self._depth = 0
         self._cutter = Cutter()
@@ -78,6 +80,7 @@ class Emitter:
 
     def procedure_body(self, body: Statements, *, releases: bool) -> None:
         mark = self._mark("stack") if releases and _uses_stack(body) else None
+        self._is_compact |= is_crowded(body)
         self.block(body)
         if mark:
             self.line(f"ctx.stack.release({mark});")
@@ -142,6 +145,10 @@ class Emitter:
                     self._store(statement)
                 case Check():
                     self._check(statement)
+                case For() if self._is_compact and (
+                    call := run_call(statement, self.names.operand)
+                ):
+                    self.line(call)
                 case For():
                     self._loop(statement)
                 case Parallel():
@@ -176,14 +183,16 @@ class Emitter:
             self.line(self._local_array(alloc))
             self.line(f"{element}* const {buffer} = {self._array(alloc)};")
         else:
-            source = {Lifetime.HEAP: "ctx.heap.alloc", Lifetime.RESULT: "ctx.alloc_result"}
-            allocator, where = (
-                source.get(alloc.lifetime, "ctx.stack.alloc"),
-                self.names.site(alloc.span),
-            )
-            allocator += "_once" * (self._runs_once and alloc.lifetime is not Lifetime.RESULT)
-            count = f"ks::volume({where}, {self.text(*alloc.extents)})"
-            self.line(f"{element}* const {buffer} = {allocator}<{element}>({count}, {where});")
+            self.line(f"{element}* const {buffer} = {self._allocation(alloc, element)};")
+
+    def _allocation(self, alloc: Alloc, element: str) -> str:
+        where, extents = self.names.site(alloc.span), self.text(*alloc.extents)
+        arena = "ctx.heap" if alloc.lifetime is Lifetime.HEAP else "ctx.stack"
+        if alloc.lifetime is Lifetime.RESULT:
+            return f"ctx.alloc_result<{element}>(ks::volume({where}, {extents}), {where})"
+        if self._is_compact:
+            return f"ks::allocate<{element}>({arena}, {where}, {extents})"
+        return f"{arena}.alloc<{element}>(ks::volume({where}, {extents}), {where})"
 
     def _access(self, access: Load | Store, verb: str, *values: Operand) -> str:
         buffer, index, lanes = self.text(access.buffer), access.index, access.lanes
@@ -259,9 +268,10 @@ class Emitter:
         with self.braces(f"for ({start}; {test}; {index} += {loop.step})"):
             if not is_bounded and not any(map(_counts_work, loop.body)):
                 self.line(f"ctx.spend({loop.step});")
-            runs_once, self._runs_once = self._runs_once, False
+            outer = self._runs_once, self._is_compact
+            self._runs_once, self._is_compact = False, is_crowded(loop.body)
             self.block(loop.body)
-            self._runs_once = runs_once
+            self._runs_once, self._is_compact = outer
             if stack:
                 self.line(f"ctx.stack.release({stack});")
             if heap and loop.keeps_heap:
