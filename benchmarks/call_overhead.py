@@ -3,6 +3,9 @@
 A call's time is the least of many rounds, in which the contestants take turns. JAX is jitted, in
 float64, given its own arrays and waited for. A first result is timed in fresh processes, from after
 the imports to the end of the first call, and is the least of several.
+
+The Python front end runs in every process. So with a warm cache, the first call of a long function
+takes all that the front end adds, its own imports included, and little else.
 """
 
 import os
@@ -10,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -40,7 +44,31 @@ JAX_FIRST = FIRST_RESULT.format(
     setup="jax.config.update('jax_enable_x64', True)",
     call="jax.jit(jax.grad(lambda w, x, y: ((w * x - y) ** 2).sum()))(x, x, x).block_until_ready()",
 )
+STAGE = """
+    for i in range(1, n - 1):
+        flux = rate[i] * (u[i + 1] - 2 * u[i] + u[i - 1])
+        if flux > {k}.5:
+            flux = np.sqrt(flux)
+        v[i] = u[i] + 0.1 * flux
+    u[1:-1] = 0.5 * (v[2:] + v[:-2]) - np.tanh(v[1:-1]) / {k}.25
+    peak = np.max(np.abs(u))
+    weights = np.exp(-rate * u**2)
+    total += weights @ u / (1 + peak)
+    u *= 1 - 0.01 * weights.mean()"""
+LONG_FUNCTION = f"""
+def simulate(u, rate):
+    n, u, v, total = len(u), u.copy(), np.zeros_like(u), 0.0
+{"".join(STAGE.format(k=k) for k in range(20))}
+    return total
+"""
+LONG_FIRST = FIRST_RESULT.format(
+    library="ksc", setup=f"np = numpy\n{LONG_FUNCTION}", call="ksc.jit(simulate)(x, x)"
+)
 ROUNDS, CALLS, PROCESSES = 30, 2000, 5
+
+
+def squared_error(w, x):
+    return ((w - x) ** 2).sum()
 
 
 def microseconds(own, theirs, args):
@@ -53,9 +81,11 @@ def microseconds(own, theirs, args):
     return np.min(rounds, axis=0) / CALLS * 1e6
 
 
-def first_result_milliseconds(script, cache):
-    environment = os.environ | {"KSC_CACHE_DIR": cache}
-    return 1000 * float(subprocess.check_output([sys.executable, "-c", script], env=environment))
+def first_result_milliseconds(script, folder):
+    environment = os.environ | {"KSC_CACHE_DIR": str(Path(folder) / "cache")}
+    path = Path(folder) / "first.py"  # a Python function needs a file
+    path.write_text(script)
+    return 1000 * float(subprocess.check_output([sys.executable, path], env=environment))
 
 
 def main():
@@ -65,18 +95,22 @@ def main():
     calls = {
         "gradient of a scalar": (m.scalar, lambda x: x * jnp.sin(x), (0.5,)),
         "gradient with three arrays": (m.arrays, lambda w, x, y: ((w * x - y) ** 2).sum(), vectors),
+        "gradient of Python, with two arrays": (squared_error, squared_error, vectors[:2]),
     }
     rows = []
     for name, (own, theirs, args) in calls.items():
         times = microseconds(ksc.grad(own), jax.jit(jax.grad(theirs)), args)
         rows.append([name, *map(number, times)])
+    times = microseconds(ksc.jit(squared_error), jax.jit(squared_error), vectors[:2])
+    rows.append(["value of Python, with two arrays", *map(number, times)])
     print(table(["call", "ksc (µs)", "JAX (µs)"], rows), end="\n\n")
 
     scripts = {"ksc, empty cache": KSC_FIRST, "ksc, warm cache": KSC_FIRST, "JAX": JAX_FIRST}
+    scripts |= {f"200 lines of Python, {state} cache": LONG_FIRST for state in ("empty", "warm")}
     runs = []
     for _ in range(PROCESSES):
-        with tempfile.TemporaryDirectory() as cache:
-            runs.append([first_result_milliseconds(script, cache) for script in scripts.values()])
+        with tempfile.TemporaryDirectory() as folder:
+            runs.append([first_result_milliseconds(script, folder) for script in scripts.values()])
     rows = list(zip(scripts, map(number, np.min(runs, axis=0)), strict=True))
     print(table(["first result", "ms"], rows))
 

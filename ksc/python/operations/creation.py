@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from enum import Enum
 from functools import reduce
 
 import numpy as np
@@ -131,6 +132,8 @@ def asarray(
     a: Value, dtype: Value = None, order: Value = None, *, copy: Value = None, device: Value = None
 ) -> Array:
     check_device(device)
+    if isinstance(copy, Enum):  # NumPy's own names for the three choices
+        copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     found = as_array(a, None if dtype is None else dtype_of(dtype))
     order = known(order, "`order`")
     if found is a and order == "C" and found.order < Order.CONTIGUOUS and not known(copy, "`copy`"):
