@@ -15,6 +15,7 @@ Comprehension: TypeAlias = ast.ListComp | ast.GeneratorExp | ast.DictComp | ast.
 Names: TypeAlias = frozenset[str]
 
 _NONE: Names = frozenset()
+_LEAVES = {ast.Name, ast.Constant, ast.FunctionDef, ast.Lambda, ast.ClassDef}
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
@@ -22,15 +23,21 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
     pending = [node]
     while pending:
         yield (node := pending.pop())
+        if type(node) in _LEAVES:
+            continue
         if isinstance(node, ast.comprehension):
             pending += [node.iter, *node.ifs]
-        elif not isinstance(node, Function | ast.ClassDef):
+        else:
             pending += ast.iter_child_nodes(node)
 
 
 def assigned(nodes: Iterable[ast.AST]) -> list[str]:
+    return _bound_by(inner for outer in nodes for inner in own_nodes(outer))
+
+
+def _bound_by(nodes: Iterable[ast.AST]) -> list[str]:
     found: list[str] = []
-    for node in (inner for outer in nodes for inner in own_nodes(outer)):
+    for node in nodes:
         match node:
             case (
                 ast.Name(name, ast.Store() | ast.Del()) | ast.FunctionDef(name) | ast.ClassDef(name)
@@ -125,9 +132,7 @@ class Scope:
         self.globals = {name for n in nodes if isinstance(n, ast.Global) for name in n.names}
         outer = self.globals.union(*(n.names for n in nodes if isinstance(n, ast.Nonlocal)))
         self.locals = [
-            name
-            for name in dict.fromkeys([*self.params, *assigned(self.body)])
-            if name not in outer
+            name for name in dict.fromkeys([*self.params, *_bound_by(nodes)]) if name not in outer
         ]
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
         self._nested = [n for n in nodes if isinstance(n, Function)]

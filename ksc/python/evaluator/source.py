@@ -42,15 +42,13 @@ class File:
     def lines(self) -> list[str]:
         return self.source.text.split("\n")
 
-    @cached_property
-    def functions(self) -> dict[int, list[Function]]:
-        """By first line, which is that of the first decorator."""
-        found: dict[int, list[Function]] = {}
-        for node in ast.walk(self.tree):
-            if isinstance(node, ast.FunctionDef | ast.Lambda):
-                first = [*getattr(node, "decorator_list", ()), node][0]
-                found.setdefault(first.lineno, []).append(node)
-        return found
+    def functions_on(self, line: int) -> Iterator[Function]:
+        """Those whose text holds this line, the outer before the inner."""
+        pending: deque[ast.AST] = deque([self.tree])
+        while pending:
+            if isinstance(node := pending.popleft(), Function):
+                yield node
+            pending += (each for each in ast.iter_child_nodes(node) if _may_hold(each, line))
 
     @cached_property
     def codes(self) -> list[CodeType]:
@@ -68,7 +66,8 @@ class File:
         return self.source.name.startswith(LIBRARY)
 
     def node(self, code: CodeType) -> Function | None:
-        nodes = [node for node in self.functions.get(code.co_firstlineno, []) if _holds(node, code)]
+        line = code.co_firstlineno
+        nodes = [x for x in self.functions_on(line) if _first_line(x) == line and _holds(x, code)]
         return nodes[-1] if nodes else None
 
     def code(self, node: Function) -> CodeType:
@@ -101,6 +100,18 @@ class File:
         return Span(self.source, node.lineno, start + 1, (end or len(line)) - start)
 
 
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    """That of its first decorator, if it has any."""
+    first: ast.stmt | ast.expr = [*getattr(node, "decorator_list", ()), node][0]
+    return first.lineno
+
+
+def _may_hold(node: ast.AST, line: int) -> bool:
+    if not isinstance(node, ast.stmt) or isinstance(node, ast.If):  # `match` leaves those unplaced
+        return True
+    return _first_line(node) <= line <= (node.end_lineno or line)
+
+
 def _nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
@@ -127,7 +138,7 @@ def find(function: FunctionType) -> tuple[File, Function]:
 def code_at(name: str, text: str, line: int, column: int) -> CodeType:
     """That of the function that starts there. `find` will know it, though no file has this text."""
     file = _file(name, text)
-    nodes = (node for each in file.functions.values() for node in each)
+    nodes = file.functions_on(line)
     node = next(node for node in nodes if (node.lineno, node.col_offset) == (line, column))
     code = file.code(node)
     _found[id(code)] = code, file, node
