@@ -260,3 +260,21 @@ def test_numbas_signatures_decide_the_dtype():
         return y, halved(x.astype(np.int8))
 
     agrees(both, X)
+
+
+def test_a_returned_view_shares_its_memory():
+    def views(m, k):
+        fresh = m * 2
+        of_m = m[k], m.T[::-k, 1:], m.reshape(-1)[1::5], m[k, 2, ...], m[:0], m[:], m.diagonal()
+        return *of_m, fresh[1:], fresh[:, ::-1]
+
+    ours, theirs = (np.arange(12.0).reshape(3, 4) for _ in range(2))
+    got, want = jit(views)(ours, 2), views(theirs, 2)
+    for k, pair in enumerate(zip(got, want, strict=True)):
+        assert len({view.flags.writeable for view in pair}) == 1
+        for view in pair:
+            if view.flags.writeable:
+                view += 10**k
+    assert_same((got, ours), (want, theirs))
+    assert isinstance(agrees(lambda m, k: m[k], ours, 3), IndexError)
+    agrees(lambda x: x[1:], np.arange(9)[::-2])

@@ -8,13 +8,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from ksc.lang.types import Tensor, Tuple, leaves
 from ksc.python.boundary.inputs import Inputs
-from ksc.python.code import builder
+from ksc.python.code import builder, integers
 from ksc.python.code.faults import refuse
 from ksc.python.code.terms import Atom, Linear, Term, type_of
-from ksc.python.values.arrays import Array
+from ksc.python.control.branches import branch
+from ksc.python.operations.indexing import position
+from ksc.python.values.arrays import Array, Base, Order
 from ksc.python.values.cells import Staged, Value
 from ksc.python.values.layouts import (
     Boxed,
@@ -31,7 +34,7 @@ from ksc.python.values.layouts import (
     parts_of,
 )
 from ksc.python.values.numbers import BOOLEAN, FLOAT64, INT64, UINT64, DType, Origin, is_double
-from ksc.python.values.objects import DICTS, Mutable, StandIn, description
+from ksc.python.values.objects import DICTS, Mutable, StandIn, description, shape_value
 from ksc.python.values.packing import Packed, types_of
 from ksc.python.values.tangents import tangent_layout
 
@@ -47,7 +50,7 @@ class Outputs:
         self.constant = inputs.guards.constant
         self.results: list[Atom] = []
         self.objects: list[str] = []  # their paths
-        self._made: dict[int, str] = {}  # the variables that hold some values already, by `id`
+        self._made: dict[int, tuple[str, Value]] = {}  # values that a variable holds, by `id`
 
     def layout(self, value: Value) -> Layout:
         layout = opened(describe(value, 0), lambda each: self.shares and bool(self._name_of(each)))
@@ -64,9 +67,18 @@ class Outputs:
         return self._value(layout, (f"r[{k}]" for k in itertools.count(start)))
 
     def repeated(self, values: Iterable[Value]) -> list[str]:
-        """The lines that make, once and before the rest, each object that these reach twice."""
+        """The lines that make, once and before the rest, each object that these reach twice.
+
+        So too each view that shares its memory with another result, or with the caller.
+        """
         lines: list[str] = []
         seen: set[int] = set()
+        again: list[Value] = []
+        views: dict[Base, dict[int, Array]] = {}
+
+        def make(part: Value, text: str) -> None:
+            self._made[id(part)] = (name := f"m{len(lines)}"), part
+            lines.append(f"{name} = {text}")
 
         def visit(part: Value) -> None:
             is_seen = id(part) in seen
@@ -74,14 +86,44 @@ class Outputs:
             if isinstance(content, tuple | list | dict):
                 for member in content.values() if isinstance(content, dict) else content:
                     visit(member)
-            if is_seen and isinstance(part, Array | Mutable) and not self._name_of(part):
-                name = f"m{len(lines)}"
-                lines.append(f"{name} = {self.returned(part)}")
-                self._made[id(part)] = name
+            if isinstance(part, Array):
+                views.setdefault(part.base, {})[id(part)] = part
+            if is_seen and isinstance(part, Array | Mutable):
+                again.append(part)
             seen.add(id(part))
 
         visit(tuple(values))
+        lent = {each.cell: each.value for each in self.inputs.lent}
+        for base, arrays in views.items():
+            if base in lent or len(arrays) > 1:
+                whole = lent.get(base) or next((x for x in arrays.values() if not x.locate), None)
+                whole = whole or Array(base, base.shape, Order.CONTIGUOUS)
+                if base not in lent:
+                    make(whole, self.returned(whole))
+                for array in arrays.values():
+                    if array is not whole:
+                        make(array, self._view(array, str(self._name_of(whole))))
+        for part in again:
+            if not self._name_of(part):
+                make(part, self.returned(part))
         return lines
+
+    def _view(self, array: Array, whole: str) -> str:
+        """NumPy's views have strides, which the places of a few elements show."""
+
+        def places() -> Value:
+            steps = [integers.minimum(1, n - 1) for n in array.shape]
+            units = [
+                tuple(step * (k == axis) for k, step in enumerate(steps))
+                for axis in range(-1, array.rank)
+            ]
+            found = [array.place(unit) for unit in units]
+            found[0] = tuple(map(position, found[0], array.base.shape))
+            return tuple(map(shape_value, found))
+
+        has_any = integers.less(0, integers.product(array.shape))
+        parts = shape_value(array.shape), branch(has_any, places), array.is_writeable
+        return f"{self.constant(_view_of)}({whole}, *{self.returned(parts)})"
 
     def gradients(self, args: tuple[Value, ...]) -> str:
         """The Python for a cotangent of the arguments, where `r` has one for each parameter."""
@@ -100,7 +142,7 @@ class Outputs:
 
     def _name_of(self, value: Value) -> str | None:
         path = self.inputs.path_of(value)
-        return self.object(path) if path else self._made.get(id(value))
+        return self.object(path) if path else self._made.get(id(value), [None])[0]
 
     def object(self, path: str) -> str:
         if path not in self.objects:
@@ -172,6 +214,16 @@ def _array_of(leaf: Any, dtype: DType) -> Any:
     array = np.empty(np.shape(leaf[0]), dtype)
     array.real, array.imag = leaf
     return array
+
+
+def _view_of(whole: Any, shape: tuple[int, ...], places: Any, is_writeable: bool) -> Any:
+    """`places` are those of the first element, and of the next along each axis; or None."""
+    if places is None:
+        return np.empty(shape, whole.dtype)
+    first, *others = places
+    strides = [int(np.dot(np.subtract(place, first), whole.strides)) for place in others]
+    start = whole[(*(slice(i, None) for i in first), ...)]
+    return as_strided(start, shape, strides, writeable=is_writeable)
 
 
 def _rows(count: int | None, *columns: Any) -> Sequence[tuple[Any, ...]]:
