@@ -77,14 +77,16 @@ class Jax:
         return isolation.call(partial(self._measure_here, workload, seconds))
 
     def _measure_here(self, workload: Workload, seconds: float) -> Measurement | None:
-        from harness import general_jax, gradbench_jax, jitted
-
-        jitted.start()
-        if workload.suite is Suite.GENERAL:
-            prepare = partial(general_jax.gradient, getattr(general_jax, workload.program))
-        else:
-            prepare = gradbench_jax.DERIVATIVES.get((workload.program, workload.function))
+        import_module("harness.jitted").start()
+        prepare = self.preparer(workload)
         return prepare and _measure(prepare, workload, seconds)
+
+    def preparer(self, workload: Workload) -> Callable[[Any], Task] | None:
+        from harness import general_jax, gradbench_jax
+
+        if workload.suite is Suite.GENERAL:
+            return partial(general_jax.gradient, getattr(general_jax, workload.program))
+        return gradbench_jax.DERIVATIVES.get((workload.program, workload.function))
 
 
 @dataclass(frozen=True)

@@ -353,6 +353,15 @@ print(ksc.loads(SMALL).f(2.0), [name for name in sys.modules if name.startswith(
     assert python(code) == "4.0 []"
 
 
+def test_the_python_front_end_imports_no_more_of_numpy_than_the_program_did():
+    code = """
+before = set(sys.modules)
+import ksc.python.translation
+print([name for name in set(sys.modules) - before if name.startswith(('numpy', 'scipy'))])
+"""
+    assert python(code) == "[]"
+
+
 def test_a_cache_that_processes_fill_together_and_that_is_then_damaged(cold):
     call = "print(ksc.loads(SMALL).f(2.0))"
     racers = [start(call) for _ in range(3)]

@@ -32,7 +32,7 @@ from ksc.lang.types import (
 
 _ESCAPES = dict(zip("@,[]<>*:", "a_69dbx8", strict=True))
 _LINKED = re.compile(r'^\s*#pragma\s+comment\s*\(\s*lib\s*,\s*"([^"\n]+)"\s*\)', re.MULTILINE)
-_RESERVED = re.compile(
+_RESERVED = (  # which takes too long to compile at every import
     "alignas|alignof|(bit)?(and|or)|(and|not|or|xor)_eq|asm|auto|bool|break|case|catch|char(16|32)_t"
     "|char|class|compl|const(expr)?|(const|dynamic|reinterpret|static)_cast|continue|decltype|default"
     "|delete|do|double|else|enum|explicit|export|extern|float|for|friend|goto|inline|int|long"
@@ -55,7 +55,7 @@ def cpp_name(name: DerivedFun) -> str:
     text = f"{name.base.name}@{codes}" if codes else name.base.name
     text = re.sub(r"(?a)[^\w$]", lambda c: "$" + _ESCAPES.get(c[0], f"u{ord(c[0]):x}$"), text)
     text = "".join(f"{derivation.value}$" for derivation in name.derivations) + text
-    return f"{text}$" if _RESERVED.fullmatch(text) else text
+    return f"{text}$" if re.fullmatch(_RESERVED, text) else text
 
 
 def members(argument: Type) -> tuple[Type, ...]:

@@ -36,6 +36,8 @@ PENDING["scipy.integrate"] = f"{__name__}.quadrature"
 PENDING["scipy.spatial.distance"] = f"{__name__}.distances"
 PENDING["scipy.special._basic"] = f"{__name__}.combinatorics"
 PENDING["numpy.fft"] = f"{__name__}.fft"
+PENDING["numpy.ma"] = f"{__name__}.masked"
+PENDING["numpy.polynomial"] = f"{__name__}.series"
 PENDING.update(
     {
         f"scipy.{name}": f"{__name__}.scipy_{name}"

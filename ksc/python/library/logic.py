@@ -69,9 +69,3 @@ def iscomplex(x):
 @overload(np.isreal)
 def isreal(x):
     return np.imag(x) == 0
-
-
-@overload(np.ma.isMaskedArray, np.ma.is_masked)
-def is_masked(x):
-    """Compiled code refuses a masked array, so what it has is none."""
-    return False
