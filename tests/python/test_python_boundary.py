@@ -1,6 +1,8 @@
 """Arguments and globals are read at every call, and writes and errors go back to the caller."""
 
+import contextlib
 import enum
+import functools
 import importlib
 import logging
 import pickle
@@ -278,3 +280,45 @@ def test_a_returned_view_shares_its_memory():
     assert_same((got, ours), (want, theirs))
     assert isinstance(agrees(lambda m, k: m[k], ours, 3), IndexError)
     agrees(lambda x: x[1:], np.arange(9)[::-2])
+
+
+def test_nothing_is_stale_that_compares_equal_or_was_missing():
+    class Switch:
+        pass
+
+    kinds = enum.Enum("Kinds", {"first": ("weights", [2.0])})
+    switch, table = Switch(), {1: None}
+
+    def read():
+        return np.array(list(table)), kinds.first.value[1][0], 1 if switch else 2
+
+    agrees(read)
+    kinds.first.value[1][0] = 3.0
+    agrees(read)
+    table = {1.0: None}
+    agrees(read)
+    Switch.__bool__ = lambda _: False
+    agrees(read)
+
+
+def test_a_write_that_would_reach_further_in_python_is_refused():
+    @functools.cache
+    def counts():
+        return np.zeros(2)
+
+    def bump(x):
+        x[0] += 1
+        return x.sum()
+
+    assert jit(lambda: bump(counts().copy()))() == 1
+    assert "cached function" in refusal(lambda: bump(counts()))
+    assert "may overlap" in refusal(bump, np.lib.stride_tricks.as_strided(np.ones(1), (3,), (0,)))
+    assert jit(bump)(np.ones((4, 4))[::-2, 1::2].T) == 6
+
+
+def test_a_manager_may_be_any_expression():
+    def quietly(x, is_quiet):
+        with np.errstate(all="ignore") if is_quiet else contextlib.nullcontext():
+            return np.array(x, copy=np._CopyMode.IF_NEEDED) * 2
+
+    agrees(quietly, X, True)

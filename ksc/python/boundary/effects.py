@@ -14,7 +14,7 @@ from ksc.python.boundary.inputs import Inputs, Lent
 from ksc.python.boundary.outputs import Outputs, update
 from ksc.python.code.faults import refuse
 from ksc.python.hooks import Foreign
-from ksc.python.values.arrays import Array, stored
+from ksc.python.values.arrays import Array, Order, stored
 from ksc.python.values.layouts import Grid, Rows
 
 
@@ -76,6 +76,11 @@ def twins(inputs: Inputs) -> set[int]:
 
 def overlap_checks(inputs: Inputs, *, allows_twins: bool) -> Iterator[str]:
     constant = inputs.guards.constant
+    for lent in written(inputs):
+        if isinstance(lent.value, Array) and lent.value.order < Order.CONTIGUOUS:
+            cause = f"this writes to `{lent.cell.name}`, whose elements may overlap\nPass a copy."
+            error = partial(CompileError, cause, lent.cell.written_at)
+            yield f"if {constant(_overlaps_itself)}({lent.path}): raise {constant(error)}()"
     for a, b in _rivals(inputs):
         cause = (
             f"this writes to `{a.cell.name}` or `{b.cell.name}`, "
@@ -92,6 +97,16 @@ def overlap_checks(inputs: Inputs, *, allows_twins: bool) -> Iterator[str]:
 def _has_arrays(lent: Lent) -> bool:
     is_list = isinstance(lent.initial, Rows) and isinstance(lent.initial.item, Grid)
     return is_list or isinstance(lent.value, Array)
+
+
+def _overlaps_itself(array: Any) -> bool:
+    """It cannot if each stride clears all that the smaller ones reach."""
+    reach = array.itemsize
+    for stride, n in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if n > 1 and stride < reach:
+            return bool(array.size and array.flags.writeable)
+        reach += stride * (n - 1)
+    return False
 
 
 def _overlap(a: Any, b: Any) -> bool:

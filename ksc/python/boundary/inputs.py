@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from ksc.python import transforms
 from ksc.python.boundary.guards import Guards
 from ksc.python.boundary.parameters import Parameters, Role
 from ksc.python.code import builder
-from ksc.python.dispatch import SYNONYMS, Applied, call, has_rule
+from ksc.python.dispatch import SYNONYMS, Applied, Named, call, has_rule
 from ksc.python.hooks import (
     Foreign,
     KsModule,
@@ -37,6 +37,7 @@ from ksc.python.hooks import (
     WrittenInKs,
 )
 from ksc.python.operations.containers import Lookup
+from ksc.python.transforms.outline import Derived
 from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Shared, Value
 from ksc.python.values.numbers import PYTHON_DTYPES, is_supported
@@ -188,6 +189,8 @@ class Inputs:
             return Mutable(stand_in, dict(zip(stand_in.fields, staged, strict=True)))
         if kind in DICTS:
             guards.equal(f"tuple({path})", tuple(value))
+            if not all(type(key) is str for key in value):  # 1 equals 1.0
+                guards.equal(f"repr(tuple({path}))", repr(tuple(value)))
             parts, source = value, "{}[{}]"
         elif dataclasses.is_dataclass(kind) and is_plain_class(kind):
             if hasattr(value, "__dict__"):
@@ -223,7 +226,7 @@ class Inputs:
             self.guards.identical(f"{path}.__code__", _QUIETENED)
             return member(value.__wrapped__, f"{path}.__wrapped__")
         if kind is _CACHED:
-            return member(value.__wrapped__, f"{path}.__wrapped__")
+            return _cached(member(value.__wrapped__, f"{path}.__wrapped__"))
         if is_numba and hasattr(value, "py_func"):
             return member(value.py_func, f"{path}.py_func")
         if is_numba and kind.__name__ == "DUFunc":
@@ -270,6 +273,24 @@ def _is_known_by_identity(value: object) -> bool:
     module = value.__module__ if isinstance(value, FunctionType) else type(value).__module__
     is_numpy = str(module).split(".")[0] == "numpy"  # one of its functions, or such as `np.mgrid`
     return is_numpy or isinstance(value, _BY_IDENTITY) or (callable(value) and has_rule(value))
+
+
+def _cached(function: Value) -> Value:
+    """It runs at every call, which is the same as long as nothing writes to what it gives."""
+
+    def keep(part: Value) -> None:
+        if isinstance(cell := part.base if isinstance(part, Array) else part, Shared):
+            cell.is_cached = True
+        content = part.value if isinstance(part, Mutable) else part
+        if isinstance(content, tuple | list | dict):
+            for member in content.values() if isinstance(content, dict) else content:
+                keep(member)
+
+    def run(args: Sequence[Value], named: Named) -> Value:
+        keep(result := call(function, *args, **named))
+        return result
+
+    return Derived(function, run)
 
 
 def _stand_in(kind: type) -> type[StandIn] | None:

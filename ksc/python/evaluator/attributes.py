@@ -7,6 +7,7 @@ import functools
 import inspect
 import sys
 from dataclasses import dataclass
+from enum import Enum
 from types import FunctionType, MemberDescriptorType, ModuleType
 
 import numpy as np
@@ -82,7 +83,7 @@ def _(value: object, name: str) -> Value:
         value.__name__
         if isinstance(value, ModuleType)
         else value.__module__
-        if isinstance(value, type)
+        if isinstance(value, type | Enum)
         else "builtins"
     )
     may_change = isinstance(found, np.ndarray | list | dict) and not isinstance(value, ModuleType)

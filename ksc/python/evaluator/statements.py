@@ -10,11 +10,8 @@ from __future__ import annotations
 
 import ast
 import operator
-import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
-
-import numpy as np
 
 from ksc.python.code.faults import fail, refuse
 from ksc.python.code.logic import either, negation
@@ -29,6 +26,7 @@ from ksc.python.evaluator.expressions import OPERATORS, assign, closure, conditi
 from ksc.python.evaluator.frames import Dead, Frame, named, original_of
 from ksc.python.evaluator.scopes import always_jumps, assigned, jumps, jumps_in
 from ksc.python.operations import containers
+from ksc.python.operations.builtins import QUIET
 from ksc.python.operations.operators import in_place, truth
 from ksc.python.operations.text import Error, exception_classes
 from ksc.python.values import lists
@@ -309,23 +307,12 @@ class Run:
             self.handling = outer
 
     def enter(self, item: ast.withitem) -> None:
-        """Compiled code gives no warnings, so there is nothing for these to do."""
-        manager = item.context_expr
-        callee = evaluate(self.frame, manager.func) if isinstance(manager, ast.Call) else None
-        self.frame.at(manager)
-        if callee not in (np.errstate, warnings.catch_warnings) or item.optional_vars:
+        manager = evaluate(self.frame, item.context_expr)
+        self.frame.at(item.context_expr)
+        if manager is not QUIET or item.optional_vars:
             refuse(
                 "ksc can compile `with` only for np.errstate and warnings.catch_warnings",
                 "Move it out of the function.",
-            )
-        assert isinstance(manager, ast.Call)
-        if any(
-            not keyword.arg or evaluate(self.frame, keyword.value) == "raise"
-            for keyword in manager.keywords
-        ):
-            refuse(
-                "compiled code follows IEEE, and raises no floating-point errors",
-                "Test the result with np.isfinite.",
             )
 
     def delete(self, target: ast.expr) -> None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
+import warnings
 from functools import reduce
 from types import FunctionType
 
@@ -110,6 +112,18 @@ def map_(function: Value, *iterables: Value) -> OneShot:
 @intrinsic(functools.partial, takes_none=True)
 def partial(function: Value, /, *args: Value, **named: Value) -> Applied:
     return Applied(function, args, named)
+
+
+QUIET = contextlib.nullcontext()
+
+
+@intrinsic(np.errstate, warnings.catch_warnings, contextlib.nullcontext)
+def _(**options: Value) -> Value:
+    """Compiled code gives no warnings, so there is nothing for these managers to do."""
+    if any(each in ("raise", "error") for each in options.values() if isinstance(each, str)):
+        cause = "compiled code follows IEEE, and raises no floating-point errors"
+        refuse(cause, "Test the result with np.isfinite.")
+    return QUIET
 
 
 # Types

@@ -103,7 +103,11 @@ def special(value: Value, name: str, *args: Value) -> Value:
 
 
 def _defines(value: Value, name: str) -> bool:
-    return is_instance(value) and hasattr(getattr(_class_of(value), name, None), "__code__")
+    if not is_instance(value):
+        return False
+    if not hasattr(kind := _class_of(value), name):
+        attribute(kind, name)  # which guards against the class gaining it
+    return hasattr(getattr(kind, name, None), "__code__")
 
 
 def _class_of(value: Value) -> type:

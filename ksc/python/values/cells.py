@@ -21,7 +21,7 @@ from typing import NamedTuple, TypeAlias
 
 from ksc.lang.errors import Span
 from ksc.python.code import builder
-from ksc.python.code.faults import Refusal
+from ksc.python.code.faults import Refusal, refuse
 from ksc.python.code.terms import Atom, Bool, Scope, Term
 
 # Any staged value: an object that is known at compile time, a tuple of values, or a `Staged`.
@@ -103,7 +103,7 @@ def writes_in(content: Value) -> tuple[Write, ...]:
 class Shared(Cell):
     """The content of a mutable object. See Note [Aliases]."""
 
-    __slots__ = ("links", "scope", "stale", "written_at")
+    __slots__ = ("is_cached", "links", "scope", "stale", "written_at")
 
     def __init__(self, value: Value, name: str = "") -> None:
         super().__init__(value, name)
@@ -111,6 +111,7 @@ class Shared(Cell):
         self.links: dict[Shared, Bool | None] = {}
         self.stale = Mark(self)
         self.written_at: Span | None = None  # on any path, even if that was undone
+        self.is_cached = False  # by `functools.cache`
 
     def get(self) -> Value:
         self.peek()
@@ -155,6 +156,8 @@ class Shared(Cell):
     def set(self, value: Value) -> None:
         span = builder.current().span
         for cell in self.candidates:
+            if cell.is_cached:
+                refuse("this writes to what a cached function has given", "Write to a copy.")
             cell.written_at = cell.written_at or span
         for other in self.candidates[1:]:
             region().uses.append((other, True))
