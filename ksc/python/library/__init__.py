@@ -5,9 +5,11 @@ The modules mirror those that they stand for. Nothing here is ever run by CPytho
 
 from ksc.python.dispatch import PENDING
 from ksc.python.library import (  # noqa: F401
+    array_standard,
     builtins,
     calculus,
     complex,
+    complex_inverses,
     creation,
     histograms,
     indexing,

@@ -1,5 +1,6 @@
 """The module `math`. It computes in float64, and gives Python's own numbers."""
 
+import cmath
 import math
 import operator
 
@@ -69,13 +70,27 @@ def isfinite(x, /):
     return bool(np.isfinite(float(x)))
 
 
-@overload(math.isclose)
+@overload(math.ulp)
+def ulp(x, /):
+    return math.inf if math.isinf(x) else float(np.spacing(abs(float(x))))
+
+
+@overload(math.remainder)
+def remainder(x, y, /):
+    """From the nearest multiple of y; or at a tie, the even one."""
+    size, step = abs(float(x)), abs(float(y))
+    rest, is_odd = math.fmod(size, step), math.fmod(size, 2 * step) >= step
+    goes_up = rest > step - rest or (rest == step - rest and is_odd)
+    return math.copysign(1.0, x) * (rest - step if goes_up else rest)
+
+
+@overload(math.isclose, cmath.isclose)
 def isclose(a, b, *, rel_tol=1e-09, abs_tol=0.0):
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError("tolerances must be non-negative")
-    a, b = float(a), float(b)
+    a, b = [complex(x) if np.iscomplexobj(x) else float(x) for x in (a, b)]
     bound = max(rel_tol * max(abs(a), abs(b)), abs_tol)
-    return a == b or (math.isfinite(a) and math.isfinite(b) and bool(abs(a - b) <= bound))
+    return bool(a == b or (np.isfinite(a) and np.isfinite(b) and abs(a - b) <= bound))
 
 
 @overload(math.modf)

@@ -290,6 +290,7 @@ MATH = [
     lambda r, p: (math.fsum([1e100, p, -1e100]), math.fsum(r), math.prod(r, start=r.sum())),
     lambda n, k: (math.gcd(6 * n, 4 * k, 12), math.lcm(n, k), math.isqrt(n * 10**17)),
     lambda n, j: (math.factorial(n), math.perm(n, j), math.comb(n, j), math.comb(62, 24 + n)),
+    lambda p, n: (math.ulp(p), math.remainder(-7 * p, 2), math.remainder(2 * n + 1, 2)),
 ]
 
 SCIPY = [

@@ -4,6 +4,7 @@ Each case is tried on one draw, and a quarter of them for their gradients.
 `KSC_DRAWS=50 pytest tests/python/library` tries all of both, on that many draws.
 """
 
+import cmath
 import copy
 import os
 import zlib
@@ -14,6 +15,7 @@ import pytest
 import supported
 from agreeing import agrees, floats, in_python, jit, slope_agrees
 from drawn_arguments import Draw
+from numpy import linalg as la
 
 import ksc
 
@@ -115,6 +117,26 @@ def test_gradients(name):
         values = floats(real(result))
         if values.size and floats(args).size and np.isfinite(values).all():
             slope_agrees(lambda *given: real(case(*given)), *args)
+
+
+def test_inverse_functions_keep_to_their_side_of_a_cut():
+    def inverses(z):
+        circular = np.arcsin(z), np.arccos(z), np.arctan(z), cmath.acos(z[0])
+        return circular, np.arcsinh(z), np.arccosh(z), np.arctanh(z), cmath.isclose(z[0], z[1])
+
+    parts = -2.0, -0.5, -0.0, 0.0, 1e-9, 3.0
+    agrees(inverses, np.array([complex(x, y) for x in parts for y in parts]))
+
+
+def test_the_array_standards_names():
+    def products(a):
+        row = a[0, 0]
+        pairs = la.matmul(a, a), la.tensordot(a, a, axes=1), la.vecdot(a, row), la.outer(row, row)
+        running = np.cumulative_sum(a, axis=1, include_initial=True), np.cumulative_prod(row)
+        others = la.cross(a, row), la.diagonal(a, offset=1), la.trace(a), la.matrix_transpose(a)
+        return pairs, running, others
+
+    agrees(products, np.arange(18.0).reshape(2, 3, 3) % 7)
 
 
 def test_in_cpp():
