@@ -8,6 +8,8 @@
 
 namespace ks {
 
+constexpr Integer gram_side = 192;
+
 // An operand. Its rows are those of the result, or its columns; its depth is summed over.
 struct Contracted {
     Factor factor;
@@ -73,10 +75,37 @@ struct by_blas {
 using by_blas = by_loops;
 #endif
 
+// A matrix times its own transpose: each block below the diagonal serves its mirror image too.
+template <class Method>
+void gram(Context& ctx, Float* c, Integer m, const Factor& x, Integer n, Integer depth, Site site) {
+    const Integer blocks = n / gram_side, side = (n - 1) / blocks + 1;
+    const Split team(ctx, 0, blocks * (blocks + 1) / 2, 1, double(n) * n * depth / width, 0);
+    team.run(ctx, [&](Context& ctx, int part) {
+        char* const mark = ctx.stack.mark();
+        Float* const sums = ctx.stack.alloc<Float>(side * side, site);
+        for (Integer i = 0, block = 0; i < n; i += side)
+            for (Integer j = 0; j <= i; j += side, ++block) {
+                if (block < team.edge(part) || block >= team.edge(part + 1)) continue;
+                const Integer rows = min(side, n - i), columns = min(side, n - j);
+                const Totals own{cleared(sums, side * side), side, 1};
+                Method::add(ctx, {own, x.from(i, 0), x.from(j, 0), rows, columns, depth}, site);
+                for (Integer r = 0; r < rows; ++r)
+                    add_elements(ctx, c + (i + r) * m + j, sums + r * side, columns, site);
+                for (Integer s = 0; j < i && s < columns; ++s)
+                    for (Integer r = 0; r < rows; ++r) c[(j + s) * m + i + r] += sums[r * side + s];
+            }
+        ctx.stack.release(mark);
+    });
+}
+
 template <class Method>
 [[gnu::noinline]] void contract(Context& ctx, Float* c, Integer n, Integer m, Contracted a,
                                 Contracted b, Site site) {
     const Integer rows = min(n, a.rows), columns = min(m, b.rows), depth = min(a.depth, b.depth);
+    const Factor &x = a.factor, &y = b.factor;
+    const bool is_same = x.data == y.data && x.row == y.row && x.step == y.step && x.strong == y.strong;
+    if (is_same && rows == columns && rows >= 2 * gram_side && depth >= gram_side)
+        return gram<Method>(ctx, c, m, x, rows, depth, site);
     const Split team(ctx, 0, rows, 24, double(rows) * columns * depth / width, 0);
     team.run(ctx, [&](Context& ctx, int part) {
         const Integer first = team.edge(part), count = team.edge(part + 1) - first;

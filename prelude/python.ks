@@ -55,12 +55,10 @@
 (def [rev $round_decimal] (Tuple Float (Tuple)) ((p : Tuple Float Integer) (d : Float))
   (tuple 0.0 (tuple)))
 
-; Where a mask is true.
-(def $positions (Vec Integer) (mask : Vec Bool)
-  (let ((count (sumbuild (size mask) (lam (i : Integer) ($select (index i mask) 1 0))))
-        ((_ found) ($loop (i (size mask)) ((carry next 0) (carry found ($zeros 0 (add count 1))))
-                     (tuple (add next ($select (index i mask) 1 0)) (update next i found)))))
-    (build count (lam (k : Integer) (index k found)))))
+; The `count` places where a mask is true, and one spare element, which saves a branch.
+(def $positions (Vec Integer) ((count : Integer) (mask : Vec Bool))
+  (get$2$2 ($loop (i (size mask)) ((carry next 0) (carry found ($zeros 0 (add count 1))))
+             (tuple (add next ($select (index i mask) 1 0)) (update next i found)))))
 
 ; For each item of some lists, one after another: which list it is in, and where.
 (def $places (Tensor 2 Integer) (lengths : Vec Integer)

@@ -5,7 +5,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 
@@ -73,10 +73,16 @@ class Kernel:
 
     def _loss(self, function):
         """JAX's versions return what the others write."""
-        written = tuple(map(self.info["input_args"].index, self.info["output_args"]))
+        before = replace(self, size="S").arguments()
+        function(*(after := copy.deepcopy(before)))
+        roles = tuple(
+            "in" if np.array_equal(*x) else "out" for x in zip(before, after, strict=True)
+        )
 
         def loss(*args):
-            return _energy(function(*args), np) + _energy([args[k] for k in written], np)
+            result = function(*args)
+            written = [x for x, role in zip(args, roles, strict=True) if role == "out"]
+            return _energy([result, written], np)
 
         return loss
 

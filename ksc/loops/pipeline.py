@@ -14,6 +14,7 @@ from ksc.loops.passes.dead import drop_unread
 from ksc.loops.passes.fma import fuse_products
 from ksc.loops.passes.interchange import interchange_loops
 from ksc.loops.passes.interior import split_interiors
+from ksc.loops.passes.ravel import ravel_subscripts
 from ksc.loops.passes.reciprocals import share_reciprocals
 from ksc.loops.passes.registers import use_registers
 from ksc.loops.passes.reuse import reuse_buffers
@@ -57,6 +58,7 @@ class LoopPass:
 
 LOOP_PASSES = (
     LoopPass("forwards", run_forwards, "turn round a loop that need not walk backwards"),
+    LoopPass("ravel", ravel_subscripts, "index by a position, not by its quotient and remainder"),
     LoopPass("interior", split_interiors, "peel the boundary off a stencil's loop"),
     LoopPass("bounds", remove_checks, "prove checks away, or make each once for a whole loop"),
     LoopPass("tile", tile_marked_loops, "tile the loops that ask for it", always=True),

@@ -285,6 +285,18 @@ def layer(a, t, s, room):
     return loop(a, "sumbuild" if t == FLOAT else "build", "n", s, sample)
 
 
+@nest(1, only(FLOAT))
+def flattened(a, t, s, room):
+    """One loop over a matrix, whose subscripts are a quotient and a remainder."""
+    if "a" not in s.variables:
+        return total(a, t, s, room)
+    k, i, j, width = a.fresh("k"), a.fresh("i"), a.fresh("i"), "(get$2$2 (size a))"
+    subscripts = f"(({i} (div {k} {width})) ({j} (mod {k} {width})))"
+    rest = formula(a, s.bind(**{i: Below("n"), j: Below("m")}), room)
+    body = form("let", subscripts, form("mul", f"(index (tuple {i} {j}) a)", rest))
+    return form("sumbuild", "(mul n m)", form("lam", f"({k} : Integer)", body))
+
+
 @nest(3, only(FLOAT, vec("n")))
 def network(a, t, s, room):
     """Layers, each a matrix times a vector, for each sample or for each step of a recurrence."""

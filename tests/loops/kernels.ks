@@ -149,3 +149,8 @@
 (def layered Float (a : Tensor 2 Float)
   (let ((n m) (size a))
     (sumbuild n (lam (i : Integer) (logsumexp (mul a (sin ($at i a))))))))
+
+(def flattened Float (a : Tensor 2 Float)
+  (let ((n m) (size a))
+    (sumbuild (mul n m) (lam (k : Integer)
+      (mul (to_float k) (sin (index (tuple (div k m) (mod k m)) a)))))))

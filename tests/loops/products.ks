@@ -23,3 +23,11 @@
 
 (def batched Float ((a : Vec (Tensor 2 Float)) (b : Vec (Tensor 2 Float)))
   (sumbuild (size a) (lam (k : Integer) (sum (sin (matmul (index k a) (index k b)))))))
+
+(def gram (Tensor 2 Float) ((a : Tensor 2 Float) (transposed : Bool))
+  (let (n (if transposed ($size 1 a) ($size 0 a)))
+    ($contract n n a transposed false a transposed false)))
+
+(def by_columns (Vec Float) ((x : Vec Float) (a : Tensor 2 Float))
+  (build ($size 1 a) (lam (j : Integer)
+    (sumbuild (size x) (lam (i : Integer) (mul (index i x) (index (tuple i j) a)))))))

@@ -25,6 +25,7 @@ NAMES = [
     "aligned",
     "decayed",
     "layered",
+    "flattened",
 ]
 CORE = "inline,fix(carried-shapes,fix(hoist,contract,fuse),simplify)"
 OPTIONAL = [step.name for step in LOOP_PASSES if not step.always]

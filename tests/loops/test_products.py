@@ -63,6 +63,19 @@ def test_only_a_strong_zero_wins_against_an_infinity(n, m, depth):
         np.testing.assert_array_equal(whole(a, b, transposed, strong), wanted)
 
 
+def test_a_matrix_times_its_transpose():
+    for n, transposed in product((383, 385, 601), FLAGS):
+        a = rng.integers(-9, 9, (n, 200)).astype(float)
+        stored = np.ascontiguousarray(a.T if transposed else a)
+        np.testing.assert_array_equal(module().gram(stored, transposed), a @ a.T)
+
+
+def test_a_vector_times_a_large_matrix():
+    for n, m in (3, 70), (1000, 67), (37, 2100):
+        x, a = (rng.integers(-9, 9, shape).astype(float) for shape in (n, (n, m)))
+        np.testing.assert_array_equal(module().by_columns(x, a), x @ a)
+
+
 def test_a_long_float32_product_keeps_its_digits():
     a = np.full((2, 3_000_000), 0.1, np.float32)
     for transposed in product(FLAGS, repeat=2):

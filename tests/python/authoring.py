@@ -21,6 +21,13 @@ def bump(v, f):
     v *= 0.5
     return v
 
+def masked(v, w, f):
+    keep = w > f
+    chosen = v[keep]
+    w[keep] = np.tanh(chosen) * w[keep] - f
+    v[w > f] = v[w > f] ** 2 / 4
+    return chosen.sum() + np.prod(w[keep])
+
 def first_above(w, f):
     for k, x in enumerate(w):
         if x > f:
@@ -45,6 +52,7 @@ f -> {F} | {V}[{x}] | {M}[{x}, {x}] | {M}[{x}][{x}] | 0.75 | {f} + {f} | ({f}) *
    | {f} - ({i}) | ({i}) / 4 | math.sin({f}) | max({f}, {f}) | abs({f}) | ({f} if {b} else {f})
    | np.sum({w}) | {v} @ {v} | {v}.max() | sum({S}) | ({S}[-1] if {S} else 0.5) | ({O} or 0.25)
    | {K}[{x}] * 0.5 | sum(x * ({f}) for x in {w} if x > {f}) | {R}[-1].sum() | ({m}).mean()
+   | ({M}[{m} > {f}] * 2).sum()
 b -> {I} > {c} | {f} < {f} | {i} == {i} | {i} <= {i} | not {b} | ({b} and {b}) | ({b} or {b})
    | {O} is None | {c} < {i} < n | ({v} > {f}).any() | {K}[{x}] > {i} | len({S}) > 1
 v -> {V} | {V}[::-1] | {M}[{x}] | {M}[:, {x}] | ({v} + {v}) | ({v} * ({f})) | np.tanh({v})
@@ -65,7 +73,8 @@ n -> range(n) | range({c}) | range(({i}) % 4) | range(n - 1, {c}, -1) | range({c
    | {V} = {v} | {V} += {v} | {V} *= 0.5 | {V}, {V} = {V}, {V} | {F}, {F} = {f}, {f} | {W} = {w}
    | {W}[{z}] = {f} | {W} -= {f} | {V}[1:] = {v}[:-1] | {V}[:-1] += {v}[1:] | {M}[{x}, {x}] = {f}
    | {M}[{x}] = {v} | {M}[:, {x}] -= {v} | {M}[{z}, {z}] *= {f} | {M} = {m} | {M}[...] = {m}
-   | {V}[{v} > {f}] = {f} | {V}[{k} % n] += {v} | np.add.at({V}, {k} % n, {v})
+   | {V}[{v} > {f}] = {f} | {F} = masked({V}, {v}, {f}) | {V}[{v} > {f}] *= {f}
+   | {M}[{m} > {f}] -= {f} | {V}[{k} % n] += {v} | np.add.at({V}, {k} % n, {v})
    | {K}[{x}] = ({i}) % 100 | {K} += {k} | {K} = {k} | {S}.append({f}) | {S}.append({f})
    | {S}.extend({w}) | {S} = {S}[{z}] | {S} = [{f}, {f}] | {O} = {f} | {O} = None
    | {R}.append({w} * 2) | bump({v}, {f}) | {V}[{x}], {V}[{x}] = {f}, {f}

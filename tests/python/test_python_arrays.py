@@ -161,6 +161,38 @@ def test_other_aliases_are_refused():
     assert "share their memory" in refusal(swaps, CUBE[0, 0, 1:], CUBE[0, 0, :-1], 1)
 
 
+def test_masks():
+    def averages(x, r):
+        return [x[(r > k / 4) & (r < 1)].mean() for k in range(3)], np.prod(x[r < 0] * 2)
+
+    def put_back(x, r):
+        keep = r > 0
+        old = x[keep]
+        x[keep] = np.sqrt(r[keep]) + old
+        r[r > 0.5] = r[r > 0.5] ** -1.5
+        r.T[r.T < 0] *= 3
+        keep[0] = False
+        x[keep] -= old.sum()
+        return old, x[keep] + r[keep], (old * 2).sum()
+
+    def other_mask(x, r):
+        x[r > 0] = x[::-1][r[::-1] > 0]
+        picked = x[r > 0]
+        picked += 1
+        for _ in range(len(x)):
+            x += picked.sum()
+
+    for function in averages, put_back, other_mask:
+        agrees(function, CUBE[0], CUBE[1])
+        slope_agrees(function, CUBE[0], CUBE[1])
+
+    def unselected_cannot_fail(k):
+        k[k >= 0] = 2 ** k[k >= 0]
+        return (3 ** k[k >= 0]).sum()
+
+    agrees(unselected_cannot_fail, PICKS)
+
+
 def test_broadcasting():
     def f(a, b, k):
         a[:k] += b

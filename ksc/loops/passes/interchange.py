@@ -10,19 +10,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ksc.lang.prims import Prim
 from ksc.lang.types import FLOAT
 from ksc.loops import ops
-from ksc.loops.affine import Affine, Reg
+from ksc.loops.affine import Reg
 from ksc.loops.context import Context
 from ksc.loops.dependence import Dependences, Obstacle
-from ksc.loops.edit import Code, cloned, with_nested
-from ksc.loops.ir import Check, For, If, Let, Load, Statement, Statements, Store, zero_of
-from ksc.loops.passes.nests import inner_loop
+from ksc.loops.edit import cloned, with_nested
+from ksc.loops.ir import Check, For, Let, Load, Statement, Statements, Store, zero_of
+from ksc.loops.passes.nests import if_large, inner_loop
 from ksc.opt.facts import COSTLY
 
-_LEAST_ROW = 64  # elements
-_LEAST_ARRAY = 2**16
 _LARGEST_BODY = 24  # statements; more work hides the wait for memory
 
 
@@ -40,7 +37,7 @@ def interchange_loops(body: Statements, context: Context) -> Statements:
                 new = () if has_checks else _interchanged(each, dependences, context)
                 done += new or [with_nested(each, visit)]
             elif _walks_down_columns(each) and (new := _interchanged(each, dependences, context)):
-                done += _if_large(each, new)
+                done += if_large(each, next(x for x in each.body if isinstance(x, For)), new)
             else:
                 done.append(each)
         return tuple(done)
@@ -92,16 +89,3 @@ def _summing_in_place(loop: For) -> list[For]:
                     replace(loop, body=(*loop.body[:-1], replace(store, accumulate=True))),
                 ]
     return [loop]
-
-
-def _if_large(outer: For, swapped: Statements) -> list[Statement]:
-    row, rows = outer.count, next(each.count for each in outer.body if isinstance(each, For))
-    assert row and rows
-    code = Code()
-    size = code.integer(Prim.MUL, row, rows)
-    tests = [
-        code.test(Prim.GTE, n, Affine.of(least))
-        for n, least in ((row, _LEAST_ROW), (size, _LEAST_ARRAY))
-    ]
-    is_large = code.test(Prim.AND, *tests)
-    return [*code, If(is_large, swapped, (outer,))]

@@ -24,13 +24,18 @@ from ksc.loops.ir import (
     Check,
     Declare,
     For,
+    If,
     Let,
     Load,
     Statement,
+    Statements,
     Store,
     Test,
     zero_of,
 )
+
+_LEAST_ROW = 64  # elements
+_LEAST_ARRAY = 2**16
 
 
 def inner_loop(outer: For, dependences: Dependences, target: Target) -> For | Obstacle:
@@ -91,3 +96,16 @@ def in_strips(loop: For, size: int, code: Callable[[For], list[Statement]]) -> l
     body += code(replace(loop, start=start, stop=stop, directives=within))
     outer = For(strip, ZERO, strips, tuple(body), directives=around)
     return [*before, replace(outer, keeps_heap=loop.keeps_heap, roots=loop.roots)]
+
+
+def if_large(outer: For, inner: For, other: Statements) -> list[Statement]:
+    """Other code for a nest that walks down the columns of an array, if that outgrows the cache."""
+    assert outer.count and inner.count
+    code = Code()
+    size = code.integer(Prim.MUL, outer.count, inner.count)
+    tests = [
+        code.test(Prim.GTE, n, Affine.of(least))
+        for n, least in ((outer.count, _LEAST_ROW), (size, _LEAST_ARRAY))
+    ]
+    is_large = code.test(Prim.AND, *tests)
+    return [*code, If(is_large, other, (outer,))]

@@ -23,7 +23,7 @@ from ksc.loops.dependence import Dependences, Obstacle, access_of
 from ksc.loops.divergence import divergence
 from ksc.loops.edit import Code, cloned, each_loop, if_it_runs, with_nested
 from ksc.loops.ir import For, If, Let, Load, Statement, Statements, Store, walk
-from ksc.loops.passes.nests import in_strips
+from ksc.loops.passes.nests import if_large, in_strips
 from ksc.loops.products.fission import distributed, own_registers
 from ksc.loops.products.lifting import Steps, lifted
 from ksc.loops.products.terms import Form, Term, Vector, is_plain, may_guard, terms_of
@@ -32,6 +32,7 @@ from ksc.loops.vector.pack import packed
 _LEAST_EXTENT = 8
 _SAMPLES = 8  # vectors in a block of samples
 _ROWS = 32  # in a block of a matrix that multiplies one vector
+_COLUMNS = 2048  # in a block of one that a vector multiplies
 _LEAST_WORK = 1000  # multiplications; a smaller product is better off on an outer loop's lanes
 
 
@@ -198,17 +199,26 @@ class _Blocker:
     # One vector
 
     def _in_rows(self, loop: For) -> list[Statement] | None:
-        """A matrix that is walked down its columns does as well with lanes along its rows."""
+        """A matrix that is walked down its columns does better on lanes, unless it is large."""
 
-        def is_by_rows(term: Term) -> bool:
-            is_along = term.matrix.index.stride(term.inner.index) == ONE
-            return is_along and term.form is not Form.OUTER
+        def walked_along(term: Term, index: Reg) -> bool:
+            return term.form is not Form.OUTER and term.matrix.index.stride(index) == ONE
 
-        if not (terms := [*filter(is_by_rows, self._terms(loop))]):
+        found = list(self._terms(loop))
+        if terms := [term for term in found if walked_along(term, term.inner.index)]:
+            return self._with_vectors(loop, terms, self.rows)
+        terms = [term for term in found if walked_along(term, loop.index)]
+        if not terms or any(term.form is not Form.DIRECT for term in terms):
             return None
+        if self.context.target.eager:
+            return self._with_vectors(loop, terms, self.rows)
+        strips = tuple(self._with_vectors(loop, terms, _COLUMNS))
+        return if_large(cloned(loop), terms[0].inner, strips)
+
+    def _with_vectors(self, loop: For, terms: list[Term], rows: int) -> list[Statement]:
         self.context.remark(loop, "run in blocks, with a matrix times a vector for each")
 
         def body(block: For) -> list[Statement]:
-            return lifted(block, terms, lambda _: True, self.context, most=self.rows)
+            return lifted(block, terms, lambda _: True, self.context, most=rows)
 
-        return if_it_runs(loop, in_strips(loop, self.rows, body))
+        return if_it_runs(loop, in_strips(loop, rows, body))

@@ -7,6 +7,7 @@ No work is repeated, and `a` dies if nothing else reads it. A tape is such an ar
 also what joins a forward loop to its reverse when the cotangent is known beforehand.
 
 An array that is read at other indices is instead computed where it is read, if that is cheap.
+Reductions of the same vectors are joined too, so that those are read once.
 """
 
 from __future__ import annotations
@@ -45,7 +46,8 @@ from ksc.opt.updates.states import alone, updates_independently
 from ksc.opt.updates.versions import overwritten_by
 
 _REACH = 400  # how many bindings may lie between two loops that fuse; it bounds compile time
-_TRIES = 3  # how many earlier branches on the same condition a branch may join
+_TRIES = 3  # how many earlier branches, or reductions, another may join
+_MOST_REDUCTIONS = 4  # in a loop that another joins; more would not stay in registers
 
 # For each Integer that an assertion has shown to equal another, that other.
 _Equal: TypeAlias = dict[Atom, Atom]
@@ -66,12 +68,15 @@ def _fuse_block(block: Block, facts: Facts, outer: _Equal) -> Block:
     equal = dict(outer)
     done: list[Binding] = []
     producers: dict[Var, Binding] = {}
+    reductions: list[Binding] = []
     tests: dict[Atom, Call] = {}
     branches: dict[Atom, list[Binding]] = defaultdict(list)
     for binding in block.bindings:
         later: list[Binding] = []
         if isinstance(binding.op, Loop):
             candidates = dict.fromkeys(producers[v] for v in reads(binding.op) if v in producers)
+            if vectors := _reduced_vectors(binding.op):
+                candidates.update(dict.fromkeys(_siblings(vectors, reductions, producers)))
             for producer in candidates:
                 fused = _fuse_pair(producer, binding, done, equal, facts)
                 _remark(producer, binding, fused if isinstance(fused, str) else None, facts)
@@ -81,6 +86,7 @@ def _fuse_block(block: Block, facts: Facts, outer: _Equal) -> Block:
                     for out in producer.outs:
                         del producers[out]
             producers.update(dict.fromkeys(binding.outs, binding))
+            reductions += [binding] if vectors else []
         elif isinstance(binding.op, If):
             earlier = branches[binding.op.condition]
             for first in earlier[-_TRIES:]:
@@ -97,6 +103,30 @@ def _fuse_block(block: Block, facts: Facts, outer: _Equal) -> Block:
         _note_equality(each, tests, equal)
         inner.append(with_blocks(each, lambda nested: _fuse_block(nested, facts, equal)))
     return with_bindings(block, inner)
+
+
+def _reduced_vectors(loop: Loop) -> frozenset[Atom]:
+    """The vectors that it walks along, if it only reduces them to a few numbers."""
+    if len(loop.slots) > _MOST_REDUCTIONS or any(depth(x.type) for x in loop.body.results):
+        return frozenset()
+    inside = [each.op for each in walk(loop.body)]
+    if extrema(loop) is None or any(isinstance(x, Stack | Loop) for x in (*loop.slots, *inside)):
+        return frozenset()
+    read = (op.args[1] for op in inside if isinstance(op, Call) and op.prim is Prim.AT)
+    return frozenset(x for x in read if x in loop.body.free and depth(x.type) == 1)
+
+
+def _siblings(
+    vectors: Set[Atom], reductions: list[Binding], producers: dict[Var, Binding]
+) -> list[Binding]:
+    """The last reduction that reads all of these vectors, or no others. One pass serves both."""
+    for each in reversed(reductions[-_TRIES:]):
+        assert isinstance(each.op, Loop)
+        theirs = _reduced_vectors(each.op)
+        is_unfused = each.outs and producers.get(each.outs[0]) is each
+        if is_unfused and theirs and (theirs <= vectors or vectors <= theirs):
+            return [each]
+    return []
 
 
 def _note_equality(binding: Binding, tests: dict[Atom, Call], equal: _Equal) -> None:

@@ -47,6 +47,7 @@ class Builder:
         self.serials = itertools.count()
         self.made: dict[Call, Term] = {}
         self.equal: dict[Int, tuple[Int, Scope]] = {}  # sizes that have been checked to agree
+        self.masks: list[object] = []  # see Note [Masks]
         self.exceptions: dict[str, type[BaseException]] = {}  # that the program raises, by name
         self.sources: dict[Source, None] = {}  # of the `.ks` functions that it calls
         self.cpp: dict[tuple[str, str], None] = {}  # and the C++ files that go with those

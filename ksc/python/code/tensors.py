@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from ksc.lang.types import INTEGER, Tensor, Type, index_type, row_type
-from ksc.python.code.builder import bind, depth, emit, operand, simple_loop, variable
+from ksc.python.code import integers
+from ksc.python.code.builder import bind, block, depth, emit, inside, operand, simple_loop, variable
 from ksc.python.code.faults import canonical
 from ksc.python.code.terms import (
     Atom,
@@ -31,6 +32,14 @@ def tensor_type(rank: int, element: Type) -> Type:
     return Tensor(rank, element) if rank else element
 
 
+def unravel(flat: Int, sizes: Sequence[Int]) -> Index:
+    index: list[Int] = []
+    for n in reversed(sizes[1:]):
+        index.append(integers.remainder(flat, n))
+        flat = integers.quotient(flat, n)
+    return (flat, *reversed(index)) if sizes else ()
+
+
 def element(tensor: Atom, index: Index) -> Atom:
     for i in index:
         tensor = as_atom(emit("$at", row_type(type_of(tensor)), i, tensor))
@@ -53,10 +62,17 @@ def vector(items: Sequence[Atom]) -> Term:
 
 def chosen(condition: Bool, a: Atom, b: Atom) -> Atom:
     """As `$select`, for any type."""
+    return branch(condition, lambda: a, b)
+
+
+def branch(condition: Bool, then: Callable[[], Atom], otherwise: Atom) -> Atom:
+    """`then` changes no cell."""
     if isinstance(condition, bool):
-        return a if condition else b
-    then, otherwise = (Block(Scope(depth() + 1), (operand(x),)) for x in (a, b))
-    return as_atom(bind(Branch(condition, then, otherwise), [type_of(a)])[0])
+        return then() if condition else otherwise
+    with inside(Scope(depth() + 1)) as scope:
+        taken = block(scope, [result := then()])
+    other = Block(Scope(depth() + 1), (operand(otherwise),))
+    return as_atom(bind(Branch(condition, taken, other), [type_of(result)])[0])
 
 
 def placeholder(t: Type) -> Atom:

@@ -23,6 +23,7 @@ from ksc.python.dispatch import RULES, Named, call, intrinsic, invoke
 from ksc.python.operations.creation import as_array, as_shape, dtype_of
 from ksc.python.values.arrays import Array, Order, formula, kept_order
 from ksc.python.values.cells import Value
+from ksc.python.values.masks import common_mask, selected, spread
 from ksc.python.values.numbers import (
     BOOLEAN,
     PYTHON_TYPES,
@@ -122,9 +123,17 @@ def combined(
 ) -> Array:
     """The formula that applies `element` to the operands, broadcast and converted."""
     shape = broadcast_shapes(*map(shape_of, operands))
-    readers = [reader(x, shape, dtype) for x, dtype in zip(operands, dtypes, strict=True)]
-    order = kept_order(*(x for x in operands if isinstance(x, Array)))
-    return formula(shape, result, lambda index: element(*(read(index) for read in readers)), order)
+    arrays = [x for x in operands if isinstance(x, Array)]
+
+    def over(operands: Sequence[Operand], shape: Shape) -> Reader:
+        readers = [reader(x, shape, dtype) for x, dtype in zip(operands, dtypes, strict=True)]
+        return lambda index: element(*(read(index) for read in readers))
+
+    if mask := common_mask(arrays):
+        dense = [spread(x) if isinstance(x, Array) else x for x in operands]
+        forms = over(operands, shape), over(dense, mask.shape)
+        return selected(mask, result, *forms, is_computed=True)
+    return formula(shape, result, over(operands, shape), kept_order(*arrays))
 
 
 def promotion_key(operand: Operand) -> DType | type:

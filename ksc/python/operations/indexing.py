@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ksc.lang.types import INTEGER, Tensor
+from ksc.lang.types import INTEGER
 from ksc.python.code import builder, integers, tensors
 from ksc.python.code.faults import fail, refuse, require, same_size
 from ksc.python.code.logic import negation
@@ -20,9 +20,9 @@ from ksc.python.code.terms import Atom, Int, Linear, as_int
 from ksc.python.dispatch import intrinsic
 from ksc.python.operations import elementwise
 from ksc.python.operations.creation import as_array, is_sequence
-from ksc.python.operations.shapes import reshaped, unravel
 from ksc.python.values.arrays import Array, Formula, Order, formula
 from ksc.python.values.cells import Value
+from ksc.python.values.masks import Mask, selected, selection_in
 from ksc.python.values.numbers import (
     BOOLEAN,
     INT64,
@@ -89,20 +89,12 @@ def position(i: Int, size: Int, *, is_checked_later: bool = False) -> Int:
 
 @intrinsic(np.nonzero, np.ndarray.nonzero)
 def nonzero(a: Value) -> tuple[Array, ...]:
-    mask = as_array(a, BOOLEAN)
-    found = builder.emit(
-        "$positions", Tensor(1, INTEGER), reshaped(mask, (integers.product(mask.shape),)).tensor()
-    )
-    shape = (integers.size(found, 0),)
+    mask = Mask.of(as_array(a, BOOLEAN))
 
     def along(axis: int) -> Array:
-        def read(index: Index) -> Atom:
-            flat = as_int(tensors.element(found, index))
-            return unravel(integers.natural(flat), mask.shape)[axis]
+        return formula((mask.count,), INT64, lambda k: mask.position(k)[axis], is_cheap=True)
 
-        return formula(shape, INT64, read, is_cheap=True)
-
-    return tuple(map(along, range(mask.rank)))
+    return tuple(map(along, range(len(mask.shape))))
 
 
 def _item(item: Value) -> Value:
@@ -240,6 +232,14 @@ def _order(array: Array, items: Sequence[Value]) -> Order:
     return Order.ROW_MAJOR if is_line else min(array.order, Order.ROW_MAJOR)
 
 
+def _whole_mask(array: Array, key: Value) -> Mask | None:
+    """If the subscript is a Boolean for each element."""
+    if not (isinstance(key, Array) and key.dtype == BOOLEAN and key.rank == array.rank > 0):
+        return None
+    _check_mask(key, array.shape)
+    return Mask.of(key)
+
+
 @intrinsic(np.ndarray.__getitem__)
 def read(array: Array, key: Value) -> Value:
     found, is_fancy = select(array, key)
@@ -247,6 +247,8 @@ def read(array: Array, key: Value) -> Value:
         return array.item(found)
     if not is_fancy:
         return found
+    if mask := _whole_mask(array, key):
+        return selected(mask, array.dtype, found.reader(), array.reader(), is_computed=False)
     leads = (
         not isinstance(key, tuple)
         or all(isinstance(k, slice) for k in key[1:] if not is_number(k))
@@ -258,16 +260,16 @@ def read(array: Array, key: Value) -> Value:
 
 @intrinsic(np.ndarray.__setitem__)
 def write(array: Array, key: Value, value: Value) -> None:
-    if (
-        isinstance(key, Array)
-        and key.dtype == BOOLEAN
-        and key.rank == array.rank
-        and is_number(value)
-    ):
-        _check_mask(key, array.shape)
-        filling = Scalar(convert(scalar(value), array.dtype), array.dtype)
-        array.overwrite(elementwise.where(key, filling, array))
-        return
+    if mask := _whole_mask(array, key):
+        if is_number(value):
+            filling = Scalar(convert(scalar(value), array.dtype), array.dtype)
+            array.overwrite(elementwise.where(key, filling, array))
+            return
+        source = isinstance(value, Array) and value.dtype == array.dtype and selection_in(value)
+        if source and source.mask is mask:
+            changed = mask.choosing(source.dense, array.reader())
+            array.overwrite(formula(array.shape, array.dtype, changed))
+            return
     found, is_fancy = select(array, key)
     if is_number(value) and not is_fancy:
         x = scalar(value)

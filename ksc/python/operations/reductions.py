@@ -15,8 +15,9 @@ from ksc.python.dispatch import intrinsic
 from ksc.python.operations import elementwise
 from ksc.python.operations.creation import as_array, dtype_of
 from ksc.python.operations.shapes import axes_of
-from ksc.python.values.arrays import Array, kept_order, stored
+from ksc.python.values.arrays import Array, formula, kept_order, stored
 from ksc.python.values.cells import Value
+from ksc.python.values.masks import selection_in, spread
 from ksc.python.values.numbers import DType, Scalar, convert, fitted, scalar
 from ksc.python.values.objects import known
 
@@ -47,6 +48,11 @@ def reduce(
         a = elementwise.where(
             where, as_array(a, result), Scalar(start if filling is None else filling, result)
         )
+    source = selection_in(a) if axes and not known(keepdims, "`keepdims`") else None
+    if source and (nothing := _identity(ufunc, result)) is not None:
+        dense = elementwise.reader(spread(a), source.mask.shape, result)
+        a = formula(source.mask.shape, result, source.mask.choosing(dense, lambda _: nothing))
+        axes = list(range(a.rank))
     kept = [k for k in range(a.rank) if k not in axes]
     read = elementwise.reader(a, a.shape, result)
     along = _reducer(ufunc, result, tuple(a.shape[k] for k in axes), start)

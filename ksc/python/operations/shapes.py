@@ -18,7 +18,7 @@ from ksc.python.code.faults import (
     same_size,
 )
 from ksc.python.code.logic import negation
-from ksc.python.code.tensors import Index, Shape
+from ksc.python.code.tensors import Index, Shape, unravel
 from ksc.python.code.terms import Int
 from ksc.python.dispatch import intrinsic
 from ksc.python.operations.creation import as_array, integers_of
@@ -104,14 +104,6 @@ def diagonal(a: Value, offset: Value = 0, axis1: Value = 0, axis2: Value = 1) ->
     view = array.view((*(array.shape[x] for x in rest), count), locate, Order.UNKNOWN)
     view.is_writeable = False
     return view
-
-
-def unravel(flat: Int, sizes: Sequence[Int]) -> Index:
-    index: list[Int] = []
-    for n in reversed(sizes[1:]):
-        index.append(integers.remainder(flat, n))
-        flat = integers.quotient(flat, n)
-    return (flat, *reversed(index)) if sizes else ()
 
 
 def _ravel(index: Sequence[Int], sizes: Sequence[Int]) -> Int:

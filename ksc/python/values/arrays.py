@@ -197,9 +197,11 @@ class Array(Staged):
         """The source has this array's shape and dtype. It is computed whole before any write."""
         if self.locate is None:
             self._check_writeable()
-            tensor = source.tensor()
-            self.base.get()
-            self.base.set(tensor)
+            content: Value = source.tensor()
+            is_new = isinstance(self.base.get(), Formula) and self.base.depth == builder.depth()
+            if is_new and source.locate is None and source.base.depth == builder.depth():
+                content = source.base.get()  # so `x[mask] *= 2` keeps its dense form
+            self.base.set(content)
             return
         if source.base is self.base:
             source = source.copy()
