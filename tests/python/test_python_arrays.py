@@ -161,6 +161,17 @@ def test_other_aliases_are_refused():
     assert "share their memory" in refusal(swaps, CUBE[0, 0, 1:], CUBE[0, 0, :-1], 1)
 
 
+def test_a_gather_is_laid_out_like_its_indices():
+    def flattened(x, k):
+        rows = x[k]
+        rows.shape = rows.size
+        rows.reshape(2, -1)[0] = 0
+        return rows
+
+    agrees(flattened, CUBE[0, 0], PICKS.reshape(2, 2))
+    assert "set the shape" in refusal(flattened, CUBE[0, 0], PICKS.reshape(2, 2).T)
+
+
 def test_masks():
     def averages(x, r):
         return [x[(r > k / 4) & (r < 1)].mean() for k in range(3)], np.prod(x[r < 0] * 2)

@@ -20,7 +20,7 @@ from ksc.python.code.terms import Atom, Int, Linear, as_int
 from ksc.python.dispatch import intrinsic
 from ksc.python.operations import elementwise
 from ksc.python.operations.creation import as_array, is_sequence
-from ksc.python.values.arrays import Array, Formula, Order, formula
+from ksc.python.values.arrays import Array, Formula, Order, formula, kept_order
 from ksc.python.values.cells import Value
 from ksc.python.values.masks import Mask, selected, selection_in
 from ksc.python.values.numbers import (
@@ -254,7 +254,8 @@ def read(array: Array, key: Value) -> Value:
         or all(isinstance(k, slice) for k in key[1:] if not is_number(k))
         and not isinstance(key[0], slice)
     )
-    is_plain = leads and array.order >= Order.ROW_MAJOR and found.rank - array.rank <= 0
+    indices = [k for k in (key if isinstance(key, tuple) else (key,)) if isinstance(k, Array)]
+    is_plain = leads and kept_order(array, *indices) is Order.CONTIGUOUS
     return found.copy(Order.CONTIGUOUS if is_plain else Order.UNKNOWN)
 
 
