@@ -48,6 +48,10 @@ def installed() -> list[Installed]:
 
 @forks.postponed()
 def _entry_points() -> list[Installed]:
+    files = filter(Path.is_file, map(Path, _metadata()))
+    with suppress(OSError):
+        if all(f.suffix == ".txt" and GROUP.encode() not in f.read_bytes() for f in files):
+            return []  # without the slow import below
     from importlib.metadata import entry_points
 
     return sorted(

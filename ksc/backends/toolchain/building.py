@@ -29,7 +29,7 @@ os.register_at_fork(after_in_child=_locks.clear)
 
 def prepare(toolchain: Toolchain) -> None:
     """Starts on the runtime, which is then ready by the time there is C++ to link."""
-    _in_background(partial(_runtime, toolchain))
+    _in_background(lambda: (_runtime(toolchain), toolchain.link_options()))
 
 
 def prebuild(toolchain: Toolchain) -> None:
@@ -38,7 +38,7 @@ def prebuild(toolchain: Toolchain) -> None:
     for real in "double", "float":
         macros = {"KS_FLOAT": real, "KS_VECTOR_BYTES": toolchain.vector_bytes()}
         _defined(toolchain, "product_definitions.h", macros)
-    build(toolchain, 'extern "C" int ks_call() { return 0; }')  # which finds out how to link
+    toolchain.link_options()
 
 
 def _in_background(job: Callable[[], object]) -> None:

@@ -97,7 +97,10 @@ class Toolchain:
         return 64 if "__AVX512F__" in macros else 32 if "__AVX2__" in macros else 16
 
     def link(self, arguments: Sequence[str | Path], folder: Path) -> None:
-        self.run([*self.flags, *arguments, "-lm", *_link_options(self)], folder)
+        self.run([*self.flags, *arguments, "-lm", *self.link_options()], folder)
+
+    def link_options(self) -> list[str]:
+        return _link_options(self)
 
     def compile_flags(self, *, blas: bool = False, fast_compile: bool = False) -> list[str]:
         flags = list(self.flags)
@@ -166,6 +169,9 @@ class Zig(Toolchain):
                 as_c.run([*words, *borrowed, "-Wl,-z,defs"], folder)
                 return
         self.run(words, folder)
+
+    def link_options(self) -> list[str]:
+        return []
 
     def _command_line(self, arguments: Sequence[str | Path]) -> list[str | Path]:
         """Its defaults are not Clang's, and it spells a processor's name with underscores."""
