@@ -23,6 +23,8 @@ _PUBLIC = "ks", "ks_free", "ks_free_tape", "ks_share", "ks_close_host", "ks_stop
 _VERSION = """
 #ifdef __x86_64__  // All of it again, for vectors of {width} bytes.
 {saving}{renaming}{libraries}{announcing}#ifdef __clang__
+#undef KS_NO_LIBMVEC
+#define KS_NO_LIBMVEC  // Clang would pass it vectors in memory, as the file's own target does
 #pragma clang attribute push(__attribute__((target("{features}"))), apply_to = function)
 #else
 #pragma GCC push_options
