@@ -2,7 +2,8 @@
 
 A scalar is a float, int, bool or str; `(tuple)` is None; a `$Bog` is a `Tape`, or None if empty.
 A tensor is a C-contiguous, aligned ndarray. If it has an axis for every index it is *flat*, and
-holds the scalars. If it has fewer, it is an array of objects, each of them such a tensor again.
+holds the scalars. If it has fewer, it is an array of objects, each of them such a tensor again;
+where there are several of those, they may have any strides.
 """
 
 from __future__ import annotations

@@ -16,6 +16,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from numbers import Integral, Real
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,7 @@ from ksc.lang.types import (
 )
 
 _KINDS: dict[Type, str] = {FLOAT: "f", INTEGER: "iu", BOOL: "b"}  # NumPy's, needing no coercion
+_DTYPE, _RANK, _SHAPE = map(attrgetter, ("dtype", "ndim", "shape"))
 
 
 class Conversion:
@@ -77,6 +79,9 @@ class Conversion:
         match t:
             case Tensor() if _is_plain_array(value, t):
                 return [self._flat(value, t.element)]
+            case Tensor() if (rows := self._plain_rows(value, t)) is not None:
+                self.coercions += 1
+                return [rows]
             case Tensor():
                 return self._tensor(value, t)
             case Tuple(()) if value is None:
@@ -136,6 +141,24 @@ class Conversion:
             elif t.element in _KINDS and (flat := self._numbers(value, t)) is not None:
                 return [flat]
         return self._elements(value, t)
+
+    def _plain_rows(self, value: Any, t: Tensor) -> Array | None:
+        """A list of arrays that need no conversion, with no step of Python for each.
+
+        If they have one shape they become one array, which gets the faster code.
+        """
+        row = t.element
+        if not (type(value) is list and len(value) > 1 and t.rank == 1 and isinstance(row, Tensor)):
+            return None
+        if row.element not in (FLOAT, INTEGER) or set(map(type, value)) != {np.ndarray}:
+            return None
+        kinds = set(map(_DTYPE, value)), set(map(_RANK, value))
+        if kinds != ({dtype_of(row.element, self.floats)}, {row.rank}):
+            return None
+        shape = value[0].shape
+        if 0 not in shape and all(map(shape.__eq__, map(_SHAPE, value))):
+            return np.ascontiguousarray(np.concatenate(value)).reshape(-1, *shape)
+        return objects(value, [len(value)])
 
     def _numbers(self, value: object, t: Tensor) -> Array | None:
         """NumPy converts lists quickly. If it objects, `_elements` finds the place."""

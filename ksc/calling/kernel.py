@@ -12,6 +12,8 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -129,7 +131,7 @@ class _Arguments:
     def add(self, leaf: Leaf, t: Type, floats: str) -> None:
         if isinstance(t, Tensor):
             start = len(self.values)
-            parts = list(self._flat_parts(leaf, depth(t)))
+            parts = self._flat_parts(leaf, depth(t))
             self.codes.append(f"{len(self.values) - start}q")
             self.pointers.append(self._scalars(parts, scalar_of(t), floats))
         elif t is BOG:
@@ -141,19 +143,24 @@ class _Arguments:
             self.codes.append(CODES[t])
             self.values.append(leaf)
 
-    def _flat_parts(self, leaf: Array, depth: int) -> Iterator[Array]:
+    def _flat_parts(self, leaf: Array, depth: int) -> list[Array]:
         self.values += (leaf.ndim, *leaf.shape)
         if leaf.ndim == depth:
-            yield leaf
-        else:
-            for inner in leaf.flat:
-                yield from self._flat_parts(inner, depth - leaf.ndim)
+            return [leaf]
+        rows: list[Array] = leaf.ravel().tolist()
+        if leaf.ndim + 1 < depth:
+            return [part for row in rows for part in self._flat_parts(row, depth - leaf.ndim)]
+        ranks_and_sizes = [1] * (2 * len(rows))  # of vectors, which may be very many
+        ranks_and_sizes[1::2] = map(len, rows)
+        self.values += ranks_and_sizes
+        return rows
 
     def _scalars(self, parts: list[Array], scalar: Type, floats: str) -> Any:
         if scalar == UNIT:
             return ffi.NULL
         empty = np.empty(0, dtype_of(scalar, floats))
-        data = parts[0] if len(parts) == 1 else np.concatenate([empty, *parts], axis=None)
+        axis = 0 if set(map(attrgetter("ndim"), parts)) == {1} else None  # which is slower
+        data = parts[0] if len(parts) == 1 else np.concatenate([empty, *parts], axis)
         if scalar is BOG:
             data = np.array([tape.box if tape else 0 for tape in data.flat], np.int64)
         elif scalar is STRING:
@@ -183,6 +190,10 @@ class _Results:
             shape = [next(self.words) for _ in range(t.rank)]
             return self._scalars(address, shape, t.element)
         extents = self._scalars(next(self.words), [next(self.words)], INTEGER).tolist()
+        if depth(t) == 2:  # a vector of vectors, which may be very many
+            ends = [0, *accumulate(extents[1:])]
+            whole = self._scalars(address, ends[-1:], scalar_of(t))
+            return objects([*map(whole.__getitem__, map(slice, ends, ends[1:]))], extents[:1])
         count = sum(map(math.prod, _flat_shapes(t, iter(extents))))
         data, stream, used = self._scalars(address, [count], scalar_of(t)), iter(extents), 0
 

@@ -126,6 +126,8 @@ class _Assembly:
             if flat is not None:
                 return flat
         row = row_type(t)
+        if isinstance(row, Tensor) and isinstance(row.element, Scalar) and like is Nesting.LISTS:
+            return list(own[0])
         columns = [
             list(leaf) if isinstance(row_leaf, Tensor) else _scalars(leaf, row_leaf)
             for leaf, row_leaf in zip(own, leaves(row), strict=True)

@@ -15,6 +15,7 @@ to were recomputed elsewhere, or another gradient is wanted. Then the pullback s
 
 from __future__ import annotations
 
+import inspect
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -260,6 +261,10 @@ class _Apply(torch.autograd.Function):
     def vmap(info: Any, in_dims: Any, step: _Step, ticket: Tensor | None, *tensors: Tensor) -> Any:
         results = _apply_to_batch(step.operator, tensors, in_dims[2:])
         return (*results, _blank_ticket()), (*[0] * len(results), None)
+
+
+# PyTorch asks for it at every call.
+_Apply.forward.__signature__ = inspect.signature(_Apply.forward)  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True, slots=True)

@@ -310,3 +310,21 @@ def test_pickles_hold_source_and_a_format_version(native):
     assert plain["sources"] == [("<string>", SOURCE)]
     with pytest.raises(ksc.CompileError, match="format 2"):
         restore(plain | {"format": 2}, *rest)
+
+
+@pytest.mark.parametrize("backend", ["cpp", "interpreter"])
+def test_lists_of_arrays_of_any_strides_and_lengths(backend):
+    gradient, table = (
+        ksc.grad(ksc.loads(SOURCE, backend=backend).rows),
+        np.arange(24.0).reshape(4, 6),
+    )
+    for rows in (
+        list(table),
+        list(table.T),
+        [table[0, ::-2], table[:0, 0], table[:, 1]],
+        [table[0, :0]] * 2,
+    ):
+        found = gradient(rows)
+        assert type(found) is list
+        for got, row in zip(found, rows, strict=True):
+            assert_array_equal(got, 3 * row**2, strict=True)
