@@ -4,6 +4,7 @@ python tests/python/differential.py 20000 [--start SEED] [--backend cpp] [--slop
 """
 
 import argparse
+import ast
 import copy
 import gc
 import linecache
@@ -21,8 +22,21 @@ from authoring import Author, arguments, source
 import ksc
 
 
-def defined(lines):
+class CopiesFirst(ast.NodeTransformer):
+    """NumPy copies one vector to another in turn, even where they cross, as a row and a column do.
+
+    It may then read what it has just written, which ksc never does.
+    """
+
+    def visit_Assign(self, node):
+        if isinstance(node.targets[0], ast.Subscript):
+            node.value = ast.UnaryOp(ast.UAdd(), node.value)
+        return node
+
+
+def defined(lines, *, copies=False):
     text = source(lines)
+    text = ast.unparse(CopiesFirst().visit(ast.parse(text))) if copies else text
     name, scope = f"<generated {hash(text)}>", {"__name__": "generated"}
     linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
     exec(compile(text, name, "exec"), scope)
@@ -55,7 +69,11 @@ def outcome(lines, seed, backend="interpreter", slopes=False):
             error
         )
         return "refused"
-    assert_same((got, ours), want, exact_types=False)
+    try:
+        assert_same((got, ours), want, exact_types=False)
+    except AssertionError:
+        assert_same((got, ours), expected(defined(lines, copies=True), args), exact_types=False)
+        return "crossed"
     # An int that is a float on another path comes back as a float, and has no slope.
     if slopes and floats(got).size == floats(want[0]).size and is_smooth(function, args):
         slope_agrees(function, *args, backend=backend)

@@ -24,45 +24,49 @@ overload(*numpy_has("cumulative_sum"))(_cumulative(np.add))
 overload(*numpy_has("cumulative_prod"))(_cumulative(np.multiply))
 
 
-@overload(np.linalg.matmul)
+def _of_linalg(function):
+    return overload(*numpy_has(function.__name__, owner=np.linalg))(function)
+
+
+@_of_linalg
 def matmul(x1, x2, /):
     return np.matmul(x1, x2)
 
 
-@overload(np.linalg.matrix_transpose)
+@_of_linalg
 def matrix_transpose(x, /):
     return np.matrix_transpose(x)
 
 
-@overload(np.linalg.tensordot)
+@_of_linalg
 def tensordot(x1, x2, /, *, axes=2):
     return np.tensordot(x1, x2, axes)
 
 
-@overload(np.linalg.vecdot)
+@_of_linalg
 def vecdot(x1, x2, /, *, axis=-1):
     return np.vecdot(x1, x2, axis=axis)
 
 
-@overload(np.linalg.outer)
+@_of_linalg
 def outer(x1, x2, /):
     if np.ndim(x1) != 1 or np.ndim(x2) != 1:
         raise ValueError("an outer product takes two vectors")
     return np.outer(x1, x2)
 
 
-@overload(np.linalg.cross)
+@_of_linalg
 def cross(x1, x2, /, *, axis=-1):
     if np.shape(x1)[axis] != 3 or np.shape(x2)[axis] != 3:
         raise ValueError("a cross product takes vectors of three numbers")
     return np.cross(x1, x2, axis=axis)
 
 
-@overload(np.linalg.diagonal)
+@_of_linalg
 def diagonal(x, /, *, offset=0):
     return np.diagonal(x, offset, -2, -1)
 
 
-@overload(np.linalg.trace)
+@_of_linalg
 def trace(x, /, *, offset=0, dtype=None):
     return np.trace(x, offset, -2, -1, dtype)
