@@ -15,7 +15,7 @@ import numpy as np
 from ksc.backends.leaves import UNITS, Array, Leaf, Tape, dtype_of, objects
 from ksc.lang.errors import ExecutionError
 from ksc.lang.ir import Function
-from ksc.lang.types import BOG, STRING, UNIT, Tensor, Type, flattened, is_flat, row_type
+from ksc.lang.types import BOG, FLOAT, STRING, UNIT, Tensor, Type, flattened, is_flat, row_type
 
 Integer: TypeAlias = Any  # Python's, or NumPy's
 
@@ -52,8 +52,8 @@ def _same_shape(left: Sequence[Integer], right: Sequence[Integer]) -> None:
 
 
 def at(i: Integer, x: Array) -> Leaf:
-    row = x[bound(i, len(x))]
-    return None if x.ndim == 1 and x.dtype == UNITS else row
+    row: Leaf = x[bound(int(i), len(x))]
+    return None if isinstance(row, np.void) else row  # an element of `UNITS`
 
 
 def size(axis: Integer, x: Array) -> Integer:
@@ -78,6 +78,8 @@ def _blank(shape: Sequence[Integer], element: Type, floats: str) -> Array:
 def stacked(rows: Sequence[Leaf], t: Type, extents: Sequence[Integer], floats: str) -> Array:
     """The tensor of type `t` with these rows, whose leading axes must have these extents."""
     assert isinstance(t, Tensor)
+    if t.element is FLOAT and t.rank == 1:  # the usual case, which NumPy does at once
+        return np.array(rows, floats)
     result = _blank([len(rows), *extents], t.element, floats)
     for i, row in enumerate(rows):
         if extents:
@@ -108,6 +110,8 @@ def _zero(x: Array, t: Type, floats: str) -> Array:
 
 def added(a: Leaf, b: Leaf, t: Type, floats: str) -> Leaf:
     """a + b, as a value of type `t`."""
+    if t is FLOAT:
+        return a + b
     if t is BOG:  # the terms of a sum are added when it is opened, so depth costs no recursion
         return Tape(TAPE_KIND, a.box + b.box) if a and b else a or b
     if not isinstance(t, Tensor):

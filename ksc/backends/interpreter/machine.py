@@ -3,25 +3,23 @@
 Note [Trampoline]
 A program may recurse far deeper than Python can. So running a block is a generator, which yields
 the generator of any block that it needs the results of, and `finish` keeps the stack of them. A
-block that ends with a call or an `if` returns that generator instead, and so takes no stack.
+block that ends with a call or an `if` returns that generator instead, and so takes no stack. One
+that only calls edefs needs none: it gives its results at once.
 """
 
 from __future__ import annotations
 
 import itertools
-import pkgutil
-from collections.abc import Callable, Generator, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ksc.backends.interpreter import arrays
-from ksc.backends.leaves import Leaf, dtype_of
-from ksc.backends.missing_code import name_the_pass
-from ksc.lang.errors import CompileError, ExecutionError, Span
+from ksc.backends.interpreter.decoding import Code, Decoder, Frame, Implementation, Step
+from ksc.backends.leaves import Leaf
+from ksc.lang.errors import ExecutionError, Span
 from ksc.lang.ir import (
-    Atom,
     Binding,
     Block,
     Body,
@@ -37,17 +35,20 @@ from ksc.lang.ir import (
     Var,
 )
 from ksc.lang.symbols import Symbols
-from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor, Type, is_flat, row_type
 
 Leaves: TypeAlias = tuple[Leaf, ...]
 Observer: TypeAlias = Callable[[Function, Leaves, Leaves, Span | None], Leaves | None]
 Entry: TypeAlias = Callable[[Function, Leaves], None]
+_Task: TypeAlias = Generator[Any, Any, Any]
 
 MAX_DEPTH = 500_000  # of calls, branches and loops that are under way at once
 
 
 class OutOfSteps(ExecutionError):
     """The program had not ended when its budget of steps did."""
+
+    def __init__(self, cause: str = "the program ran for more steps than it was allowed") -> None:
+        super().__init__(cause)
 
 
 def interpret(
@@ -61,65 +62,53 @@ def interpret(
     enter: Entry | None = None,
     optimised: Callable[[Function], Body] | None = None,
 ) -> Leaves:
-    """Run a function on the leaves of its argument, held as `ksc.backends.leaves` describes.
-
-    `observe` is given each primitive that runs, with its operands, its results and its place.
-    It may give other results in their stead. `enter` is given every call, with its operands.
-    `optimised` gives the bodies to run in place of those that were written.
-    """
-    machine = _Machine(symbols, dtype, max_steps, observe)
-    machine.enter, machine.optimised = enter, optimised
-    if isinstance(code, Function):
-        params = tuple(Var("x", t) for t in code.arg_leaves)
-        outs = tuple(Var("y", t) for t in code.result_leaves)
-        code = Body(params, Block((Binding(outs, Call(code, params), code.span),), outs))
-    frame = {v: machine.admitted(x, v.type) for v, x in zip(code.params, leaves, strict=True)}
-    with np.errstate(all="ignore"):
-        results = machine.finish(machine.block(code.block, frame, None))
-    return tuple(x.item() if isinstance(x, np.generic) else x for x in results)
+    """Run a function on the leaves of its argument, held as `ksc.backends.leaves` describes."""
+    return Machine(Decoder(symbols, dtype), max_steps, observe, enter, optimised).run(code, leaves)
 
 
-def implementations(symbols: Symbols, dtype: str) -> Callable[[Function], Callable[..., Leaves]]:
+def implementations(symbols: Symbols, dtype: str) -> Callable[[Function], Implementation]:
     """The Python of each edef, for the loop IR's interpreter."""
-    return cache(_Machine(symbols, dtype, None, None).implementation)
+    return Decoder(symbols, dtype).implementation
 
 
 def _located(cause: object, span: Span | None) -> str:
     return f"{span}: {cause}" if span else str(cause)
 
 
-class _Machine:
+class Machine:
+    """One run. Many may share a decoder.
+
+    `observe` is given each primitive that runs, with its operands, its results and its place.
+    It may give other results in their stead. `enter` is given every call, with its operands.
+    `optimised` gives the bodies to run in place of those that were written.
+    """
+
     def __init__(
-        self, symbols: Symbols, floats: str, max_steps: int | None, observe: Observer | None
+        self,
+        decoder: Decoder,
+        max_steps: int | None = None,
+        observe: Observer | None = None,
+        enter: Entry | None = None,
+        optimised: Callable[[Function], Body] | None = None,
     ) -> None:
-        self.symbols, self.floats, self.observe = symbols, floats, observe
-        self.enter: Entry | None = None
-        self.optimised: Callable[[Function], Body] | None = None
+        self.decoder, self.observe, self.enter, self.optimised = decoder, observe, enter, optimised
         self.steps_left = float("inf") if max_steps is None else max_steps
-        self.scalars: dict[Type, Callable[[Any], Leaf]] = {
-            FLOAT: np.dtype(floats).type,
-            INTEGER: np.int64,
-            BOOL: bool,
-        }
-        self.implementations: dict[Function, Callable[..., Leaves]] = {}
+        self.operations = 0  # the primitives that have run
         self.place: Span | None = None  # of the binding that is running
         self.call_site: Span | None = None  # of the latest call of a function with a body
 
-    def admitted(self, x: Leaf, t: Type) -> Leaf:
-        if not isinstance(t, Tensor):
-            kind = self.scalars.get(t)
-            return x if kind is None or type(x) is kind else kind(x)
-        if isinstance(x, np.ndarray) and x.dtype.hasobject and x.ndim < t.rank:
-            x = arrays.laid_out(x, t, self.floats)  # a row out of a box that held it as nested
-        if is_flat(t) and t.element in self.scalars:
-            return np.asarray(x, dtype_of(t.element, self.floats))
-        if isinstance(x, np.ndarray):
-            return x
-        rows = [self.admitted(row, row_type(t)) for row in x]
-        extents = rows[0].shape[: t.rank - 1] if rows and t.rank > 1 else [0] * (t.rank - 1)
-        return arrays.stacked(rows, t, extents, self.floats)
+    def run(self, code: Function | Body, leaves: Sequence[Leaf]) -> Leaves:
+        if isinstance(code, Function):
+            params = tuple(Var("x", t) for t in code.arg_leaves)
+            outs = tuple(Var("y", t) for t in code.result_leaves)
+            code = Body(params, Block((Binding(outs, Call(code, params), code.span),), outs))
+        admitted, decoded = self.decoder.admitted, self.decoder.decoded(code.block)
+        frame = {v: admitted(x, v.type) for v, x in zip(code.params, leaves, strict=True)}
+        with np.errstate(all="ignore"):
+            results = self.finish(self.steps(decoded, code.block, frame | decoded.constants, None))
+        return tuple(x.item() if isinstance(x, np.generic) else x for x in results)
 
-    def finish(self, task: Generator[Any, Any, Any]) -> Leaves:
+    def finish(self, task: _Task) -> Leaves:
         """See Note [Trampoline]."""
         stack = [task]
         message: Any = None
@@ -144,60 +133,90 @@ class _Machine:
         results: Leaves = message
         return results
 
-    def read(self, atoms: Sequence[Atom], frame: dict[Var, Leaf]) -> Leaves:
-        return tuple(
-            [frame[a] if isinstance(a, Var) else self.admitted(a.value, a.type) for a in atoms]
-        )
-
     def step(self, span: Span | None) -> None:
         self.place = span
         self.steps_left -= 1
         if self.steps_left < 0:
-            raise OutOfSteps("the program ran for more steps than it was allowed")
+            raise OutOfSteps
 
-    def block(
-        self, block: Block, frame: dict[Var, Leaf], site: Span | None
-    ) -> Generator[Any, Any, Any]:
+    def block(self, block: Block, frame: Frame, site: Span | None) -> Leaves | _Task:
         """`site` is the program's call that led here, which stands for the prelude's code."""
-        for binding in block.bindings:
-            op, span = binding.op, binding.span or site
-            self.step(span)
-            if isinstance(op, Call):
-                args, body = self.read(op.args, frame), op.function.body
-                if self.enter:
-                    self.enter(op.function, args)
-                if body is None:
-                    frame.update(zip(binding.outs, self.edef(op.function, args), strict=True))
-                    continue
-                if self.optimised:
-                    body = self.optimised(op.function)
-                if op.function.origin is not Origin.PRELUDE:
-                    self.call_site = span
-                task = self.block(body.block, dict(zip(body.params, args, strict=True)), span)
-            elif isinstance(op, If):
-                (condition,) = self.read([op.condition], frame)
-                task = self.block(op.then if condition else op.otherwise, frame, span)
+        code = self.decoder.code(block)
+        frame |= code.constants
+        if not code.is_straight:
+            return self.steps(code, block, frame, site)
+        self.edefs(iter(code.steps), frame, site)
+        return code.results(frame)
+
+    def edefs(self, steps: Iterable[Step], frame: Frame, site: Span | None) -> Step | None:
+        """Runs up to the first step that is no call of an edef, and gives that."""
+        known, enter, observe = self.decoder.implementations, self.enter, self.observe
+        for step in steps:
+            binding, fetch, function = step
+            self.place = place = binding.span or site
+            self.steps_left -= 1
+            if self.steps_left < 0:
+                raise OutOfSteps
+            if function is None:
+                return step
+            args = fetch(frame)
+            if enter:
+                enter(function, args)
+            results = (known.get(function) or self.decoder.implementation(function, place))(*args)
+            self.operations += 1
+            if observe:
+                results = observe(function, args, results, place) or results
+            if len(results) == 1:
+                frame[binding.outs[0]] = results[0]
             else:
-                task = self.loop(op, binding.outs, frame, span)
+                frame.update(zip(binding.outs, results, strict=True))
+        return None
+
+    def steps(self, code: Code, block: Block, frame: Frame, site: Span | None) -> _Task:
+        left = iter(code.steps)
+        while step := self.edefs(left, frame, site):
+            binding, args, span = step.binding, step.fetch(frame), self.place
+            if isinstance(op := binding.op, Call):
+                task = self.call(op.function, args, span)
+            elif isinstance(op, If):
+                task = self.block(op.then if args[0] else op.otherwise, frame, span)
+            else:
+                task = self.loop(op, args, binding.outs, frame, span)
             if binding is block.bindings[-1] and binding.outs == block.results:
                 return task
-            frame.update(zip(binding.outs, (yield task), strict=False))
-        return self.read(block.results, frame)
+            results = task if isinstance(task, tuple) else (yield task)
+            frame.update(zip(binding.outs, results, strict=False))
+        return code.results(frame)
+
+    def call(self, function: Function, args: Leaves, span: Span | None) -> Leaves | _Task:
+        if self.enter:
+            self.enter(function, args)
+        body = self.optimised(function) if self.optimised else function.body
+        assert body is not None
+        if function.origin is not Origin.PRELUDE:
+            self.call_site = span
+        return self.block(body.block, dict(zip(body.params, args, strict=True)), span)
 
     def loop(
-        self, loop: Loop, outs: Sequence[Var], frame: dict[Var, Leaf], span: Span | None
-    ) -> Generator[Any, Any, Any]:
-        count = None if loop.count is None else arrays.extent(*self.read([loop.count], frame))
+        self, loop: Loop, operands: Leaves, outs: Sequence[Var], frame: Frame, span: Span | None
+    ) -> _Task:
+        given, floats = iter(operands), self.decoder.floats
+        count = None if loop.count is None else arrays.extent(next(given))
         states: list[Leaf] = []  # a sum's is a `Total`, and a stack's a list of rows
-        for slot, out in zip(loop.slots, outs, strict=True):
+        shapes: dict[int, list[Leaf]] = {}  # of the stacks' rows
+        carried: dict[int, Var] = {}
+        for k, (slot, out) in enumerate(zip(loop.slots, outs, strict=True)):
             match slot:
-                case Carry(_, init):
-                    states += self.read([init], frame)
-                case Sum(init):
-                    first = self.read([init] if init else [], frame)
-                    states.append(arrays.Total(out.type, self.floats, first))
-                case Stack(extents):
-                    arrays.check_room([count or 0, *self.read(extents, frame)])
+                case Carry():
+                    carried[k] = slot.param
+                    states.append(next(given))
+                case Sum():
+                    states.append(
+                        arrays.Total(out.type, floats, [next(given)] if slot.init else [])
+                    )
+                case Stack():
+                    shapes[k] = [next(given) for _ in slot.extents]
+                    arrays.check_room([count or 0, *shapes[k]])
                     states.append([])
                 case More():
                     states.append(np.int64(0))
@@ -205,15 +224,15 @@ class _Machine:
         for index in itertools.count() if count is None else range(count):
             self.step(span)
             frame[loop.index] = np.int64(index)
-            for slot, state in zip(loop.slots, states, strict=True):
-                if isinstance(slot, Carry):
-                    frame[slot.param] = state
-            results = yield self.block(loop.body, frame, span)
+            for k, param in carried.items():
+                frame[param] = states[k]
+            task = self.block(loop.body, frame, span)
+            results = task if isinstance(task, tuple) else (yield task)
             self.place = span
-            for k, (slot, x) in enumerate(zip(loop.slots, results, strict=True)):
-                if isinstance(slot, Carry):
+            for k, x in enumerate(results):
+                if k in carried:
                     states[k] = x
-                elif isinstance(slot, More):
+                elif k == 0 and count is None:
                     states[k] += 1
                 else:
                     states[k].append(x)
@@ -221,48 +240,8 @@ class _Machine:
                 break
 
         for k, slot in enumerate(loop.slots):
-            if isinstance(slot, Stack):
-                shape = self.read(slot.extents, frame)
-                states[k] = arrays.stacked(states[k], outs[k].type, shape, self.floats)
+            if k in shapes:
+                states[k] = arrays.stacked(states[k], outs[k].type, shapes[k], floats)
             elif isinstance(slot, Sum):
                 states[k] = states[k].value()
         return tuple(states)
-
-    def edef(self, function: Function, args: Leaves) -> Leaves:
-        if function not in self.implementations:
-            self.implementations[function] = self.implementation(function)
-        results = self.implementations[function](*args)
-        if self.observe:
-            return self.observe(function, args, results, self.place) or results
-        return results
-
-    def implementation(self, function: Function) -> Callable[..., Leaves]:
-        """An edef's Python, which gives one leaf bare and any other number as a tuple."""
-        path = self.symbols.associate("python", function)
-        if not isinstance(path, str):
-            name_the_pass("interpreter", function, self.symbols, self.place)
-            cause = (
-                f"the interpreter has no implementation of the edef `{function.name}`\n"
-                f'Give it one: (assoc python {function.name} "MODULE:FUNCTION")'
-            )
-            raise CompileError(cause, self.place)
-        try:
-            found = pkgutil.resolve_name(path)
-        except (ImportError, AttributeError, ValueError) as error:
-            cause = f"cannot find {path!r}, the implementation of `{function.name}`: {error}"
-            raise CompileError(cause, self.place) from error
-        run = (
-            partial(found.run, function, self.floats) if isinstance(found, arrays.Typed) else found
-        )
-        types = function.result_leaves
-
-        def call(*args: Leaf) -> Leaves:
-            try:
-                results = run(*args)
-                if len(types) == 1:
-                    return (self.admitted(results, types[0]),)
-                return tuple([self.admitted(x, t) for x, t in zip(results, types, strict=True)])
-            except (ArithmeticError, ValueError, TypeError) as error:
-                raise ExecutionError(f"{path} failed: {error}") from error
-
-        return call
