@@ -14,6 +14,7 @@ from ksc.api import pickling
 from ksc.api.function import Function, named
 from ksc.driver.compiler_thread import on_compiler_thread
 from ksc.driver.program import Program, Settings
+from ksc.driver.progress import progress
 from ksc.driver.threads import thread_count
 from ksc.lang import forks
 from ksc.lang.errors import CompilerBug, ExecutionError
@@ -127,7 +128,8 @@ class PythonFunction(Wrapper, Function):
             from ksc.python.translation import translate
 
         work = partial(translate, self._function, self._steps, args, keywords, versions.memory)
-        translation = staged(partial(work, writes=writes))
+        with progress(f"Translating {self.__name__}"):
+            translation = staged(partial(work, writes=writes))
         if not (entered := translation.enter(self._function, args, keywords)):
             raise CompilerBug(
                 f"{self.__name__}: a translation does not serve the call that made it"
