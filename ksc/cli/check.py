@@ -1,7 +1,8 @@
 """test derivatives against finite differences
 
 Checks each FUNCTION, or all that FILE defines, on random inputs that it finds by itself. It also
-tests that associates agree. The exit status is 1 if a check fails or has too few valid inputs.
+tests that associates agree, and that the compiled gradient is the interpreter's. The exit status
+is 1 if a check fails or has too few valid inputs.
 
   ksc check model.ks
   ksc check model.py loss --like @w.npy 0.5
@@ -10,28 +11,33 @@ tests that associates agree. The exit status is 1 if a check fails or has too fe
 
 from __future__ import annotations
 
+import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import as_completed
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from multiprocessing import get_context
 from os.path import realpath
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
 from ksc.api import files, sources
 from ksc.cli import common, python, values
 from ksc.driver import listing
-from ksc.driver.program import Program
-from ksc.lang.errors import ArgumentError
+from ksc.driver.threads import thread_count
+from ksc.lang.errors import ArgumentError, ExecutionError
 from ksc.lang.ir import Function, Origin
 from ksc.lang.names import DerivedFun
 from ksc.testing import modes
-from ksc.testing.checker import Plan, Report, check, require_parameters
+from ksc.testing.checker import BACKENDS, Plan, Report, check, require_parameters
 from ksc.testing.inputs import Limits
 from ksc.testing.reports import complaint
 from ksc.testing.subjects import Subject, of_standalone
@@ -53,7 +59,7 @@ def configure(parser: ArgumentParser) -> None:
     several("--with", dest="others", metavar="FILE", help="another file of the program")
     several("--cpp", metavar="FILE", help="C++ that implements edefs")
     add("--passes", default="default", help="the optimiser's pipeline")
-    add("--backend", choices=("interpreter", "cpp"), default=usual.backend, help="what runs it")
+    add("--backend", choices=BACKENDS, default="both", help="what runs it; by default, both")
     parser.set_defaults(dtype="float64", threads=1)
 
 
@@ -101,39 +107,85 @@ def run(options: Namespace) -> int:
         plan = Plan(*numbers, wrt, limits, backend=options.backend)
     except ArgumentError as error:
         options.usage_error(str(error))
+    options.backend = "cpp"  # of the program, which the plan may run in other ways too
     subjects = (_in_python if python.is_meant(options) else _in_ks)(options, plan)
     require_parameters([subject.signature for subject in subjects], plan)
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    console, reports = Console(stderr=True), []
-    with Progress(
-        *columns,
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not sys.stderr.isatty(),
-    ) as progress:
-        for number, subject in enumerate(subjects, 1):
-            title = f"{subject.title} ({number} of {len(subjects)})"
-            task = progress.add_task(title, total=plan.examples)
-            advance = partial(progress.advance, task)
-            reports.append(check(subject.program, subject.name, subject.plan, advance))
-            progress.remove_task(task)
-    for report, subject in zip(reports, subjects, strict=True):
-        if not report.passed:
-            print(complaint(report, subject), end="\n\n")
-    Console(width=None if sys.stdout.isatty() else 10_000).print(_table(reports))
-    return 0 if all(report.passed for report in reports) else 1
+    with _started(subjects) as pending:
+        columns = SpinnerColumn(), TextColumn("Checking"), BarColumn(), MofNCompleteColumn()
+        with Progress(
+            *columns,
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            disable=not sys.stderr.isatty(),
+        ) as progress:
+            rows = dict(progress.track(pending, total=len(subjects)))
+    ordered = [rows[number] for number in sorted(rows)]
+    for row in ordered:
+        if row.complaint:
+            print(row.complaint, end="\n\n")
+    Console(width=None if sys.stdout.isatty() else 10_000).print(_table(ordered))
+    return int(any(row.complaint for row in ordered))
+
+
+class _Row(NamedTuple):
+    """A report as text, which can pass from one process to another."""
+
+    name: DerivedFun
+    cells: tuple[str, str, str]
+    result: Text
+    complaint: str | None
+
+
+def _checked(subject: Subject) -> _Row:
+    report = check(subject.program, subject.name, subject.plan)
+    where = {"cpp": " in C++", "both": ", compiled rev"}.get(report.backend, "")
+    cells = ", ".join(report.modes) + where, str(report.valid), str(report.set_aside.total())
+    fault = None if report.passed else complaint(report, subject)
+    return _Row(report.function.name, cells, _result(report), fault)
+
+
+_inherited: list[Subject] = []  # by a worker, since a program's tables cannot be pickled
+
+
+@contextmanager
+def _started(subjects: Sequence[Subject]) -> Iterator[Iterator[tuple[int, _Row]]]:
+    """Gives the rows by number as they come, from a process for each core."""
+    if (workers := min(thread_count(None), len(subjects))) < 2:
+        yield enumerate(map(_checked, subjects))
+        return
+    pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (subjects,))
+    try:
+        # A file's last functions call the others, and take longest.
+        numbers = {pool.submit(_check_inherited, k): k for k in reversed(range(len(subjects)))}
+        yield ((numbers[future], future.result()) for future in as_completed(numbers))
+    except BrokenProcessPool:
+        raise ExecutionError("a check crashed: give one FUNCTION at a time, to see which") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(subjects: Sequence[Subject]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a word
+    _inherited[:] = subjects
+
+
+def _check_inherited(number: int) -> _Row:
+    return _checked(_inherited[number])
 
 
 def _in_ks(options: Namespace, plan: Plan) -> list[Subject]:
     plan = replace(plan, like=_arguments(options.like), at=_arguments(options.at))
     checked = set(map(sources.name_of, options.files))
     options.files = [*(o for o in options.others if not _among(o, options.files)), *options.files]
-    loaded = common.program(options)
-    program = Program(loaded.sources, replace(loaded.settings, backend="cpp"))
+    program = common.program(options)
     functions = program.compile(partial(_chosen, options.functions, checked))
-    return [Subject(program, str(function.name), plan) for function in functions]
+    # The code of the others is compiled as part of these.
+    whole = options.functions and functions
+    whole = whole or program.compile(lambda compiler: modes.outermost(compiler.table, functions))
+    inner = replace(plan, backend="interpreter") if plan.backend == "both" else plan
+    return [Subject(program, str(f.name), plan if f in whole else inner) for f in functions]
 
 
 def _in_python(options: Namespace, plan: Plan) -> list[Subject]:
@@ -167,22 +219,21 @@ def _chosen(names: list[str], files: set[str], compiler: Any) -> list[Function]:
     return [function for function in dict.fromkeys(found) if not modes.has_bog(function)]
 
 
-def _table(reports: list[Report]) -> Table:
+def _table(rows: list[_Row]) -> Table:
     table = Table("function", "checked", box=None, pad_edge=False)
     table.add_column("inputs", justify="right")
     table.add_column("set aside", justify="right")
     table.add_column("result")
-    words = [report.function.name.base.name for report in reports]
-    for report, word in zip(reports, words, strict=True):
-        name = report.function.name
-        label = word if words.count(word) == 1 and not name.derivations else str(name)
-        checked = ", ".join(report.modes) + " in C++" * (report.backend == "cpp")
-        counts = str(report.valid), str(report.set_aside.total())
-        table.add_row(Text(label), Text(checked), *counts, _result(report))
+    words = [row.name.base.name for row in rows]
+    for row, word in zip(rows, words, strict=True):
+        label = word if words.count(word) == 1 and not row.name.derivations else str(row.name)
+        table.add_row(*map(Text, (label, *row.cells)), row.result)
     return table
 
 
 def _result(report: Report) -> Text:
+    if report.not_compiled:
+        return Text(f"ok, but not compiled: {report.not_compiled}", "yellow")
     if report.passed:
         return Text("ok", "green") if report.modes else Text("no derivative", "dim")
     return Text("FAILED" if report.failure or report.error else "TOO FEW INPUTS", "bold red")

@@ -121,10 +121,13 @@ class Program:
             with forks.postponed():
                 from ksc.driver.compiler import Compiler
 
-            compiler = self._compilers.pop(key, None) or Compiler(self.sources, options)
-            result = work(compiler)
-            self._compilers[key] = compiler  # only now: a failure may leave its tables half made
-            return result
+            if key not in self._compilers:
+                self._compilers[key] = Compiler(self.sources, options)
+            try:
+                return work(self._compilers[key])
+            except BaseException:
+                self._compilers.pop(key, None)  # its tables may be half made
+                raise
 
         plugins.load()
         return on_compiler_thread(run)
@@ -262,7 +265,8 @@ def _interpreted(program: Program, recipe: Recipe, leaves: tuple[Type, ...]) -> 
     with forks.postponed():
         from ksc.driver.interpreted import Interpreted
 
-    compiler, staged = program.compile(lambda c: (c, c.stage(recipe, leaves)))
+    with progress(f"Compiling {recipe.function}"):
+        compiler, staged = program.compile(lambda c: (c, c.stage(recipe, leaves)))
     dtype = program.settings.dtype
     runner = Interpreted(compiler.table, staged, dtype, program.resources, compiler.interpreted)
     return Compiled(runner, staged.result_leaves)

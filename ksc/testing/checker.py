@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -22,16 +22,21 @@ from ksc.lang.names import Derivation
 from ksc.lang.prims import Prim
 from ksc.lang.types import leaves
 from ksc.testing import edits, modes
-from ksc.testing.engines import Engine, Interpreter, Native
+from ksc.testing.engines import CompiledGradient, Engine, Interpreter, Native
 from ksc.testing.inputs import Input, Limits, Space, plain
 from ksc.testing.origins import origin
 from ksc.testing.properties import Examiner, Fault, Point, Probe, TooSlow, operands
 from ksc.testing.search import ENDLESS, Run, Search
-from ksc.testing.vectors import Leaves, floats, value_of
+from ksc.testing.vectors import Leaves, extents, floats, value_of
 from ksc.transforms.recipes import Signature
 
+BACKENDS = "interpreter", "cpp", "both"  # see Note [Engines]
 FEWEST = 10  # valid inputs for a pass
 _UNCLEAR = "finite differences do not settle, as at a kink or at the edge of the domain"
+_IN_COMPILED_CODE = (
+    "The interpreter's derivative is right. So the fault is in the compiled code:\n"
+    "in an edef's C++, in what a pass puts in place of a function, or in ksc."
+)
 _SEEDS = 1_000_000
 
 
@@ -55,7 +60,7 @@ class Plan:
             (self.seed >= 0, "seed must not be negative"),
             (self.order in (1, 2), "order must be 1 or 2"),
             (0 < self.tolerance < 1, "tolerance must be between 0 and 1"),
-            (self.backend in ("interpreter", "cpp"), "backend must be interpreter or cpp"),
+            (self.backend in BACKENDS, "backend must be interpreter or cpp, or else both"),
         ]:
             if not holds:
                 raise ArgumentError(cause)
@@ -81,6 +86,7 @@ class Report:
     set_aside: Counter[str] = field(default_factory=Counter)
     failure: Failure | None = None
     error: str | None = None  # that kept it from being checked at all
+    not_compiled: str | None = None  # why, if the plan asked for both backends
 
     @property
     def passed(self) -> bool:
@@ -95,14 +101,7 @@ def require_parameters(functions: Sequence[Function | Signature], plan: Plan) ->
             raise ArgumentError(f"there is no parameter '{name}' among ({', '.join(known)})")
 
 
-def check(
-    program: Program,
-    name: str,
-    plan: Plan,
-    advance: Callable[[], None] = lambda: None,
-) -> Report:
-    """`advance` is called after each valid input."""
-
+def check(program: Program, name: str, plan: Plan) -> Report:
     def work(compiler: Any) -> Report:
         table = compiler.table
         function = table.lookup(table.parse_name(name))
@@ -111,10 +110,13 @@ def check(
                 function, error="it takes or gives a $Bog: check a function that calls it"
             )
         try:
-            if plan.backend == "interpreter":
+            if plan.backend != "cpp":
                 with suppress(_NeedsCpp):
-                    return _Check(table, function, plan, Interpreter(table), advance).run()
-            return _Check(table, function, plan, Native(program), advance).run()
+                    interpreted = _Check(table, function, plan, Interpreter(table))
+                    if interpreted.run().passed and plan.backend == "both":
+                        interpreted.compare_compiled(program)
+                    return interpreted.report
+            return _Check(table, function, plan, Native(program)).run()
         except CompileError as error:
             return Report(function, error=str(error))
 
@@ -127,16 +129,9 @@ class _NeedsCpp(Exception):
 
 
 class _Check:
-    def __init__(
-        self,
-        table: SymbolTable,
-        function: Function,
-        plan: Plan,
-        engine: Engine,
-        advance: Callable[[], None],
-    ) -> None:
-        self.table, self.function, self.plan = table, function, plan
-        self.engine, self.advance = engine, advance
+    def __init__(self, table: SymbolTable, function: Function, plan: Plan, engine: Engine) -> None:
+        self.table, self.function, self.plan, self.engine = table, function, plan, engine
+        self.passed: list[tuple[Run, int, dict[modes.Mode, tuple[Leaves, Leaves]]]] = []
         self.interpreted = isinstance(engine, Interpreter)
         self.examiner = Examiner(table, engine, plan.tolerance)
         self.space = Space(function.params, plan.limits, modes.literals(table, function), plan.seed)
@@ -172,6 +167,44 @@ class _Check:
             raise _NeedsCpp
         return report
 
+    def compare_compiled(self, program: Program) -> None:
+        """Where the compiled gradient is not the interpreter's, it is examined as that was."""
+        report = self.report
+        own = self.examiner.modes(self.function)
+        mode = next((each for each in own if each.derivation is Derivation.REV), None)
+        cases = [
+            (run, seed, *answers[mode]) for run, seed, answers in self.passed if mode in answers
+        ]
+        if not (mode and cases):
+            return
+        try:
+            examples = [given for _, _, given, _ in cases]
+            engine = CompiledGradient(self.table, program, self.function, mode.function, examples)
+        except CompileError as error:
+            report.not_compiled = str(error).partition("\n")[0]
+            return
+        report.backend, self.engine, self.examiner.engine = "both", engine, engine
+        for run, seed, given, expected in cases:
+            try:
+                if engine.serves(given) and not self._gives(mode.function, given, expected):
+                    self._examine(run, seed)
+            except Fault as fault:
+                failure = self._shrunk(Failure(fault, run.input, seed, _IN_COMPILED_CODE))
+                report.failure = replace(failure, fault=self._plainest(failure.fault))
+                return
+            except TooSlow:
+                report.error = f"{spoken(mode.function)} does not end when it is compiled"
+                return
+
+    def _gives(self, function: Function, x: Leaves, expected: Leaves) -> bool:
+        try:
+            found = self.examiner.run(function, x)
+        except ExecutionError:
+            return False
+        return extents(found) == extents(expected) and np.allclose(
+            floats(found), floats(expected), rtol=self.plan.tolerance / 10, atol=0, equal_nan=True
+        )
+
     @property
     def _differentiated(self) -> list[modes.Mode]:
         """The modes that are checked as functions in their turn: for order 1, those with rules."""
@@ -199,10 +232,11 @@ class _Check:
         allowance = engine.allowance * plan.order**2 * max(plan.examples, 50) // 100
         for count, run in enumerate(self._runs()):
             seed = (plan.seed + count) % _SEEDS if plan.at is None else plan.seed + count
+            self.examiner.answers = {}
             try:
                 if run and self._examine(run, seed):
                     report.valid += 1
-                    self.advance()
+                    self.passed.append((run, seed, self.examiner.answers))
                 elif run:
                     is_empty = not (floats(run.x).size and floats(run.y).size)
                     report.set_aside["there is no Float in it" if is_empty else _UNCLEAR] += 1
@@ -290,7 +324,7 @@ class _Check:
                         self._examine(run, failure.seed)
                 except Fault as fault:
                     if (fault.mode, fault.problem) == kind:
-                        failure, improved = Failure(fault, x, failure.seed), True
+                        failure, improved = replace(failure, fault=fault, input=x), True
                         break
         return failure
 

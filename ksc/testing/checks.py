@@ -49,7 +49,8 @@ def check_gradient(
         like: valid arguments, from which the search for others starts. A Python function needs
             these, or `at`, unless its annotations give its types.
         at: the only arguments to try. Under Hypothesis, those that tell nothing are rejected.
-        backend: "cpp" checks the compiled code, which takes some seconds to build.
+        backend: "cpp" runs everything as compiled code, which takes some seconds to build.
+            "both" interprets, and then compares the compiled gradient.
     """
     __tracebackhide__ = True
     limits, chosen = Limits(ranges or {}, shapes or {}), (wrt,) if isinstance(wrt, str) else wrt

@@ -14,16 +14,19 @@ from ksc.testing.inputs import LONGEST, Input, Slot, Space
 # Exploring
 
 
-def varied(space: Space, x: Input, *, wild: bool) -> Input:
-    """Another input, perhaps invalid. `wild` allows extreme values and long tensors."""
+def varied(space: Space, x: Input, *, wild: bool, same_form: bool = False) -> Input:
+    """Another input, perhaps invalid. `wild` allows extreme values and long tensors.
+
+    One of the `same_form` has the same sizes and Integers, which are what is costly to repair.
+    """
     random = space.random
-    if space.axes and random.random() < 0.6:
+    if space.axes and not same_form and random.random() < 0.6:
         x = _reshaped(space, x, wild=wild)
     unusual = random.choice([*space.floats, None]) if wild else ()
     for slot in space.slots:
         if slot.type is FLOAT:
             x = slot.changed(x, _floats(space, slot, wild=unusual in (slot, None)))
-        elif slot.type is INTEGER and random.random() < 0.4:
+        elif slot.type is INTEGER and not same_form and random.random() < 0.4:
             x = slot.changed(x, _integers(space, slot, x))
         elif slot.type in (BOOL, STRING):
             x = space.redrawn(x, slot)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ksc.ad.rules import CLASSES, MissingRule
 from ksc.front.table import SymbolTable
 from ksc.lang.ir import Call, Const, Function, Origin, operands, walk
-from ksc.lang.names import Derivation
+from ksc.lang.names import Derivation, DerivedFun
 from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, FLOAT, scalar_of
 
@@ -111,6 +111,26 @@ def reached(roots: Iterable[Function]) -> list[Function]:
     for root in roots:
         visit(root)
     return order
+
+
+def outermost(table: SymbolTable, functions: Sequence[Function]) -> list[Function]:
+    """Those with a derivative whose code is not part of that of another of them."""
+
+    def within(root: Function) -> set[Function]:
+        found, pending = {root}, [root]
+        while pending:
+            body = pending.pop().body
+            calls = [each.op for each in walk(body.block)] if body else []
+            for callee in (call.function for call in calls if isinstance(call, Call)):
+                if callee.origin is Origin.DERIVED:  # its own body need not be made for this
+                    callee = table.lookup(DerivedFun((), callee.name.base))
+                if callee not in found:
+                    found.add(callee)
+                    pending.append(callee)
+        return found
+
+    code = {function: within(function) for function in functions if has_floats(function)}
+    return [f for f in code if all(other in code[f] for other in code if f in code[other])]
 
 
 def is_interpretable(table: SymbolTable, roots: Iterable[Function]) -> bool:

@@ -82,6 +82,7 @@ class Examiner:
         self.table, self.engine, self.tolerance = table, engine, tolerance
         self.modes = cache(partial(modes_of, table))
         self.slopes: list[float] = []  # the first that were found right
+        self.answers: dict[Mode, tuple[Leaves, Leaves]] = {}  # operands, and what each mode gave
 
     def run(self, function: Function, x: Leaves) -> Leaves:
         try:
@@ -204,7 +205,10 @@ class Examiner:
         if mode.follows:
             bog = run(mode.follows, point.x)[len(point.y) :]
             return run(mode.function, (*point.cotangent(probe.dy), *bog))
-        return run(mode.function, operands(point, probe, mode))
+        given = operands(point, probe, mode)
+        found = run(mode.function, given)
+        self.answers.setdefault(mode, (given, found))
+        return found
 
     def _claims(self, point: Point, probe: Probe, mode: Mode, run: Runner) -> Array:
         """Forward, each result's slope. In reverse, the terms of that of cotangent · result."""

@@ -7,6 +7,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,8 @@ def _command(report: Report, failure: Failure, subject: Subject) -> str:
         args = subject.arguments.unpacked(failure.input)
         others, file, name, function = [], subject.file, subject.title, subject.title
         at, written = [_json(_as_data(arg)) for arg in args], _as_code(args)
+    if plan.backend == "both" != report.backend:  # it failed before anything was compiled
+        plan = replace(plan, backend="interpreter")
     options: dict[str, Any] = {"seed": failure.seed}
     for key in "order", "tolerance", "wrt", "backend":
         if getattr(plan, key) != getattr(Plan(), key):

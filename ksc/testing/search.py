@@ -83,15 +83,16 @@ class Search:
     def next(self, *, wild: bool) -> Run | None:
         """Another valid input, if one turns up soon."""
         space, random = self.space, self.space.random
+        is_late = self.engine.work > 2 * self.engine.allowance
         if not self.valid:
             found = self.repaired(space.fresh(), tries=400)
-        elif (chance := random.random()) < 0.1:
+        elif (chance := random.random()) < 0.1 and not is_late:
             found = self.repaired(space.fresh(), tries=12)
         else:
             is_costly = self.longest > self.engine.allowance // 50
             bases = random.choices(self.valid, k=3 if is_costly else 1)
             base = min(bases, key=lambda run: run.trace.operations).input
-            found = self.repaired(edits.varied(space, base, wild=wild), tries=12)
+            found = self.repaired(edits.varied(space, base, wild=wild, same_form=is_late), tries=12)
             if found.obstacle and chance < 0.6:  # the domain may be narrow
                 found = self.repaired(space.nearby(base, random.choice([0.3, 0.01])), tries=0)
         if found.obstacle:

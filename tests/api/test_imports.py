@@ -88,7 +88,7 @@ def test_several_files_on_the_command_line(command):
 
 
 def test_check_takes_the_files_that_are_named(command):
-    printed = command("check", "more.ks", "./lib/left.ks", "--examples", "2")
+    printed = command("check", "more.ks", "./lib/left.ks", "--examples=2", "--backend=interpreter")
     assert [line.split()[0] for line in printed.splitlines()[1:]] == ["g", "h.ks", "left"]
 
 

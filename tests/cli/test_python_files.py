@@ -172,7 +172,8 @@ def test_a_function_that_returns_nothing_gives_what_it_writes(command, capfd):
 
 
 def test_check_takes_annotations_or_examples(command):
-    table = command("check", "model.py", "loss", "misfit", "sum", "--examples", "10")
+    quickly = "--examples=10", "--backend=interpreter"
+    table = command("check", "model.py", "loss", "misfit", "sum", *quickly)
     assert [row.split()[-1] for row in table.splitlines()[1:]] == ["ok"] * 3
     assert "ok" in command(
         "check", "model.py", "along", "--examples", "10", "--like", "[[1, 2]]", "1"

@@ -87,7 +87,9 @@ def test_a_failure_is_small_and_its_command_shows_it_again(run_ksc):
 def test_the_table_has_every_function_of_the_file_alone(run_ksc):
     Path("library.ks").write_text(CUBE)
     text = "(def f Float (x : Float) (sin x)) (def g Integer (n : Integer) n)"
-    status, output = run_ksc(text, "check model.ks --with library.ks --examples 7")
+    status, output = run_ksc(
+        text, "check model.ks --with library.ks --examples 7 --backend interpreter"
+    )
     assert status == 0
     rows = [line.split() for line in output.splitlines()[1:]]
     assert rows == [["f", "fwd,", "rev", "7", "0", "ok"], ["g", "0", "0", "no", "derivative"]]
@@ -259,3 +261,31 @@ def test_every_mode_must_be_finite_at_a_given_point(run_ksc, broken, x):
     assert status == (broken is not None), output
     if broken is not None and x == 1:
         assert f"[{('fwd', 'rev')[broken]} [f " in output and "is not finite" in output
+
+
+NEGATED = """
+(edef negated Float Float (python "operator:neg") (cpp "{}"))
+(def [rev negated] Float ((x : Float) (d : Float)) (neg d))
+(def row Float (v : Vec Float) (sum (map (lam (x : Float) (sin (negated x))) v)))
+(def rows (Vec Float) (m : Vec (Vec Float)) (map (lam (v : Vec Float) (row v)) m))
+"""
+
+
+def test_the_command_compiles_the_gradients_of_the_outermost_functions(run_ksc):
+    status, output = run_ksc(NEGATED.format("-({0})"), "check model.ks --examples 15")
+    assert status == 0
+    assert re.findall(r"^(\w+) .*compiled rev", output, re.M) == ["rows"]
+
+
+def test_a_fault_that_only_the_compiled_code_has_is_found(run_ksc):
+    text = NEGATED.format("1 - {0}")
+    assert run_ksc(text, "check model.ks row --examples 15 --backend interpreter")[0] == 0
+    status, output = run_ksc(text, "check model.ks row --examples 15")
+    assert status == 1 and "the fault is in the compiled code" in output
+    assert run_ksc(text, re.search(r"To see it again: ksc (.+)", output)[1])[0] == 1
+
+
+def test_with_no_compiler_the_command_says_what_it_left_out(run_ksc, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    status, output = run_ksc(NEGATED.format("-({0})"), "check model.ks row --examples 15")
+    assert status == 0 and "ok, but not compiled: the C++ compiler" in output
