@@ -13,6 +13,8 @@ import sys
 import tempfile
 import traceback
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,8 @@ from agreeing import assert_same, floats, in_python, jit, moved, slope_agrees
 from authoring import Author, arguments, source
 
 import ksc
+
+BATCH = 200
 
 
 class CopiesFirst(ast.NodeTransformer):
@@ -121,12 +125,22 @@ def summary(error):
     return f"{' '.join(str(error).split())[:300]} (at {Path(place.filename).name}:{place.lineno})"
 
 
-def seeds(start, count, backend):
-    """The programs go in a cache of their own. It is kept small, unless it holds built code."""
-    batch = 100 if backend == "interpreter" else count
-    for first in range(start, start + count, batch):
-        with tempfile.TemporaryDirectory() as os.environ["KSC_CACHE_DIR"]:
-            yield from range(first, min(first + batch, start + count))
+def run(seeds, **options):
+    """A batch has a process of its own, which is cheaper than collecting its garbage."""
+    gc.disable()
+    tally = Counter()
+    for seed in seeds:
+        lines = Author(seed).lines()
+        try:
+            tally[outcome(lines, seed, **options)] += 1
+        except Exception:
+            gc.enable()
+            tally["FAILED"] += 1
+            lines = shrunk(lines, seed, **options)
+            error = fault(lines, seed, **options)
+            title = f"seed {seed}: {type(error).__name__}: {summary(error)}"
+            print(title, *lines, sep="\n    ", flush=True)
+    return tally
 
 
 def main():
@@ -138,22 +152,13 @@ def main():
     options = vars(parser.parse_args())
     start, count, tally = options.pop("start"), options.pop("count"), Counter()
     os.environ["KSC_VERIFY"] = "1"
-    gc.set_threshold(100_000)  # the last few hundred programs are kept, and are slow to search
-    for seed in seeds(start, count, options["backend"]):
-        lines = Author(seed).lines()
-        try:
-            tally[outcome(lines, seed, **options)] += 1
-        except Exception:
-            tally["FAILED"] += 1
-            lines = shrunk(lines, seed, **options)
-            error = fault(lines, seed, **options)
-            print(
-                f"seed {seed}: {type(error).__name__}: {summary(error)}",
-                *lines,
-                sep="\n    ",
-                flush=True,
-            )
-    print(dict(tally))
+    seeds = range(start, start + count)
+    for k in range(0, count, BATCH):
+        with tempfile.TemporaryDirectory() as os.environ["KSC_CACHE_DIR"]:
+            fault(Author(0).lines(), 0)  # so that each process has the imports and the prelude
+            with ProcessPoolExecutor(1, get_context("fork")) as pool:
+                tally += pool.submit(run, seeds[k : k + BATCH], **options).result()
+        print(f"to seed {seeds[: k + BATCH][-1]}: {dict(tally)}", flush=True)
     sys.exit(bool(tally["FAILED"]))
 
 
