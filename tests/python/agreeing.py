@@ -35,6 +35,8 @@ def assert_same(got, want, *, exact_types=True):
             assert isinstance(got, np.ndarray) == isinstance(want, np.ndarray), (got, want)
             assert np.asarray(got).dtype == np.asarray(want).dtype, (repr(got), repr(want))
         assert np.shape(got) == np.shape(want), (got, want)
+        if np.array_equal(got, want):  # which is many times quicker
+            return
         if np.asarray(want).dtype.kind in "fc":
             tolerance = max(1e-9, 200 * float(np.finfo(np.asarray(want).dtype).eps))
             np.testing.assert_allclose(got, want, tolerance, tolerance / 100)

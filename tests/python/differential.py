@@ -48,12 +48,13 @@ def defined(lines, *, copies=False):
 
 
 def expected(function, args):
-    """Python's value and arguments; or None, if it fails or rounding would decide the answer."""
+    """Python's value and arguments; or None, if it fails, is huge, or rounding decides it."""
     found = []
     for scale in 1, 1 + 1e-13, 1 - 1e-13:
         given = [x * scale if floats(x).size else copy.copy(x) for x in args]
         try:
             found.append((in_python(function, given, {}), given))
+            assert floats(found[-1]).size < 2000
             assert_same(found[-1], found[0], exact_types=False)
         except Exception:
             return None
