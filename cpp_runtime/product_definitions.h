@@ -189,14 +189,52 @@ inline void by_inner_products(const Product& p) {
     }
 }
 
+// A vector times a wide matrix, a few whole rows at a time: the processor fetches ahead along no more.
+inline void by_rows(Context& ctx, const Product& p) {
+    constexpr int together = 8, ahead = 128;
+    Float* const c = (Float*)p.c.data;
+    const Integer whole = p.m & -Integer(width);
+    const Mask rest = first_lanes(p.m - whole);
+    if (!p.adds) __builtin_memset(c, 0, p.m * sizeof(Float));
+    auto add = [&](auto count, const Float* x, const Float* const* rows) {
+        auto terms = [&](auto load_from) {
+            Floats sum = x[0] * load_from(rows[0]);
+#pragma GCC unroll 8
+            for (int r = 1; r < count(); ++r) sum += x[r] * load_from(rows[r]);
+            return sum;
+        };
+        for (Integer j = 0; j < whole; j += width)
+            accumulate(c + j, terms([&](const Float* row) {
+                __builtin_prefetch(row + (j + ahead < p.m ? j + ahead : j + ahead - p.m + together * p.b.step));
+                return load(row + j);
+            }));
+        accumulate(c + whole, terms([&](const Float* row) { return load(row + whole, rest); }), rest);
+        ctx.spend(p.m);
+    };
+    Float x[together];
+    const Float* rows[together];
+    int held = 0;
+    for (Integer k = 0; k < p.depth; ++k) {
+        if (p.a.strong && p.a(0, k) == 0) continue;
+        x[held] = p.sign * p.a(0, k), rows[held] = &p.b(0, k);
+        if (++held == together) add([] { return together; }, x, rows), held = 0;
+    }
+    for (int r = 0; r < held; ++r) add([] { return 1; }, x + r, rows + r);
+}
+
+inline bool suits_rows(const Product& p) {
+    if (!is_double || p.n != 1 || p.m <= block_columns || p.b.row != 1 || p.c.column != 1) return false;
+    for (Integer k = 0; p.b.strong && k < p.depth; ++k)
+        if (p.a(0, k) * 0 != 0) return false;
+    return true;
+}
+
 inline void by_blocks(Context& ctx, const Product& p, Site site) {
     const bool is_vector = p.n == 1;
     const bool is_inner = is_vector && p.b.step == 1 && p.a.step == 1 && (p.b.row != 1 || p.m == 1);
     // A block is also worth its copy if many rows read it, and its own lie far apart.
     const bool packs = !is_inner && p.m > 1 && (p.b.row != 1 || (p.n > 32 && p.b.step > 128));
-    // The processor fetches ahead along only a few rows at a time.
-    const bool streams = is_double && is_vector && !packs && p.m > block_columns;
-    const Integer depth = is_inner ? slice_depth * width : streams ? 8 : slice_depth;
+    const Integer depth = is_inner ? slice_depth * width : slice_depth;
     const Integer columns = is_inner ? p.m : block_columns;
     char* const mark = ctx.stack.mark();
     const Integer room = (min(p.m, columns) + most_vectors * width) * min(p.depth, depth);
@@ -237,6 +275,7 @@ KS_INLINE bool should_transpose(const Product& p) {
 }
 
 KS_INLINE void run(Context& ctx, const Product& p, Site site) {
+    if (suits_rows(p)) return by_rows(ctx, p);
     const bool is_long = !is_double && !p.c.wide && p.depth > 32 * slice_depth;
     is_long ? in_doubles(ctx, p, site) : by_blocks(ctx, p, site);
 }

@@ -12,6 +12,7 @@ from ksc.opt.passes.hoist import hoist
 from ksc.opt.passes.raising import raise_updates
 from ksc.opt.passes.recursion.base_cases import inline_base_cases
 from ksc.opt.passes.stale_reads import refresh_reads
+from ksc.opt.passes.unswitch import unswitch
 from ksc.opt.pipeline import PASSES, Job, Named, Pass, parse
 from ksc.opt.simplify import simplify
 
@@ -65,6 +66,11 @@ for _pass in (
     Pass("hoist", lambda body, job, _: hoist(body, job.facts), "move work out of loops"),
     Pass("fuse", lambda body, job, _: fuse(body, job.facts), "join loops, to save temporaries"),
     Pass(
+        "unswitch",
+        lambda body, job, _: unswitch(body, job.facts),
+        "give a loop a version for a size that it treats specially",
+    ),
+    Pass(
         "contract",
         lambda body, job, _: find_contractions(body, job.facts),
         "recognise matrix products",
@@ -82,7 +88,8 @@ for _pass in (
     PASSES.add(_pass.name, _pass, yields=_pass.name not in _RESERVED)
 
 _CORE = (
-    "inline,decide,fix(carried-shapes,refresh,raise,fix(hoist,fuse),contract,simplify),base-cases"
+    "inline,decide,fix(carried-shapes,refresh,raise,fix(hoist,fuse),unswitch,contract,simplify),"
+    "base-cases"
 )
 _LOOPS = ",".join(step.name for step in LOOP_PASSES if not step.always)
 for _name, _text in {"loops": f"{_CORE},{_LOOPS}", "default": "loops,replace:blas"}.items():

@@ -8,7 +8,7 @@
 
 (forall (M (is M (Tensor 2 Float) (Vec (Vec Float))))
   (def inv M (a : M) ($as M (solve a ($identity ($side a)))))
-  (def det Float (a : M) ($det ($square a)))
+  (def det Float (a : M) ($any_det ($square a)))
   (def slogdet (Tuple Float Float) (a : M)
     (let ((a ($square a)) (pivots ($pivots a)))
       (tuple ($loop (i (size pivots)) ((carry total ($parity a))) (mul total (sign (index i pivots))))

@@ -172,6 +172,14 @@ def test_a_gather_is_laid_out_like_its_indices():
     assert "set the shape" in refusal(flattened, CUBE[0, 0], PICKS.reshape(2, 2).T)
 
 
+def test_a_slice_of_one_place_stretches_or_is_empty():
+    def centred(a):
+        return a - a[:, :1], a[-1:] * 2, a[2:3].sum(), a[-1:0].shape
+
+    for a in CUBE[0], CUBE[0, :2], CUBE[0, :0], CUBE[0, :, :0]:
+        agrees(centred, a)
+
+
 def test_masks():
     def averages(x, r):
         return [x[(r > k / 4) & (r < 1)].mean() for k in range(3)], np.prod(x[r < 0] * 2)

@@ -147,3 +147,17 @@ def test_the_page_lists_only_what_compiles():
     listed = [getattr(import_module(m), name) for m, names in rows for name in names.split("` `")]
     assert len(listed) > 70
     assert [f for f in listed if not (isinstance(f, np.ufunc) or has_rule(f))] == []
+
+
+def test_small_determinants_in_a_loop():
+    def energy(a):
+        return sum([np.linalg.det(each @ each + each) ** 2 for each in a])
+
+    for n in 2, 3, 4:
+        a = np.random.default_rng(n).normal(size=(11, n, n))
+        a[0, :, 0] = 0
+        agrees(energy, a, backend="cpp")
+        slope_agrees(energy, a)
+    nearly_parallel = 1 + 1e-6 * np.array([[0.0, 1, 0], [0, 0, 2], [3, 0, 1]])
+    found = jit(lambda a: np.linalg.det(a))(nearly_parallel)
+    assert found == pytest.approx(np.linalg.det(nearly_parallel), rel=1e-8, abs=0)

@@ -1,9 +1,10 @@
 """Ufuncs: promotion, broadcasting and `out`, around a *kernel* that computes one element.
 
 Note [Broadcasting]
-An extent stretches if it is the constant 1, which an argument's is if it is 1 in the call. Any two
-others are checked to be equal, once, so no loop has a test in it. If that check finds a 1, as
-`x[:k] + y` can, the call compiles again with `stretches`, under which every extent may be 1.
+An extent stretches if it is the constant 1, which an argument's is if it is 1 in the call, and that
+of `x[:1]` is checked to be. Any two others are checked to be equal, once, so no loop has a test in
+it. If such a check fails over a 1, as that of `x[:k] + y` can, the call compiles again with
+`stretches`, under which every extent may be 1.
 """
 
 from __future__ import annotations

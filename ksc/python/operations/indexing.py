@@ -71,7 +71,25 @@ def resolve(key: slice, size: Int) -> Stride:
     if forwards is not True:
         ends.append((bound(key.start, size - 1, None, size - 1), bound(key.stop, -1, -1, None)))
     start, stop = (integers.choose(forwards, a, b) for a, b in zip(ends[0], ends[-1], strict=True))
-    return Stride(start, integers.steps(start, stop, step), step)
+    count = integers.steps(start, stop, step)
+    if _is_one_place(key) and not (isinstance(count, int) or builder.current().stretches):
+        require(
+            integers.equal(count, 1),
+            elementwise.Stretch,
+            "a slice has {} elements, not {}",
+            count,
+            1,
+        )
+        count = 1  # see Note [Broadcasting]
+    return Stride(start, count, step)
+
+
+def _is_one_place(key: slice) -> bool:
+    """As in `x[:, :1]` and `x[-1:]`."""
+    start, stop = 0 if key.start is None else key.start, key.stop
+    if key.step is not None or type(start) is not int:
+        return False
+    return start == -1 if stop is None else type(stop) is int and stop == start + 1 and stop != 0
 
 
 def position(i: Int, size: Int, *, is_checked_later: bool = False) -> Int:
