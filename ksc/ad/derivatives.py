@@ -43,6 +43,7 @@ class Derivatives:
         self._transposer = Transposer(self.rules, self.forward_passes, self._transpose)
         self._marker = Marker(optimiser)
         self._roots = Roots(self)
+        self._ready = cache(self._make_ready)  # a Jacobian asks for each mode and each input
         self._dual = cache(self._make_dual)
         self._passes = cache(self._make_passes)
         self._whole_passes = cache(self._make_whole_passes)
@@ -56,7 +57,7 @@ class Derivatives:
         b = Simplifier(self.facts, params)
         return b.body(params, code(b, params))
 
-    def _ready(self, body: Body) -> Body:
+    def _make_ready(self, body: Body) -> Body:
         """Differentiating a body that is already optimised keeps the tape small."""
         body = self.optimiser.optimise(self.optimiser.silenced(body))
         return segment_checkpoints(self.forward_passes.unwrapped(body), self.facts)

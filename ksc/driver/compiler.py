@@ -9,25 +9,22 @@ from typing import TypeAlias
 from ksc.ad.derivatives import Derivatives
 from ksc.ad.suf import single_use_form
 from ksc.backends.cpp.unit import CppUnit, emit_unit, with_headers
-from ksc.backends.interpreter.machine import implementations
 from ksc.backends.leaves import Leaf
 from ksc.driver import pipelines  # noqa: F401  (it registers the passes)
 from ksc.driver.options import Options
 from ksc.front.library import library
 from ksc.front.signatures import is_data
 from ksc.front.table import SymbolTable
+from ksc.lang import forks
 from ksc.lang.errors import CompileError, Source
 from ksc.lang.ir import Body, Call, Function, helper, walk
 from ksc.lang.names import Derivation
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import Tuple, Type
 from ksc.loops.context import Context, Target
-from ksc.loops.interpreter.machine import run_procedures
 from ksc.loops.ir import Procedures
 from ksc.loops.lower.procedures import lower
 from ksc.loops.pipeline import LOOP_PASSES
-from ksc.loops.printer import print_procedures
-from ksc.loops.verifier import verify
 from ksc.opt import pipeline
 from ksc.opt.optimiser import Optimiser, is_verifying
 from ksc.transforms.partials import partial_derivative
@@ -140,18 +137,29 @@ class Compiler:
     ) -> Procedures:
         def verified() -> Procedures:
             after = run()
-            for procedure in set(after).difference(before) if is_verifying() else ():
-                verify(procedure, name)
+            if is_verifying():
+                with forks.postponed():
+                    from ksc.loops.verifier import verify
+
+                for procedure in set(after).difference(before):
+                    verify(procedure, name)
             return after
 
         return self.loop_watcher(name, before, verified)
 
     def run_loops(self, procedures: Procedures, leaves: Sequence[Leaf]) -> tuple[Leaf, ...]:
         """Interpret procedures, as they are after any pass, on the leaves of their argument."""
+        with forks.postponed():  # a first call needs neither
+            from ksc.backends.interpreter.machine import implementations
+            from ksc.loops.interpreter.machine import run_procedures
+
         implement = implementations(self.table, self.options.dtype)
         return run_procedures(procedures, leaves, self.target, self.table, implement)
 
     def loops(self, function: Function) -> str:
+        with forks.postponed():
+            from ksc.loops.printer import print_procedures
+
         return print_procedures(self.procedures(function))
 
     def cpp(self, function: Function) -> CppUnit:

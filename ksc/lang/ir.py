@@ -284,11 +284,10 @@ class Function:
 
 def operands(op: Op) -> Sequence[Atom]:
     """The atoms that an operation reads itself, outside its blocks."""
-    match op:
-        case Call():
-            return op.args
-        case If():
-            return (op.condition,)
+    if isinstance(op, Call):
+        return op.args
+    if isinstance(op, If):
+        return (op.condition,)
     found: list[Atom] = [] if op.count is None else [op.count]
     for slot in op.slots:
         if isinstance(slot, Stack):

@@ -77,9 +77,9 @@ def trips(loop: For, guesses: Guesses | None = None) -> int:
 
 def own_cost(statement: Statement) -> float:
     """On scalars, leaving out nested statements."""
+    if isinstance(statement, Let):
+        return _CHEAP if statement.op.cost == 1 else statement.op.cost
     match statement:
-        case Let(_, op) if op.cost != 1:
-            return op.cost
         case Invoke():
             return _CALL
         case Alloc() | For():

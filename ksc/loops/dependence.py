@@ -31,7 +31,6 @@ from ksc.loops.ir import (
     Invoke,
     Let,
     Load,
-    Operand,
     Parallel,
     Statement,
     Statements,
@@ -125,6 +124,8 @@ def access_of(
     statement: Statement, loops: tuple[For, ...] = (), position: int = 0
 ) -> Access | None:
     match statement:
+        case Let() if not statement.op.effects:
+            pass
         case Load() | Store():
             is_read = isinstance(statement, Load)
             mode = Mode.READ if is_read else Mode.ADD if _adds(statement) else Mode.WRITE
@@ -148,30 +149,39 @@ class Dependences:
     """Of the loops in some statements, or of any that are made from them."""
 
     def __init__(self, statements: Statements) -> None:
-        self._extents: dict[Reg, Sequence[Operand]] = {}
-        self.may_alias: set[Reg] = set()  # see Note [Aliasing]
-        self._at_most: dict[Affine, Affine] = {}  # an upper bound on each result of `min`
-        for statement in walk(statements):
-            match statement:
-                case Alloc(buffer, extents):
-                    self._extents[buffer] = extents
-                case Let(Reg() as buffer, op, (_, *sizes)) if op in _OPENERS:
-                    self._extents[buffer] = sizes
-                    if op is ops.DATA_TO_ADD_TO:
-                        self.may_alias.add(buffer)
-                case Let(Reg() as reg, ops.Op(Prim.MIN), (Affine() as first, _)):
-                    self._at_most[Affine.of(reg)] = first
-                case Parallel():
-                    self._extents.update((each.copy, [each.size]) for each in statement.buffers)
+        self._statements = statements  # most passes find no loop to ask about
         self.accesses = cache(self._accesses)
         self.of = cache(self._summary)
 
     @cached_property
     def sizes(self) -> dict[Reg, Affine]:
         """Of the buffers, where known."""
+        found: dict[Reg, Affine] = {}
+        for each in walk(self._statements):
+            if isinstance(each, Alloc):
+                found[each.buffer] = product_of(each.extents)
+            elif isinstance(each, Let) and each.reg and each.reg.pointer and each.op in _OPENERS:
+                found[each.reg] = product_of(n for n in each.args[1:] if isinstance(n, Affine))
+            elif isinstance(each, Parallel):
+                found.update((private.copy, private.size) for private in each.buffers)
+        return found
+
+    @cached_property
+    def _lets(self) -> list[Let]:
+        return [each for each in walk(self._statements) if isinstance(each, Let)]
+
+    @cached_property
+    def may_alias(self) -> set[Reg | None]:
+        """See Note [Aliasing]."""
+        return {let.reg for let in self._lets if let.op is ops.DATA_TO_ADD_TO}
+
+    @cached_property
+    def _at_most(self) -> dict[Affine, Affine]:
+        """An upper bound on each result of `min`."""
         return {
-            buffer: product_of(n for n in extents if isinstance(n, Affine))
-            for buffer, extents in self._extents.items()
+            Affine.of(let.reg): first
+            for let in self._lets
+            if let.op.prim is Prim.MIN and let.reg and isinstance(first := let.args[0], Affine)
         }
 
     def _memory(self, buffer: Reg) -> Reg | None:

@@ -31,6 +31,12 @@ from ksc.loops.ir import (
 )
 
 _IN_VECTORS = FLOAT, INTEGER, BOOL, WIDE
+_SHARED = {
+    ops.NEW_ZEROS_LIKE: Reason.RAGGED_SUM,  # the lanes would all add to one array
+    ops.DATA_TO_UPDATE: Reason.WHOLE_ARRAYS,  # or all write to one
+    ops.OWNED: Reason.WHOLE_ARRAYS,
+    ops.GROW: Reason.UNCOUNTED,  # they would all write to one tape
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,15 +90,11 @@ class _Analysis:
     def _statement(self, statement: Statement, masks: int) -> Obstacle | Reason | None:
         varies = not self.varying.isdisjoint(statement.reads)
         match statement:
-            case Let(_, ops.NEW_ZEROS_LIKE):  # the lanes would all add to one array
-                return Reason.RAGGED_SUM
-            case Let(_, ops.DATA_TO_UPDATE | ops.OWNED):  # or all write to one
-                return Reason.WHOLE_ARRAYS
-            case Let(_, ops.GROW):  # they would all write to one tape
-                return Reason.UNCOUNTED
-            case Let(_, ops.PREFETCH) if not varies:
-                pass
             case Let(reg, op):
+                if op in _SHARED:
+                    return _SHARED[op]
+                if op is ops.PREFETCH and not varies:
+                    return None
                 if not (reg and op.is_pure):
                     return Reason.WHOLE_ARRAYS
                 if varies and any(each.pointer for each in (reg, *statement.reads)):

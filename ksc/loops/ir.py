@@ -371,10 +371,10 @@ def walk(statements: Statements) -> Iterator[Statement]:
 
 
 def defined(statement: Statement) -> tuple[Reg, ...]:
+    if isinstance(statement, (Let, Load, Declare)):
+        return (statement.reg,) if statement.reg else ()
     match statement:
-        case Let(reg):
-            return (reg,) if reg else ()
-        case Load(reg) | Declare(reg) | Alloc(reg) | For(reg):
+        case Alloc(reg) | For(reg):
             return (reg,)
         case Invoke(outs):
             return outs

@@ -40,8 +40,8 @@ from ksc.lang.prims import Prim
 from ksc.lang.types import (
     FLOAT,
     INTEGER,
-    UNIT,
     Tensor,
+    Tuple,
     Type,
     depth,
     row_type,
@@ -222,15 +222,16 @@ class Builder(Definitions):
         return False
 
     def _is_non_negative(self, op: Op) -> bool:
-        match op:
-            case Call(Prim.SIZE | Prim.EXTENT | Prim.BOUND) | Loop(None):
+        if not isinstance(op, Call):
+            return isinstance(op, Loop) and op.count is None
+        match op.prim:
+            case Prim.SIZE | Prim.EXTENT | Prim.BOUND:
                 return True
-            case Call(Prim.ADD | Prim.MUL | Prim.DIV | Prim.MOD | Prim.MIN, args):
+            case Prim.ADD | Prim.MUL | Prim.DIV | Prim.MOD | Prim.MIN:
                 # A sum or product wraps only where it is too large to count or index anything.
-                small = all(self._is_small(arg) for arg in args)
-                return small and all(map(self.is_non_negative, args))
-            case Call(Prim.MAX, args):
-                return any(map(self.is_non_negative, args))
+                return all(map(self.is_non_negative, op.args)) and all(map(self._is_small, op.args))
+            case Prim.MAX:
+                return any(map(self.is_non_negative, op.args))
         return False
 
     def _is_small(self, atom: Atom) -> bool:
@@ -273,7 +274,8 @@ class Builder(Definitions):
 
 
 def _without_units(outs: Sequence[Var]) -> Atoms:
-    return tuple([NOTHING if out.type == UNIT else out for out in outs])
+    """The only tuple that is a leaf is the empty one."""
+    return tuple([NOTHING if isinstance(out.type, Tuple) else out for out in outs])
 
 
 def _output_type(slot: Slot, result: Atom) -> Type:

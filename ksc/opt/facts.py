@@ -99,6 +99,8 @@ class Facts:
             self._rules_from[function] = rules_from
 
     def is_total(self, call: Call) -> bool:
+        if not self.traits(call.function).partial:
+            return True
         match call:
             case Call(Prim.DIV | Prim.MOD, (_, Const(divisor))) if divisor != 0:
                 return True
@@ -106,7 +108,7 @@ class Facts:
                 return True
             case Call(Prim.ZEROS):  # its operands are extents: see `shapes.zeros_of_extents`
                 return True
-        return not self.traits(call.function).partial
+        return False
 
     def prints(self, binding: Binding) -> bool:
         return any(self.traits(call.function).prints for call in _calls(binding))

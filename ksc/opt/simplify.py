@@ -26,7 +26,7 @@ from ksc.lang.ir import (
     integer,
     walk,
 )
-from ksc.lang.prims import Prim
+from ksc.lang.prims import WRITES, Prim
 from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor, Type, depth, is_flat, widest
 from ksc.opt.builder import Atoms, Builder, rule
 from ksc.opt.dead import prune
@@ -95,8 +95,8 @@ class Simplifier(Builder):
     def _copy_binding(self, binding: Binding, env: Env) -> Atoms:
         hints = [out.name for out in binding.outs]
         match binding.op:
-            case Call(_, args) as call:
-                return self.apply(call.function, self.mapped(args, env), hints)
+            case Call() as call:
+                return self.apply(call.function, self.mapped(call.args, env), hints)
             case If(condition, then, otherwise):
                 return self.branch(
                     self.mapped((condition,), env)[0],
@@ -118,8 +118,9 @@ class Simplifier(Builder):
             if directive and directive.kind in LOOP_DIRECTIVES:
                 return self._inline_region(directive, target, args)
             return self.inline(target, args)
-        self.overwritten.update(targets(Call(target, tuple(args)), self.facts))
         prim = target.prim
+        if prim in WRITES or target.define:
+            self.overwritten.update(targets(Call(target, tuple(args)), self.facts))
         if prim and prim not in _KEEP_THEIR_TYPES and any(isinstance(x.type, Tensor) for x in args):
             target = self.primitive(prim.value, args)  # its operands may have narrowed
         return self.call(target, args, hints)

@@ -14,11 +14,11 @@ def drop_unread(body: Statements) -> Statements:
         kept: list[Statement] = []
         for statement in reversed(statements):
             match statement:
-                case Let(reg, op) if op.is_pure and reg not in read:
+                case Let() if statement.reg not in read and statement.op.is_pure:
                     continue
-                case Load(reg) if reg not in read:
+                case Load() if statement.reg not in read:
                     continue
-                case For(count=count) if count == ZERO:
+                case For() if statement.count == ZERO:
                     continue
             statement = with_nested(statement, visit)
             if not (isinstance(statement, For) and statement.count and not statement.body):

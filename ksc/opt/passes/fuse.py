@@ -130,12 +130,13 @@ def _siblings(
 
 
 def _note_equality(binding: Binding, tests: dict[Atom, Call], equal: _Equal) -> None:
-    match binding.op:
-        case Call(Prim.EQ) as test:
-            tests[binding.outs[0]] = test
-        case Call(Prim.REQUIRE, (condition, *_)) if condition in tests:
-            one, other = (_leader(each, equal) for each in tests[condition].args)
-            equal.update({other: one} if other != one else {})
+    if not isinstance(call := binding.op, Call):
+        return
+    if call.prim is Prim.EQ:
+        tests[binding.outs[0]] = call
+    elif call.prim is Prim.REQUIRE and (test := tests.get(call.args[0])):
+        one, other = (_leader(each, equal) for each in test.args)
+        equal.update({other: one} if other != one else {})
 
 
 def _leader(number: Atom, equal: _Equal) -> Atom:

@@ -10,7 +10,7 @@ import pkgutil
 from functools import cache
 
 from ksc.lang.integers import wrapped
-from ksc.lang.ir import FALSE, NOTHING, TRUE, ZERO, Atom, Call, Const, integer
+from ksc.lang.ir import FALSE, NOTHING, TRUE, ZERO, Atom, Call, Const, Var, integer
 from ksc.lang.prims import Prim
 from ksc.lang.types import BOOL, FLOAT, INTEGER, Tensor
 from ksc.opt.builder import Atoms, Builder, rule
@@ -114,7 +114,9 @@ def float_of_constant(b: Builder, call: Call) -> Atom | None:
 @rule(Prim.ADD, Prim.MUL, Prim.DIV, Prim.NEG)
 def float_identities(b: Builder, call: Call) -> Atom | None:
     """x + -0  =  x * 1  =  x / 1  =  -(-x)  =  x;  x * -1  =  -x"""
-    if call.function.result is not FLOAT:
+    first, *rest = call.args
+    is_plain = rest and isinstance(first, Var) and isinstance(rest[0], Var)
+    if is_plain or call.function.result is not FLOAT:
         return None
     match call:
         case Call(Prim.ADD, (x, y)) if NEGATIVE_ZERO in (x, y):
