@@ -8,7 +8,7 @@ It serves only arguments that need no conversion, and passes all others on. For 
             a0, a1, = args
             if isinstance(a0, float) and type(a1) is ndarray and a1.ndim == 1 and ...:
                 reply, words = ...  # a spare one
-                status = ks_call(pack(1, 0, 0, 0, a0, 1, *a1.shape), [from_buffer(a1)], reply)
+                status = ks_call(pack(1, 0, 0, 0, a0, 1, len(a1)), [from_buffer(a1)], reply)
                 ...
                 r = unpack(words)
                 return r[4]
@@ -151,7 +151,8 @@ class _Writer:
                 f" and {value}.flags.num & {_CONTIGUOUS_AND_ALIGNED} == {_CONTIGUOUS_AND_ALIGNED}"
             )
             self.codes += f"{1 + leaf.rank}q"
-            self.words += [str(leaf.rank), f"*{value}.shape"]
+            extents = (f"{value}.shape[{axis}]" for axis in range(1, leaf.rank))
+            self.words += [str(leaf.rank), f"len({value})", *extents]  # `*` would be slower
             self.pointers.append(f"from_buffer({value})")
             return [value]
         if t not in _GUARDS:
