@@ -124,12 +124,16 @@ class PythonFunction(Wrapper, Function):
         for version in versions.known:
             if entered := version.translation.enter(self._function, args, keywords):
                 return version, entered
-        with forks.postponed():
-            from ksc.python.translation import translate
 
-        work = partial(translate, self._function, self._steps, args, keywords, versions.memory)
+        def work() -> Translation:
+            with forks.postponed():  # here, where no garbage is collected, importing is faster
+                from ksc.python.translation import translate
+
+            function, steps = self._function, self._steps
+            return translate(function, steps, args, keywords, versions.memory, writes=writes)
+
         with progress(f"Translating {self.__name__}"):
-            translation = staged(partial(work, writes=writes))
+            translation = staged(work)
         if not (entered := translation.enter(self._function, args, keywords)):
             raise CompilerBug(
                 f"{self.__name__}: a translation does not serve the call that made it"

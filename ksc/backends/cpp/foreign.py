@@ -32,6 +32,7 @@ from ksc.lang.types import (
 
 _ESCAPES = dict(zip("@,[]<>*:", "a_69dbx8", strict=True))
 _LINKED = re.compile(r'^\s*#pragma\s+comment\s*\(\s*lib\s*,\s*"([^"\n]+)"\s*\)', re.MULTILINE)
+_NO_LIBRARY = r"""(?:cannot find -l|unable to find [a-z ]*library (?:-l|["']))([^\s:"']+)"""
 _RESERVED = (  # which takes too long to compile at every import
     "alignas|alignof|(bit)?(and|or)|(and|not|or|xor)_eq|asm|auto|bool|break|case|catch|char(16|32)_t"
     "|char|class|compl|const(expr)?|(const|dynamic|reinterpret|static)_cast|continue|decltype|default"
@@ -160,7 +161,7 @@ class UserCode:
         if not files:
             return UserCode()
         paths = tuple(map(_includable, files))
-        flags = (f"-I{CPP_RUNTIME / 'foreign'}",)
+        flags: tuple[str, ...] = (f"-I{CPP_RUNTIME / 'foreign'}",)
         with cache.workspace() as folder:
             (folder / "user.cpp").write_text("".join(map(include, paths)), encoding="utf-8")
             try:
@@ -169,6 +170,8 @@ class UserCode:
                 raise blame(error) from None
         words = frozenset(re.findall(r"[\w$]+", text))
         libraries = tuple(_library(name, files) for name in _LINKED.findall(text))
+        if any(isinstance(library, Path) for library in libraries):  # LLD reads the pragma too
+            flags += tuple(f"-L{Path(file.name).parent.absolute()}" for file in files)
         return UserCode(paths, flags, cache.digest(paths, text, libraries), words, libraries)
 
     def implements(self, edef: Function) -> bool:
@@ -200,7 +203,7 @@ def blame(error: Rejected, edefs: Iterable[Function] = ()) -> CompileError:
     complaints = [line for line in lines if re.match(r".+:\d+:\d+: ", line)]
     if complaints:
         return CompileError("\n".join(complaints[:10]).replace("ks_foreign", "ks"))
-    if missing := re.search(r"(?:cannot find|unable to find library) -l([^\s:]+)", error.log):
+    if missing := re.search(_NO_LIBRARY, error.log):
         return CompileError(
             f"the C++ names the library {missing[1]!r}, which the linker cannot find"
         )

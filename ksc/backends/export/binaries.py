@@ -84,7 +84,7 @@ def _link(toolchain: Toolchain, source: Source, more: Sequence[str], folder: Pat
     libraries += [openblas()] if blas else []
     try:
         toolchain.run([*flags, "-c", "program.cpp", "-oprogram.o"], folder)
-        toolchain.link(["program.o", *more, *library_flags(libraries)], folder)
+        toolchain.link(["program.o", *more, *source.user.flags, *library_flags(libraries)], folder)
     except Rejected as error:
         edefs = [edef for unit in source.units for edef in unit.foreign]
         raise (blame(error, edefs) if source.user.paths else error) from None

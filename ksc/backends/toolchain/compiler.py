@@ -235,7 +235,8 @@ def _predefined(toolchain: Toolchain) -> str:
         except Rejected as error:
             macros = error.log
     if "__cplusplus" not in macros:
-        said = "".join(f" ({line})" for line in macros.splitlines()[:1])
+        lines = sorted(macros.splitlines(), key=lambda line: "error" not in line)
+        said = "".join(f" ({line})" for line in lines[:1])
         raise CompileError(f"{toolchain.command[0]} does not compile C++{said}: {_HOW_TO_INSTALL}")
     disk.write(name, macros.encode())
     return macros
