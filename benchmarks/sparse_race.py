@@ -1,4 +1,4 @@
-"""Sparse products, solves and Jacobians, and the derivatives of roots, against jitted JAX."""
+"""Sparse products, solves, Jacobians and Hessians, and roots, against jitted JAX."""
 
 import argparse
 import sys
@@ -123,6 +123,27 @@ def jacobians(n: int, threads: int) -> Iterator[Race]:
     yield Race("Jacobian", n, lambda: jacobian(x).data, coloured)
 
 
+def hessians(n: int, threads: int) -> Iterator[Race]:
+    """This one is tridiagonal, so JAX is given three colours."""
+
+    def energy(x):
+        return (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
+
+    x, pattern = RNG.normal(size=n), sparse.csr_array(sparse.diags([1.0] * 3, [-1, 0, 1], (n, n)))
+    rows = np.repeat(np.arange(n), np.diff(pattern.indptr))
+    given = jax.device_put((x, np.eye(3)[np.arange(n) % 3].T, (pattern.indices % 3, rows)))
+
+    @jax.jit
+    def values(x, colours, places):
+        return jax.vmap(lambda v: jax.jvp(jax.grad(energy), (x,), (v,))[1])(colours)[places]
+
+    def coloured():
+        return sparse.csr_array((np.asarray(values(*given)), pattern.indices, pattern.indptr)).data
+
+    hessian = ksc.hessian(ksc.jit(energy, threads=threads), sparse=True)
+    yield Race("Hessian", n, lambda: hessian(x).data, coloured)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, help="for ksc; by default, every core")
@@ -131,7 +152,8 @@ def main() -> None:
     jax.config.update("jax_enable_x64", True)
 
     rows = []
-    for kind, sizes in (matrices, (8, 250)), (roots, (6, 100_000)), (jacobians, (100, 300_000)):
+    derivatives = (jacobians, (100, 300_000)), (hessians, (100, 300_000))
+    for kind, sizes in (matrices, (8, 250)), (roots, (6, 100_000)), *derivatives:
         for race in (race for size in sizes for race in kind(size, options.threads)):
             if (gap := difference(np.asarray(race.ours()), np.asarray(race.theirs()))) > 1e-8:
                 sys.exit(f"{race.name}: the results differ by {gap:.1e}")

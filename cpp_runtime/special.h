@@ -2,7 +2,7 @@
 #pragma once
 
 #include "context.h"
-#include "lanes.h"
+#include "vector_math.h"
 
 namespace ks {
 
@@ -70,25 +70,66 @@ inline Wide polygamma_series(int n, Wide x) {
   return factor * sum;
 }
 
-// The series cancels near digamma's positive zero, so Taylor's is used there.
-constexpr double digamma_zero = 0x1.762d86356be3fp+0, digamma_zero_error = 0x1.b86a722197829p-54;
+// The two orders that gradients use have quicker forms for 0 < x < ∞, which take lanes too. They add
+// up nine terms, and then use the same formula, in powers of u = 1 / (x + 9) with the weights B_2j.
+constexpr int first_terms = 9;
+constexpr double bernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
+                                5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
 
-inline Wide digamma_near_zero(Wide x) {
-  Wide step = x - digamma_zero - digamma_zero_error, sum = 0;
-  for (int n = 9; n > 0; --n)
-    sum = (sum + polygamma_series(n, Wide(digamma_zero) + digamma_zero_error)) * step / n;
-  return sum;
+template <class T>
+KS_INLINE T trigamma(T x) {
+  T u = 1 / (x + first_terms), sum = T();
+#pragma GCC unroll 16
+  for (int j = 7; j >= 0; --j) sum = sum * (u * u) + Float(bernoulli[j]);
+  sum = u + u * u * (Float(0.5) + u * sum);
+#pragma GCC unroll 16
+  for (int k = first_terms - 1; k > 0; --k) sum += 1 / ((x + Float(k)) * (x + Float(k)));
+  return sum + 1 / x / x;
+}
+
+// With z its positive zero, psi(x) = (x - z) sum_k 1 / ((x + k) (z + k)), in which nothing cancels.
+// The rest of that sum has a divided difference of the formula, between u and 1 / (z + 9).
+template <class T>
+KS_INLINE T digamma(T x) {
+  constexpr Wide zero = Wide(0x1.762d86356be3fp+0) + 0x1.b86a722197829p-54;
+  constexpr Float high = zero, low = (0x1.762d86356be3fp+0 - high) + 0x1.b86a722197829p-54;
+  constexpr double u0 = 1 / (zero + first_terms);
+  T gap = x - high, u = 1 / (x + first_terms), sum = T();
+  double weight = 0;
+#pragma GCC unroll 16
+  for (int power = 16; power > 0; --power) {
+    weight = weight * u0 + (power == 1 ? 0.5 : power % 2 ? 0 : bernoulli[power / 2 - 1] / power);
+    sum = sum * u + Float(weight);
+  }
+  sum *= u * Float(u0);
+#pragma GCC unroll 16
+  for (int k = first_terms - 1; k > 0; --k) sum += Float(1 / (zero + k)) / (x + Float(k));
+  const T step = gap - low, share = step / x;
+  constexpr Float over_zero = 1 / zero, over_zero_error = 1 / zero - over_zero;
+  return share * over_zero + rounded(step * sum + log1p(step * Float(u0)) + share * over_zero_error);
+}
+
+template <class T>
+KS_INLINE auto is_ordinary(T x) {
+  return both(gt(x, Float(is_double ? 0x1p-500 : 0x1p-60) - T()), lt(x, infinity - T()));
 }
 
 // psi_n(x) - (-1)^n psi_n(1 - x) has period 1, which gives psi_n for x < 0.
 inline Float polygamma(Integer n, Wide x, Site site) {
   if (n < 0) fail(site, "polygamma of the negative order %ld", n);
   if (n > 1000) fail(site, "polygamma of the order %ld, which is above 1000", n);
-  if (n == 0 && __builtin_fabsl(x - digamma_zero) < 0x1p-7) return digamma_near_zero(x);
+  if (n < 2 && is_ordinary(Float(x))) return n ? trigamma(Float(x)) : digamma(Float(x));
   if (!(x < 0)) return polygamma_series(n, x);
   Wide sign = n % 2 ? -1 : 1, above = x - __builtin_floorl(x), below = __builtin_ceill(x) - x;
   Wide periodic = polygamma_series(n, above) - sign * polygamma_series(n, below);
   return periodic + sign * polygamma_series(n, 1 - x);
+}
+
+inline Floats polygamma(Mask active, Integers n, Floats x, Site site) {
+  const Mask first = active & is_ordinary(x) & eq(n, Integers()), second = active & is_ordinary(x) & eq(n, splat(1l));
+  Floats found = by_lane<Float>(active & ~first & ~second, [&](int lane) { return polygamma(n[lane], x[lane], site); });
+  if (any(first)) found = select(first, digamma(select(first, x, splat(Float(1)))), found);
+  return any(second) ? select(second, trigamma(x), found) : found;
 }
 
 inline Float ranhash(Integer n) {

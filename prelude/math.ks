@@ -235,7 +235,7 @@
 (def digamma Float (x : Float) (polygamma 0 x))
 
 (edef polygamma Float (Tuple Integer Float)
-  (cpp "ks::special::polygamma({0}, {1}, {site})")
+  (cpp "ks::special::polygamma({0}, {1}, {site})") ($masked "ks::special::polygamma({0}, {1}, {2}, {site})")
   (python "ksc.backends.interpreter.polygamma:polygamma") (cost 200) (partial 1))
 (def [fwd polygamma] Float ((p : Tuple Integer Float) (dp : Tuple (Tuple) Float))
   (let (((n x) p) ((dn dx) dp)) ($scale dx (polygamma (add n 1) x))))

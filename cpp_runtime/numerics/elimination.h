@@ -1,7 +1,6 @@
 // Triangular solves and the Cholesky and LU factors: see triangular.ks and systems.ks.
 //
-// LAPACK does the large ones. The loops here do the small ones, those that hold an infinity or a
-// NaN, and all of them in an export.
+// LAPACK makes the large factors. The loops here make the small ones, and all of them in an export.
 #pragma once
 
 #include "lapack.h"
@@ -14,27 +13,56 @@ struct Triangle {
     Integer size, stride;
     bool lower, transposed, unit;
 
-    Float operator()(Integer i, Integer j) const {
-        return transposed ? data[j * stride + i] : data[i * stride + j];
+    Factor entries() const { return {data, transposed ? 1 : stride, transposed ? stride : 1}; }
+    bool goes_down() const { return lower != transposed; }
+    Triangle part(Integer first, Integer count) const {
+        return {data + first * (stride + 1), count, stride, lower, transposed, unit};
     }
 };
 
 inline void substitute_by_loops(Context& ctx, Triangle t, Float* x, Integer m, bool strong) {
-    const bool downwards = t.lower != t.transposed;
+    const Factor entries = t.entries();
     for (Integer solved = 0; solved < t.size; ++solved) {
-        const Integer i = downwards ? solved : t.size - 1 - solved, first = downwards ? 0 : i + 1;
-        const Float pivot = t.unit ? 1 : t(i, i);
+        const Integer i = t.goes_down() ? solved : t.size - 1 - solved, first = t.goes_down() ? 0 : i + 1;
+        const Float pivot = t.unit ? 1 : entries(i, i);
         ctx.spend(solved * m);
-        const bool by_rows = m >= width && !strong;
-        for (Integer k = first; by_rows && k < first + solved; ++k)
-            subtract_scaled(x + i * m, t(i, k), x + k * m, m);
-        for (Integer j = 0; j < m; ++j) {
+        Integer j = 0;
+        for (; !strong && j + width <= m; j += width) {
+            Floats rest = load(x + i * m + j);
+            for (Integer k = first; k < first + solved; ++k) rest -= entries(i, k) * load(x + k * m + j);
+            store(x + i * m + j, t.unit ? rest : rest / pivot);
+        }
+        for (; j < m; ++j) {
             Float rest = x[i * m + j];
-            for (Integer k = first; !by_rows && k < first + solved; ++k)
-                rest -= strong ? scale_both(t(i, k), x[k * m + j]) : t(i, k) * x[k * m + j];
+            for (Integer k = first; k < first + solved; ++k)
+                rest -= strong ? scale_both(entries(i, k), x[k * m + j]) : entries(i, k) * x[k * m + j];
             x[i * m + j] = strong ? over(rest, pivot) : rest / pivot;
         }
     }
+}
+
+// One column, along whichever lines of the triangle lie in order.
+inline void substitute_vector(Context& ctx, Triangle t, Float* x) {
+    ctx.spend(t.size * t.size);
+    for (Integer solved = 0; solved < t.size; ++solved) {
+        const Integer i = t.goes_down() ? solved : t.size - 1 - solved;
+        const Integer first = t.lower ? 0 : i + 1, count = t.lower ? i : t.size - first;
+        const Float* const row = t.data + i * t.stride;
+        if (!t.transposed) x[i] -= dot_of(row + first, x + first, count);
+        if (!t.unit) x[i] /= row[i];
+        if (t.transposed) subtract_scaled(x + first, x[i], row + first, count);
+    }
+}
+
+// One half, and then the other, which leaves nearly all the work to matrix products.
+inline void substitute_by_halves(Context& ctx, Triangle t, Float* x, Integer m, Site site) {
+    if (t.size <= 12) return substitute_by_loops(ctx, t, x, m, false);
+    const Integer count = (t.size + 15) / 16 * 8, rest = t.size - count;
+    const Integer first = t.goes_down() ? 0 : rest, second = t.goes_down() ? count : 0;
+    substitute_by_halves(ctx, t.part(first, count), x + first * m, m, site);
+    const Factor known{x + first * m, 1, m};
+    multiply(ctx, {{x + second * m, m, 1}, t.entries().from(second, first), known, rest, m, count, -1}, site);
+    substitute_by_halves(ctx, t.part(second, rest), x + second * m, m, site);
 }
 
 // Overwrites the m columns of x with T⁻¹ x. If they are `strong`, zeros win as in `$both`.
@@ -42,21 +70,9 @@ inline void substitute(Context& ctx, Triangle t, Float* x, Integer m, bool stron
     if (t.size <= lapack::small || m == 0) return substitute_by_loops(ctx, t, x, m, strong);
     Scratch scratch{ctx, site};
     const Integer count = t.size * m;
-    const Float* const given = copied(scratch.alloc(count), x, count);
-#ifdef KS_BLAS
-    const int n = lapack::size(t.size, site), columns = lapack::size(m, site);
-    const char *half = t.lower ? "U" : "L", *diagonal = t.unit ? "U" : "N";
-    const Float one = 1;
-    ctx.spend(t.size * count);
-    if (m == 1)
-        lapack::trsv(half, t.transposed ? "N" : "T", diagonal, n, t.data, t.stride, x, 1, 1, 1, 1);
-    else
-        lapack::trsm("R", half, t.transposed ? "T" : "N", diagonal, columns, n, &one, t.data,
-                     t.stride, x, columns, 1, 1, 1, 1);
-#else
-    substitute_by_loops(ctx, t, x, m, false);
-#endif
-    if (!all_finite(x, count)) substitute_by_loops(ctx, t, copied(x, given, count), m, strong);
+    const Float* const given = strong ? copied(scratch.alloc(count), x, count) : nullptr;
+    m == 1 ? substitute_vector(ctx, t, x) : substitute_by_halves(ctx, t, x, m, site);
+    if (strong && !all_finite(x, count)) substitute_by_loops(ctx, t, copied(x, given, count), m, true);
 }
 
 [[gnu::noinline]] inline Matrix substituted(Context& ctx, const Matrix& t, const Matrix& b,
@@ -73,26 +89,28 @@ inline void substitute(Context& ctx, Triangle t, Float* x, Integer m, bool stron
     const Integer n = a.dim[0];
     check_same_size(n, a.dim[1], site);
     const Matrix result = new_array(ctx, site, n, n);
-    Float* const l = transposed(data(result), n, data(a), n, n, n);  // by columns, until the end
-    int failed = 1;
+    Float* const l = data(result);
 #ifdef KS_BLAS
-    if (n > 2 * lapack::small) {
+    if (n > 4 * lapack::small) {
+        Scratch scratch{ctx, site};
+        Float* const columns = transposed(scratch.alloc(n * n), n, data(a), n, n, n);
+        int failed;
         ctx.spend(n * n * n);
-        lapack::potrf("L", n, l, n, failed, 1);
-        if (failed) transposed(l, n, data(a), n, n, n);
+        lapack::potrf("L", n, columns, n, failed, 1);
+        transposed(l, n, columns, n, n, n);
+        for (Integer i = 0; i < n; ++i) cleared(l + i * n + i + 1, n - i - 1);
+        if (!failed) return result;
     }
 #endif
-    for (Integer j = 0; failed && j < n; ++j) {
-        Float* const column = l + j * n + j;
+    for (Integer j = 0; j < n; ++j) {
         ctx.spend(j * n);
-        for (Integer k = 0; k < j; ++k) subtract_scaled(column, l[k * n + j], l + k * n + j, n - j);
-        const Float pivot = sqrt(column[0]);
-        for (Integer i = 0; i < n - j; ++i) column[i] = over(column[i], pivot);
+        const Float square = data(a)[j * n + j] - dot_of(l + j * n, l + j * n, j), pivot = sqrt(square);
+        l[j * n + j] = over(square, pivot);
+        for (Integer i = j + 1; i < n; ++i) {
+            l[i * n + j] = over(data(a)[i * n + j] - dot_of(l + i * n, l + j * n, j), pivot);
+            l[j * n + i] = 0;
+        }
     }
-    for (Integer top = 0; top < n; top += 16)
-        for (Integer i = top + 1; i < n; ++i)
-            for (Integer j = top, end = min(i, top + 16); j < end; ++j)
-                l[i * n + j] = l[j * n + i], l[j * n + i] = 0;
     return result;
 }
 
@@ -154,7 +172,8 @@ inline void swap_rows(Float* a, Float* b, Integer count) {
             const Integer other = Integer(l.data[i * l.stride + n]);
             check_index(other, n, site);
             const Integer to = transposed ? other : i, from = transposed ? i : other;
-            for (Integer j = 0; j < m; ++j) target[to * m + j] = source[from * m + j];
+            if (m > lapack::small) copied(target + to * m, source + from * m, m);
+            for (Integer j = 0; m <= lapack::small && j < m; ++j) target[to * m + j] = source[from * m + j];
         }
     };
     Scratch scratch{ctx, site};

@@ -1,41 +1,79 @@
-// Discrete Fourier transforms, in double precision whatever a Float is: see fourier.ks.
+// Discrete Fourier transforms: see fourier.ks. The code is in `../fourier_definitions.h`.
 #pragma once
 
 #include "arrays.h"
-#include "fourier_library.h"
 
-namespace ks {
+namespace ks::fourier {
 
-using library::Transform;
+// Complex numbers, with their real parts in one array and their imaginary parts in another.
+struct Parts {
+    Float *real, *imaginary;
 
-// The real parts and, unless the transform is `to_real`, a second row of the imaginary ones.
-[[gnu::noinline]] inline Matrix fourier(Context& ctx, Integer number, Integer n, const Vector& real,
-                                        const Vector& imaginary, Site site) {
-    check_index(number, 4, site);
-    if (n < 1 || n > 1 << 29) fail(site, "a Fourier transform cannot have the size %ld", n);
-    const Transform kind = Transform(number);
-    const bool from_real = kind == Transform::from_real, to_real = kind == Transform::to_real;
-    const Integer given = to_real ? n / 2 + 1 : n, found = from_real ? n / 2 + 1 : n;
-    const Integer parts = 2 - to_real;
-    check_same_size(real.dim[0], given, site), check_same_size(imaginary.dim[0], given, site);
-    const Matrix result = new_array(ctx, site, parts, found);
-    Scratch scratch{ctx, site};
-    double *const source = scratch.alloc<double>(2 * given), *const target = scratch.alloc<double>(2 * n);
-    for (Integer j = 0; j < given; ++j)
-        if (from_real)
-            source[j] = data(real)[j];
-        else
-            source[2 * j] = data(real)[j], source[2 * j + 1] = data(imaginary)[j];
-    // The first term of a real vector's transform is real, and so is the last if n is even.
-    const Integer last = n % 2 ? 0 : n / 2;
-    if (to_real) source[1] = source[2 * last + 1] = 0;
-    ctx.spend(16 * n);
-    if (!library::transform(kind, target, source, int(n))) fail(site, "out of memory");
-    if (from_real) target[1] = target[2 * last + 1] = 0;
-    for (Integer part = 0; part < parts; ++part)
-        for (Integer k = 0; k < found; ++k)
-            data(result)[part * found + k] = Float(target[k * parts + part]);
-    return result;
+    Parts operator+(Integer offset) const { return {real + offset, imaginary + offset}; }
+
+    // The backward transform is the forward one, between numbers whose parts are swapped.
+    Parts swapped() const { return {imaginary, real}; }
+};
+
+// So many matrices, each column of which is transformed. None is empty.
+struct Stack {
+    Integer count, n, columns;
+};
+
+void transform(Context&, Parts target, Parts source, Stack, Site);
+
+// The first n / 2 + 1 terms of the transform of real numbers; and the transpose of that map.
+void from_real(Context&, Parts target, const Float* source, Stack, Site);
+void to_real(Context&, Float* target, Parts source, Stack, Site);
+
+// A tensor's first axis holds its parts: one if it is real, and two if it is complex.
+template <int rank>
+Parts parts_of(const Array<rank, Float>& z, Site site) {
+    return {data(z), data(z) + volume(z, site) / 2};
 }
 
-}  // namespace ks
+// Runs `code` on a result like z, but with so many parts and so many numbers along the axis.
+template <int rank, class F>
+Array<rank, Float> filled(Context& ctx, Array<rank, Float> z, Integer axis, Integer n, Integer parts,
+                          Integer length, Site site, F code) {
+    if (n < 1) fail(site, "a Fourier transform cannot have the size %ld", n);
+    z.dim[0] = parts, z.dim[axis + 1] = length;
+    const Integer total = volume(z, site);
+    z.data = ctx.heap.alloc<Float>(total, site);
+    Integer count = 1;
+    for (Integer k = 1; k <= axis; ++k) count *= z.dim[k];
+    if (total) code(z, Stack{count, n, total / parts / count / length});
+    return z;
+}
+
+template <int rank>
+Integer length_of(const Array<rank, Float>& z, Integer parts, Integer axis, Site site) {
+    return check_same_size(z.dim[0], parts, site), check_index(axis, rank - 1, site), z.dim[axis + 1];
+}
+
+template <class Tensor>
+[[gnu::noinline]] Tensor along(Context& ctx, const Tensor& z, Integer axis, bool backward, Site site) {
+    const Integer n = length_of(z, 2, axis, site);
+    return filled(ctx, z, axis, n, 2, n, site, [&](const Tensor& result, Stack stack) {
+        const Parts y = parts_of(result, site), x = parts_of(z, site);
+        transform(ctx, backward ? y.swapped() : y, backward ? x.swapped() : x, stack, site);
+    });
+}
+
+template <class Tensor>
+[[gnu::noinline]] Tensor half_spectrum(Context& ctx, const Tensor& x, Integer axis, Site site) {
+    const Integer n = length_of(x, 1, axis, site);
+    return filled(ctx, x, axis, n, 2, n / 2 + 1, site, [&](const Tensor& result, Stack stack) {
+        from_real(ctx, parts_of(result, site), data(x), stack, site);
+    });
+}
+
+template <class Tensor>
+[[gnu::noinline]] Tensor real_waves(Context& ctx, const Tensor& z, Integer axis, Integer n, Site site) {
+    check_same_size(length_of(z, 2, axis, site), n / 2 + 1, site);
+    return filled(ctx, z, axis, n, 1, n, site, [&](const Tensor& result, Stack stack) {
+        to_real(ctx, data(result), parts_of(z, site), stack, site);
+    });
+}
+
+}  // namespace ks::fourier

@@ -23,9 +23,6 @@ using Size = const int&;
 using In = const void*;
 using Out = void*;
 
-KS_ROUTINE(trsv, Letter, Letter, Letter, Size, In, Size, Out, Size, long, long, long)
-KS_ROUTINE(trsm, Letter, Letter, Letter, Letter, Size, Size, In, In, Size, Out, Size, long, long,
-           long, long)
 KS_ROUTINE(potrf, Letter, Size, Out, Size, int&, long)
 KS_ROUTINE(getrf, Size, Size, Out, Size, int*, int&)
 KS_ROUTINE(geqrf, Size, Size, Out, Size, Out, Out, Size, int&)
@@ -33,7 +30,6 @@ KS_ROUTINE(orgqr, Size, Size, Size, Out, Size, In, Out, Size, int&)
 KS_ROUTINE(syevd, Letter, Letter, Size, Out, Size, Out, Out, Size, int*, Size, int&, long, long)
 KS_ROUTINE(gesdd, Letter, Size, Size, Out, Size, Out, Out, Size, Out, Size, Out, Size, int*, int&,
            long)
-KS_ROUTINE(gtsv, Size, Size, Out, Out, Out, Out, Size, int&)
 KS_ROUTINE(gbsv, Size, Size, Size, Size, Out, Size, int*, Out, Size, int&)
 
 // Up to this size, plain loops finish before a routine has looked at its arguments.

@@ -43,4 +43,33 @@ template <class S>
     return found;
 }
 
+// For each of so many keys, how many elements of a sorted vector come before it. The searches take
+// each step together, so that their loads overlap.
+template <int count, class S, class F>
+inline void search(Integer* found, const Array<1, S>& v, const S* keys, F is_before) {
+    Integer low[count] = {};
+    for (Integer places = v.dim[0] + 1, half; (half = places / 2); places -= half)
+#pragma GCC unroll 16
+        for (int k = 0; k < count; ++k) low[k] += half & -Integer(is_before(data(v)[low[k] + half - 1], keys[k]));
+    copied(found, low, count);
+}
+
+template <class S>
+[[gnu::noinline]] Array<1, Integer> ranks(Context& ctx, const Array<1, S>& v, const Array<1, S>& keys,
+                                          bool after_equals, Site site) {
+    constexpr int together = 12;
+    const auto found = new_array<Integer>(ctx, site, keys.dim[0]);
+    auto search_all = [&](auto is_before) {
+        Integer i = 0;
+        for (; i + together <= keys.dim[0]; i += together)
+            ctx.spend(16 * together), search<together>(data(found) + i, v, data(keys) + i, is_before);
+        for (; i < keys.dim[0]; ++i) search<1>(data(found) + i, v, data(keys) + i, is_before);
+    };
+    after_equals ? search_all([](S y, S x) { return y <= x; }) : search_all([](S y, S x) { return y < x; });
+    for (Integer i = 0; i < keys.dim[0]; ++i)
+        if (data(keys)[i] != data(keys)[i])
+            search<1>(data(found) + i, v, data(keys) + i, [&](S y, S) { return after_equals || y == y; });
+    return found;
+}
+
 }  // namespace ks

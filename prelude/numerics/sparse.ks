@@ -115,6 +115,7 @@
   ; A⁻¹ b or A⁻ᵀ b
   (edef $sparse_solution V (Tuple V I I I V Bool)
     (cpp "ks::sparse::solution({ctx}, {3}, {4}, {5}, {site})") ($runtime "numerics/sparse.h")
+    ($definitions "product_definitions.h")
     (python "ksc.backends.interpreter.numerics.sparse:solution") (cost 1000) (partial 1))
 
   ; dx  =  A⁻¹ (db − dA x)

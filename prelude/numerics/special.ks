@@ -1,8 +1,7 @@
 ; The special functions that likelihoods need, beyond those of math.ks.
 
-($each (F ndtri $gammainc $gammaincc $betainc
-          bessel_i0 bessel_i1 bessel_i0e bessel_i1e bessel_k0e bessel_k1e)
-  (assoc $runtime F "numerics/special_library.h")
+($each (F ndtri $gammainc $gammaincc $betainc bessel_i0e bessel_i1e bessel_k0e bessel_k1e)
+  (assoc $runtime F "numerics/special_lanes.h")
   (assoc $definitions F "numerics/special_definitions.h")
   (assoc $library F "Eigen"))
 
@@ -13,12 +12,18 @@
 (def logit Float (p : Float)
   (if (lt (abs (sub p 0.5)) 0.25) (mul 2.0 (atanh (sub (mul 2.0 p) 1.0))) (sub (log p) (log1p (neg p)))))
 
+(edef $gamma Float Float
+  (cpp "ks::Float(ks::library::gamma({0}))") (python "scipy.special:gamma") (cost 100)
+  ($runtime "numerics/special_library.h") (fwd [rev $gamma]))
+(def [rev $gamma] Float ((x : Float) (d : Float)) ($scale d (mul ($gamma x) (digamma x))))
+
 ; If one operand is large, two of the three terms nearly cancel. Stirling's series has their difference.
 (def betaln Float ((a : Float) (b : Float))
   (let (((small large) (if (lt a b) (tuple a b) (tuple b a))) (total (add a b)))
     (add (lgamma small)
-         (if (and (gt small 0.0) (and (gt large 100.0) (lt large +inf.0)))
-             (add (sub (mul small (sub 1.0 (log total))) (mul (sub large 0.5) (log1p (div small large))))
+         (if (and (gt total 100.0) (gt large 100.0))
+             (add (sub (mul small (sub 1.0 (log total)))
+                       ($select (lt large +inf.0) (mul (sub large 0.5) (log1p (div small large))) small))
                   (sub ($stirling_rest large) ($stirling_rest total)))
              (sub (lgamma large) (lgamma total))))))
 (def $stirling_rest Float (x : Float)
@@ -32,7 +37,12 @@
 (def log_ndtr Float (x : Float)
   (if (lt x -8.0)
       (sub (sub (mul -0.5 (mul x x)) 0.9189385332046728) (log ($hazard (neg x))))
-      (let (tail (ndtr ($select (gt x 0.0) (neg x) x))) (if (gt x 0.0) (log1p (neg tail)) (log tail)))))
+      (let (tail (ndtr ($select (gt x 0.0) (neg x) x))) (if (gt x 0.0) (log1p (neg tail)) (log tail))))
+  (fwd [rev log_ndtr]))
+(def [rev log_ndtr] Float ((x : Float) (d : Float))
+  ($scale d (if (lt x -8.0)
+                ($hazard (neg x))
+                (div (mul 0.3989422804014327 ($gaussian (mul 0.7071067811865476 x))) (ndtr x)))))
 
 (def erfcx Float (x : Float)
   (if (gt x 5.7)
@@ -44,7 +54,7 @@
   ($loop (k 16) ((carry rest z)) (add z (div (to_float (sub 16 k)) rest))))
 
 (edef ndtri Float Float
-  (cpp "ks::Float(ks::library::ndtri({0}))") (python "scipy.special:ndtri") (cost 60)
+  (simd "ks::library::of<ks::library::ndtri>({0})") (python "scipy.special:ndtri") (cost 60)
   (fwd [rev ndtri]))
 (def [rev ndtri] Float ((p : Float) (d : Float))
   ($over d (mul 0.3989422804014327 ($gaussian (mul 0.7071067811865476 (ndtri p))))))
@@ -62,7 +72,7 @@
 ; The incomplete gamma and beta functions
 ;
 ; A slope in a shape has no closed form, so it is that of an expansion, which has every order. That
-; also gives the value at large shapes, where the library stops its own too early.
+; also gives the value at extreme shapes, where the library stops its own too early.
 
 (edef $gammainc Float (Tuple Float Float)
   (cpp "ks::Float(ks::library::gammainc({0}, {1}))") (python "scipy.special:gammainc") (cost 300))
@@ -114,7 +124,7 @@
                              (add 1.0 (div (mul rest x) (add a (to_float (sub count j))))))))))
 
 (def betainc Float ((a : Float) (b : Float) (x : Float))
-  (if (and (gt (max a b) 1e4) (and (gt (min a b) 0.0) ($is_fraction x)))
+  (if (and (or (gt (max a b) 1e4) (lt (min a b) 0.5)) (and (gt (min a b) 0.0) ($is_fraction x)))
       (add ($beta_tail a b x) ($select ($is_past_mode a b x) 1.0 0.0))
       ($betainc a b x))
   ($singular "edge"))
@@ -168,14 +178,10 @@
 (def [fwd $bessel_y] Float ((p : Tuple Integer Float) (dp : Tuple (Tuple) Float))
   (let ((n x) p) ($scale (get$2$2 dp) (mul 0.5 (sub ($bessel_y (sub n 1) x) ($bessel_y (add n 1) x))))))
 
-(edef bessel_i0 Float Float
-  (cpp "ks::Float(ks::library::bessel_i0({0}))") (python "scipy.special:i0") (cost 100)
-  (fwd [rev bessel_i0]))
+(def bessel_i0 Float (x : Float) (mul (exp (abs x)) (bessel_i0e x)) (fwd [rev bessel_i0]))
 (def [rev bessel_i0] Float ((x : Float) (d : Float)) ($scale d (bessel_i1 x)))
 
-(edef bessel_i1 Float Float
-  (cpp "ks::Float(ks::library::bessel_i1({0}))") (python "scipy.special:i1") (cost 100)
-  (fwd [rev bessel_i1]))
+(def bessel_i1 Float (x : Float) (mul (exp (abs x)) (bessel_i1e x)) (fwd [rev bessel_i1]))
 (def [rev bessel_i1] Float ((x : Float) (d : Float))
   ($scale d (sub (bessel_i0 x) (if (lt (abs x) 1.0) ($i1_over_x x) (div (bessel_i1 x) x)))))
 
@@ -186,13 +192,13 @@
 
 ; These are scaled by exp(−|x|).
 (edef bessel_i0e Float Float
-  (cpp "ks::Float(ks::library::bessel_i0e({0}))") (python "scipy.special:i0e") (cost 100)
+  (simd "ks::library::of<ks::library::bessel_i0e>({0})") (python "scipy.special:i0e") (cost 100)
   (fwd [rev bessel_i0e]) ($graph "kink at 0"))
 (def [rev bessel_i0e] Float ((x : Float) (d : Float))
   ($scale d (sub (bessel_i1e x) (mul (sign x) (bessel_i0e x)))))
 
 (edef bessel_i1e Float Float
-  (cpp "ks::Float(ks::library::bessel_i1e({0}))") (python "scipy.special:i1e") (cost 100)
+  (simd "ks::library::of<ks::library::bessel_i1e>({0})") (python "scipy.special:i1e") (cost 100)
   (fwd [rev bessel_i1e]))
 (def [rev bessel_i1e] Float ((x : Float) (d : Float))
   (let (ratio (if (lt (abs x) 1.0) (mul (exp (neg (abs x))) ($i1_over_x x)) (div (bessel_i1e x) x)))

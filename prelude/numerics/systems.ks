@@ -10,9 +10,7 @@
   (def inv M (a : M) ($as M (solve a ($identity ($side a)))))
   (def det Float (a : M) ($any_det ($square a)))
   (def slogdet (Tuple Float Float) (a : M)
-    (let ((a ($square a)) (pivots ($pivots a)))
-      (tuple ($loop (i (size pivots)) ((carry total ($parity a))) (mul total (sign (index i pivots))))
-             ($log_det a))))
+    (let (a ($square a)) (tuple ($det_sign a) ($log_det a))))
 
   (def lu (Tuple (Vec Integer) M M) (a : M)
     (let ((a ($matrix a)) ((l u) ($lu a))) (tuple ($row_order a) ($as M l) ($as M u))))
@@ -48,7 +46,7 @@
   (edef $solution A (Tuple A A A Bool Bool)
     (cpp "ks::solved({ctx}, {1}, {2}, {3}, {4}, {site})") (cost 1000) (partial 1)
     (python "ksc.backends.interpreter.numerics.elimination:solved") ($shaped_like 2)
-    ($runtime "numerics/elimination.h") ($library "BLAS"))
+    ($runtime "numerics/elimination.h") ($definitions "product_definitions.h"))
   (def $solved A ((a : A) (b : A) (transposed : Bool) (derivative : Bool))
     (let (_ ($same ($size 0 a) ($size 0 b))) ($solution a ($factors a) b transposed derivative))
     (expand 1))
@@ -72,16 +70,26 @@
     (expand 1))
   (def $inverse_transposed A (a : A) ($solved a ($identity ($size 0 a)) true true) (expand 1))
 
+  (def $det_sign Float (a : A)
+    (let (pivots ($pivots a))
+      ($loop (i (size pivots)) ((carry total ($parity a))) (mul total (sign (index i pivots)))))
+    (expand 1))
+
   (def $log_det Float (a : A) (sum (log (abs ($pivots a)))))
   (def [fwd $log_det] Float ((a : A) (da : A)) ($inner da ($inverse_transposed a)))
 
   (def $det Float (a : A) ($regular_det a))
   (def [fwd $det] Float ((a : A) (da : A)) ($inner da ($cofactors a)))
 
-  ; For a matrix that is far from singular.
+  ; Its rule is for a matrix that is far from singular. The product of the pivots may leave the
+  ; range on its way to a result that does not, and then their logs are added instead.
   (def $regular_det Float (a : A)
-    (let (pivots ($pivots a))
-      ($loop (i (size pivots)) ((carry total ($parity a))) (mul total (index i pivots)))))
+    (let ((pivots ($pivots a))
+          ((total least) ($loop (i (size pivots)) ((carry total ($parity a)) (carry least 1.0))
+                           (let (next (mul total (index i pivots))) (tuple next (min least (abs next)))))))
+      (if (and (gt least (pow ($rounding (Vec_init 1.0)) 5)) (lt (abs total) +inf.0))
+          total
+          (mul ($det_sign a) (exp (sum (log (abs pivots))))))))
   (def [fwd $regular_det] Float ((a : A) (da : A))
     ($scale ($inner da ($inverse_transposed a)) ($regular_det a)))
 
@@ -91,32 +99,50 @@
   ; cofactors of A + t E are a polynomial in t of degree r, whatever A is. That is interpolated at
   ; t = 0, between an even number of Chebyshev's nodes.
   (def $cofactors A (a : A)
+    (let ((shifts ($pivot_shifts (stop_gradient a) ($factors a)))
+          (rank (sumbuild (size shifts) (lam (j : Integer) ($select (gt (index j shifts) 0.0) 1 0)))))
+      (if (eq rank 0) ($regular_cofactors a) ($interpolated_cofactors a shifts rank))))
+
+  (def $regular_cofactors A (a : A) (mul ($regular_det a) ($inverse_transposed a)) (expand 1))
+
+  (def $interpolated_cofactors A ((a : A) (shifts : Vec Float) (rank : Integer))
     (let ((n ($size 0 a))
           (f ($factors a))
-          (shifts ($pivot_shifts (stop_gradient a) f))
-          (rank (sumbuild n (lam (j : Integer) ($select (gt (index j shifts) 0.0) 1 0))))
           (rows (buildFromSparse (constVec n (tuple)) n (lam (i : Integer)
                   (tuple (to_integer ($entry f i n)) i))))
-          (count ($select (eq rank 0) 1 (mul 2 (add (div rank 2) 1))))
+          (count (mul 2 (add (div rank 2) 1)))
           ((total weights)
            ($loop (k count) ((sum ($zero_like a)) (sum))
              (let ((angle (div (mul (pi) (add (to_float k) 0.5)) (to_float count)))
-                   (weight ($select (eq rank 0) 1.0 (mul (pow -1.0 k) (tan angle))))
+                   (weight (mul (pow -1.0 k) (tan angle)))
                    (moved ($table n n (lam ((i : Integer) (j : Integer))
                             (let ((row (index i rows))
                                   (l ($select (lt j row) ($entry f row j) ($select (eq j row) 1.0 0.0))))
                               (add ($entry a i j) ($scale (mul (cos angle) (index j shifts)) l)))))))
-               (tuple (mul (mul weight ($regular_det moved)) ($inverse_transposed moved)) weight)))))
-      (div total weights)))
+               (tuple (mul weight ($regular_cofactors moved)) weight)))))
+      (div total weights))
+    (expand 1))
 
-  ; For each pivot that is much less than the terms that were summed for it, their size; or else 0.
+  ; A pivot's share is its size over that of the terms that were summed for it. The derivatives of
+  ; det A · A⁻ᵀ cancel only if the least shares are far below the others, and moving a pivot costs
+  ; as many digits as it grows by. So those two move, and any that are only rounding, and no further
+  ; than to the share of the next. The shifts of the others are 0.
   (def $pivot_shifts (Vec Float) ((a : A) (f : A))
-    (let (typical (div (sum (abs a)) (to_float ($count (size a)))))
-      (build ($size 0 a) (lam (j : Integer)
-        (let ((pivot (abs ($entry f j j)))
-              (terms (sumbuild j (lam (k : Integer) (abs (mul ($entry f j k) ($entry f k j))))))
-              (shift ($select (gt terms 0.0) terms ($select (gt typical 0.0) typical 1.0))))
-          ($select (lte pivot (mul 1e-4 terms)) shift 0.0)))))
+    (let ((n ($size 0 a))
+          (noise (mul 16.0 ($rounding (Vec_init 1.0))))
+          (typical (div (sum (abs a)) (to_float ($count (size a)))))
+          ((_ _ third least sizes shares)
+           ($loop (j n) ((carry first 1.0) (carry second 1.0) (carry third 1.0) (carry least 1.0) (stack) (stack))
+             (let ((pivot (abs ($entry f j j)))
+                   (terms (sumbuild j (lam (k : Integer) (abs (mul ($entry f j k) ($entry f k j))))))
+                   (share ($over pivot terms)))
+               (tuple (min first share) (min second (max first share)) (min third (max second share))
+                      ($select (gt share noise) (min least share) least)
+                      ($select (gt terms 0.0) terms ($select (gt typical 0.0) typical 1.0))
+                      share))))
+          (next (max third least)))
+      (build n (lam (j : Integer)
+        ($select (lte (index j shares) (max noise (mul 1e-4 next))) (mul next (index j sizes)) 0.0))))
     (expand 1))
 
   ; The factors themselves
@@ -147,9 +173,7 @@
 
   (def $expm A (a : A)
     (let ((n ($size 0 a))
-          (largest ($greatest (build n (lam (i : Integer) (sum (abs ($at i (stop_gradient a))))))))
-          (is_large (and (gt largest 4.0) (lt largest +inf.0)))
-          (squarings (to_integer ($select is_large (ceil (log2 (mul 0.25 largest))) 0.0)))
+          (squarings ($squarings (abs (stop_gradient a))))
           (a1 (mul (pow 0.5 squarings) a))
           (a2 ($product a1 a1))
           (a4 ($product a2 a2))
@@ -158,6 +182,22 @@
           (odd ($product a1 ($pade_half a2 a4 a6 1))))
       ($loop (k squarings) ((carry power ($solved (sub even odd) (add even odd) false false)))
         ($contract n n power false false power true false))))
+
+  ; Each squaring doubles the error. The norm that counts is the greater of ‖A⁵‖^(1/5) and
+  ; ‖A⁶‖^(1/6), as Al-Mohy and Higham show, which is far less than ‖A‖ if A is badly scaled.
+  ; Those of the entries' sizes bound them, and take only products with a vector.
+  (def $squarings Integer (sizes : A)
+    (let ((n ($size 0 sizes))
+          (rows (build n (lam (i : Integer) (sum ($at i sizes)))))
+          (largest ($greatest rows)))
+      (if (and (gt largest 4.0) (lt largest +inf.0))
+          (let ((_ fifth sixth)
+                ($loop (k 5) ((carry v (div rows largest)) (carry before 0.0) (carry total (log2 largest)))
+                  (let ((w (build n (lam (i : Integer) (dot ($at i sizes) v)))) (growth ($greatest w)))
+                    (tuple (map (lam (x : Float) ($over x growth)) w) total (add total (log2 growth))))))
+            (to_integer (ceil (max 0.0 (sub (max (div fifth 5.0) (div sixth 6.0)) 2.0)))))
+          0))
+    (expand 1))
 
   ; Σ_j c_(first + 2j) A^2j,  for j up to 6
   (def $pade_half A ((a2 : A) (a4 : A) (a6 : A) (first : Integer))

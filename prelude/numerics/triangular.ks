@@ -29,7 +29,7 @@
   (edef $substitution A (Tuple A A Bool Bool Bool)
     (cpp "ks::substituted({ctx}, {0}, {1}, {2}, {3}, {4}, {site})") (cost 1000) (partial 1)
     (python "ksc.backends.interpreter.numerics.elimination:substituted") ($shaped_like 1)
-    ($runtime "numerics/elimination.h") ($library "BLAS"))
+    ($runtime "numerics/elimination.h") ($definitions "product_definitions.h"))
 
   ; T⁻¹ b or T⁻ᵀ b, where T is the lower or the upper triangle. Zeros win if b is a derivative.
   (def $substituted A ((t : A) (b : A) (lower : Bool) (transposed : Bool) (derivative : Bool))

@@ -131,6 +131,9 @@ SEQUENCES = {
     "(convolve (last (transpose a)) (last a))": lambda a: [np.convolve(a[:, -1], a[-1])],
     "(unzip (fft (complex a (sin a))))": lambda a: parts(np.fft.fft2(a + 1j * np.sin(a))),
     "(unzip (ifft (complex ($at 0 a) (last a))))": lambda a: parts(np.fft.ifft(a[0] + 1j * a[-1])),
+    "(unzip (map quotient (complex ($at 0 a) (last a))))": (
+        lambda a: parts((z := a[0] + 1j * a[-1]) * np.exp(z / 9) / (z + 9j))
+    ),
     "(unzip (rfft (last a)))": lambda a: parts(np.fft.rfft(a[-1])),
     "(irfft (slice (complex ($at 0 a) (last a)) 0 (add 1 (div ($size 1 a) 2))) ($size 1 a))": (
         lambda a: [np.fft.irfft(a[0] + 1j * a[-1], a.shape[1])]
@@ -144,6 +147,8 @@ GROUPS = {
 HELPERS = f"""
 (def last (Vec Float) (a : {T}) ($at (sub ($size 0 a) 1) a))
 (def rest (Vec Float) (v : Vec Float) (slice v 1 (sub (size v) 1)))
+(def quotient (Tuple Float Float) (z : Tuple Float Float)
+  (complex_div (complex_mul z (complex_exp (ts_scale (div 1.0 9.0) z))) (ts_add z (tuple 0.0 9.0))))
 (def banded {T} (a : {T})
   ($stack (sin ($at 0 a)) (add 5.0 (cos ($at 0 a))) (div (last a) 9.0) (cos (last a))))
 (forall (n)
@@ -314,6 +319,95 @@ def test_a_singular_determinant_has_every_derivative():
         np.testing.assert_allclose(hessian(a), second, atol=1e-11)
     scaled = np.array([[1e10, 1e10], [1.0, 2.0]])
     np.testing.assert_allclose(gradient(scaled), [[2, -1], [-1e10, 1e10]], 1e-14)
+
+
+def test_a_determinant_survives_bad_conditioning_and_scaling():
+    f = ksc.loads(f"(def f Float (a : {T}) (det a))", backend="interpreter").f
+    t = np.linspace(0, 1, 12)
+    a = np.exp(-((t[:, None] - t) ** 2)) + 1e-6 * np.eye(12)
+    inverse, det, u = np.linalg.inv(a), np.linalg.det(a), np.cos(7 * a)
+    gradient, second = ksc.jvp(ksc.grad(f), (a,), (u,))
+    for got, wanted in (
+        (gradient, inverse),
+        (second, np.sum(inverse * u) * inverse - inverse @ u @ inverse),
+    ):
+        np.testing.assert_allclose(got / det, wanted, atol=1e-6 * abs(wanted).max())
+    for big in 1e200, 1e-200:
+        assert f(np.diag([big, big, -1 / big, 1 / big])) == pytest.approx(-1)
+
+
+def test_the_exponential_of_a_badly_scaled_matrix():
+    f = ksc.loads(f"(def f {T} (a : {T}) (expm a))", backend="interpreter").f
+    np.testing.assert_allclose(f([[1, 1e17], [0, -1]]), [[np.e, 1e17 * np.sinh(1)], [0, 1 / np.e]])
+    assert f([[0, 1e9], [0, 0]]).tolist() == [[1, 1e9], [0, 1]]
+
+
+def test_a_masked_infinity_spoils_no_gradient_of_a_convolution():
+    text = "(def f Float ((u : Vec Float) (v : Vec Float)) (index 1 (convolve u v)))"
+    gradient = ksc.grad(ksc.loads(text, backend="interpreter").f, (0, 1))
+    assert [g.tolist() for g in gradient([1, 2, np.inf], [3, 4])] == [[4, 3, 0], [2, 1]]
+
+
+# The runtime's own routines, on both sides of each size at which they change method.
+
+ROUTINES = f"""
+(def factors (Tuple (Tuple {T} {T}) (Tuple {T} (Vec Float) {T}) (Tuple (Vec Float) {T})) (a : {T})
+  (tuple (qr a) ($svd a true) ($eigh (matmul (transpose a) a) true)))
+(def solves (Tuple {T} {T}) ((a : {T}) (bands : {T}) (b : {T}) (lower : Bool) (turned : Bool))
+  (tuple ($substituted a b lower turned false) (solve_banded bands 1 b)))
+(def waves (Vec (Tensor 3 Float))
+  ((z : Tensor 3 Float) (x : Tensor 3 Float) (axis : Integer) (n : Integer))
+  (let (half ($half_spectrum x axis))
+    (Vec_init ($fourier z axis false) ($fourier z axis true) half ($real_waves half axis n))))
+(def places (Vec Integer) ((v : Vec Float) (xs : Vec Float) (right : Bool)) ($search v xs right))
+"""
+RANDOM = np.random.default_rng(0)
+
+
+@cache
+def routines(backend="cpp"):
+    return ksc.loads(ROUTINES, backend=backend, threads=3, passes="inline")
+
+
+def test_small_factors_of_every_kind():
+    for n, m in itertools.product([1, 2, 3, 8, 9, 16, 17], repeat=2):
+        g = RANDOM.normal(size=(n, m))
+        kinds = [g, 0 * g, 0 * g + 1, np.eye(n, m), g * 1e-3 ** np.arange(m), g[:, :1] * g[0]]
+        for a, scale in itertools.product(kinds, [1, 1e100, 1e-100]):
+            (q, r), (u, s, vt), (values, v) = routines().factors(a * scale)
+            for got, wanted in [
+                *[(q @ r / scale, a), (u * s @ vt / scale, a)],
+                *[(v * values @ v.T / scale**2, a.T @ a), (s / scale, scipy.linalg.svdvals(a))],
+                *[(x.T @ x, np.eye(x.shape[1])) for x in (q, u, vt.T, v)],
+            ]:
+                assert abs(got - wanted).max() < 1e-11
+            assert (np.diff(values) >= 0).all()
+        np.testing.assert_allclose(routines().factors(g)[0][0], np.linalg.qr(g)[0], atol=1e-12)
+
+
+def test_triangular_and_tridiagonal_solves_of_every_size():
+    flags = [False, True]
+    for n, m, lower, turned in itertools.product([1, 2, 8, 9, 13, 41], [1, 2, 19], flags, flags):
+        a, bands, b = sample((n, n)), RANDOM.normal(size=(3, n)), RANDOM.normal(size=(n, m))
+        x, y = routines().solves(a, bands, b, lower, turned)
+        np.testing.assert_allclose(x, scipy.linalg.solve_triangular(a, b, int(turned), lower))
+        np.testing.assert_allclose(y, scipy.linalg.solve_banded((1, 1), bands, b))
+
+
+def test_transforms_of_every_length():
+    shapes = [(count, n) for n in range(1, 70) for count in (1, 3, 21)]
+    for shape, axis in itertools.product([*shapes, (300, 307), (1, 200_000)], (0, 1)):
+        z = RANDOM.normal(size=(2, *shape))
+        both = (routines(backend).waves(z, z[:1], axis, shape[axis]) for backend in BACKENDS)
+        for wanted, got in zip(*both, strict=True):
+            assert abs(np.asarray(got) - wanted).max() <= 1e-13 * abs(np.asarray(wanted)).max()
+
+
+def test_many_searches_at_once():
+    for n, side in itertools.product(range(20), ["left", "right"]):
+        v, xs = RANDOM.choice([-np.inf, -0.0, 0, 1, 2, np.inf, np.nan], (2, 30))
+        v = np.sort(v[:n])
+        assert (routines().places(v, xs, side == "right") == np.searchsorted(v, xs, side)).all()
 
 
 def test_least_squares_of_deficient_rank():

@@ -77,6 +77,8 @@ AT_EDGES = {
     "(gammainc 2.0 x)": lambda x: special.gammainc(2, x),
     "(gammaincc (min x 9.0) 2.0)": lambda x: special.gammaincc(min(x, 9), 2),
     "(gammainc 1e6 (mul x 999000.0))": lambda x: special.gammainc(1e6, x * 999000),
+    "(gammaincc 1e-12 x)": lambda x: special.gammaincc(1e-12, x),
+    "(betainc 3.0 1e-4 (mul x 0.99999))": lambda x: special.betainc(3, 1e-4, x * 0.99999),
     "(betainc 2.0 0.5 x)": lambda x: special.betainc(2, 0.5, x),
     "(betainc 1e6 1.001e6 x)": lambda x: special.betainc(1e6, 1.001e6, x),
     "(bessel_i1e x)": special.i1e,
@@ -103,7 +105,7 @@ def test_the_ends_of_domains(backend):
     for (call, reference), column in zip(AT_EDGES.items(), got.T, strict=True):
         with np.errstate(all="ignore"):
             wanted = [reference(x) for x in EDGES]
-        np.testing.assert_allclose(column, wanted, 1e-8 if "1e6" in call else 1e-13, err_msg=call)
+        np.testing.assert_allclose(column, wanted, 1e-8 if "1e" in call else 1e-13, err_msg=call)
 
 
 def test_a_density_has_no_gradient_outside_its_support():

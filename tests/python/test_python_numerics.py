@@ -20,6 +20,7 @@ RANDOM = np.random.default_rng(0)
 V, W, TALL, CUBE = (RANDOM.standard_normal(s) for s in (7, 4, (4, 2), (2, 3, 4)))
 STACK = RANDOM.uniform(-1, 1, (2, 3, 3)) + np.diag([3, 4, 6])
 A, B, Z = STACK[0], STACK[1, :, :2], V[:6].reshape(2, 3) + 1j * STACK[0, :2]
+GRID = np.linspace(0, 1, 40)
 SINGULAR, HOLES = np.array([[1.0, 2.0], [2.0, 4.0]]), np.array([[2, np.nan, 1, 1], [3, 0, 5, 4]])
 
 UNARY = (
@@ -100,7 +101,15 @@ OTHERS = [
     (lambda a, s: (la.cond(a, 1), la.cond(a, -2), la.cond(s, np.inf)), STACK, SINGULAR),
     (lambda a, v: sl.block_diag(a, v, 2), TALL, W),
     (lambda n: (scipy.fft.next_fast_len(n), scipy.fft.next_fast_len(n, real=True)), 1093),
+    (lambda z: (fft.irfft(z, 8, 0), fft.irfft(z, 1), fft.rfft2(z.real, (1, 5), (1, 0))), Z),
+    (lambda x: 1e5 * (np.polyval(np.polyfit(x, np.exp(x), 16), x) - np.exp(x)) + 1, GRID),
+    (lambda x: (np.interp(x, [0, 1], [-np.inf, 1]), np.interp(x, [0, 1], [np.inf] * 2)), GRID),
+    (lambda v: (sl.norm(v * 1e200), sl.norm(v * 1e-200) * 1e200, sl.norm(v * 0)), V),
+    (lambda v: np.quantile(v, np.float32(0.5)), np.float32(V)),
+    (lambda v: (special.gamma(v).astype(int), special.betaln(v, np.inf)), np.arange(1.0, 20)),
+    (lambda z: (np.sinh(z), np.cosh(z)), np.array([800 + 0j, -800 + 0j])),
     # Each of these fails.
+    (lambda a: la.pinv(a), HOLES),
     (lambda a: la.inv(a), SINGULAR),
     (lambda a: la.cholesky(a), SINGULAR),
     (lambda a: la.det(a), TALL),
@@ -132,6 +141,11 @@ def test_values_and_errors(case):
 @cases(SMOOTH)
 def test_slopes(case):
     slope_agrees(*case)
+
+
+def test_a_convolution_has_a_sparse_jacobian():
+    f = jit(lambda v: np.convolve(v, np.array([1.0, -2.0, 1.0])) ** 2)
+    np.testing.assert_allclose(ksc.jacobian(f, sparse=True)(V).toarray(), ksc.jacobian(f)(V))
 
 
 def test_what_is_refused():

@@ -74,14 +74,12 @@ def expression(let: Let, names: Names, symbols: Symbols) -> str:
     if not isinstance(op := let.op, ops.ByLane):
         return _code(let, op, let.args, args, where, symbols)
     assert result
-    if (
-        isinstance(inner := op.inner, ops.Edef)
-        and inner.is_masked
-        and all(map(is_vector, let.args))
-    ):
-        return str(symbols.associate("$masked", inner.function)).format(*args, site=where)
     mask, *rest = args
     pairs = zip(let.args[1:], rest, strict=True)
+    if isinstance(inner := op.inner, ops.Edef) and inner.is_masked:
+        vectors = [arg if is_vector(operand) else f"ks::splat({arg})" for operand, arg in pairs]
+        template = str(symbols.associate("$masked", inner.function))
+        return template.format(mask, *vectors, site=where)
     scalars = [f"ks::at({arg}, lane)" if is_vector(operand) else arg for operand, arg in pairs]
     code = _code(let, op.inner, let.args[1:], scalars, where, symbols)
     return f"ks::by_lane<{scalar_type(result)}>({mask}, [&](int lane) {{ return {code}; }})"

@@ -20,7 +20,6 @@ from ksc.backends.cpp.statements import Emitter
 from ksc.backends.cpp.text import Names, reg_type
 from ksc.lang.errors import Span
 from ksc.lang.ir import Function, Origin
-from ksc.lang.prims import Prim
 from ksc.lang.symbols import Symbols
 from ksc.lang.types import Tensor, Type
 from ksc.loops.affine import Reg
@@ -69,7 +68,6 @@ def emit_unit(procedures: Sequence[Procedure], symbols: Symbols, target: Target)
     operations = [statement.op for statement in statements if isinstance(statement, Let)]
     operations += [op.inner for op in operations if isinstance(op, ByLane)]
     edefs = [op.function for op in operations if isinstance(op, Edef)]
-    products = [edef for edef in edefs if edef.prim is Prim.CONTRACT]
     names, entry = Names(), procedures[0].signature
     lines = [
         *(foreign.adapter(edef, names.of(edef, edef.name.base.name)) for edef in external),
@@ -82,7 +80,7 @@ def emit_unit(procedures: Sequence[Procedure], symbols: Symbols, target: Target)
         ]
     multiplies = any(isinstance(each, Product) for each in statements)
     definitions = *["product_definitions.h"] * multiplies, *_needed("$definitions", edefs, symbols)
-    splits = bool(products) or any(isinstance(each, Parallel) for each in statements)
+    splits = bool(definitions) or any(isinstance(each, Parallel) for each in statements)
     return CppUnit(
         code="\n".join([*lines, ""]),
         sites=names.sites,

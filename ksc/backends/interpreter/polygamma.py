@@ -20,7 +20,7 @@ def polygamma(order: Number, point: Number) -> Number:
         raise ExecutionError(f"polygamma of the negative order {n}")
     if n > 1000:
         raise ExecutionError(f"polygamma of the order {n}, which is above 1000")
-    if n == 0 and abs(x - _ZERO) < 2**-7:
+    if n == 0 and abs(x - _ZERO) < 2**-7:  # where the series cancels
         return _digamma_near_zero(x)
     if not x < 0:
         return _series(n, x)

@@ -151,10 +151,15 @@ def isfinite(z):
 # Exponentials and powers
 
 
+def _wave(size, angle):
+    """size × sin(angle), which is 0 on the real axis even if the size has overflowed."""
+    return size * np.sin(angle) if abs(size) < np.inf or angle else 0.0
+
+
 @kernel(np.exp, "c")
 def exp(z):
     size = np.exp(z.real)
-    return made(size * np.cos(z.imag), size * np.sin(z.imag) if size < np.inf or z.imag else 0.0)
+    return made(size * np.cos(z.imag), _wave(size, z.imag))
 
 
 @kernel(np.log, "c")
@@ -204,12 +209,12 @@ def power(z, w):
 
 @kernel(np.sinh, "c")
 def sinh(z):
-    return made(np.sinh(z.real) * np.cos(z.imag), np.cosh(z.real) * np.sin(z.imag))
+    return made(np.sinh(z.real) * np.cos(z.imag), _wave(np.cosh(z.real), z.imag))
 
 
 @kernel(np.cosh, "c")
 def cosh(z):
-    return made(np.cosh(z.real) * np.cos(z.imag), np.sinh(z.real) * np.sin(z.imag))
+    return made(np.cosh(z.real) * np.cos(z.imag), _wave(np.sinh(z.real), z.imag))
 
 
 @kernel(np.tanh, "c")

@@ -152,7 +152,7 @@ def eigvalsh(a, UPLO="L"):
     return of_each(lambda x: prelude("eigvalsh", triangle(x, UPLO), shape=len(x)), a)
 
 
-def converged(values):
+def without_nan(values):
     if np.isnan(values).any():
         raise LinAlgError("the singular values did not converge")
     return values
@@ -160,7 +160,7 @@ def converged(values):
 
 @overload(*numpy_has("svdvals", owner=np.linalg))
 def svdvals(x, /):
-    return converged(of_each(lambda a: prelude("svdvals", a, shape=min(a.shape)), x))
+    return without_nan(of_each(lambda a: prelude("svdvals", a, shape=min(a.shape)), x))
 
 
 @overload(np.linalg.svd)
@@ -174,7 +174,7 @@ def svd(a, full_matrices=True, compute_uv=True):
     if not known(compute_uv, "`compute_uv`"):
         return svdvals(a)
     u, s, vt = of_each(factors, a)
-    return as_result_of("svd", (u, converged(s), vt))
+    return as_result_of("svd", (u, without_nan(s), vt))
 
 
 # Least squares
@@ -185,7 +185,7 @@ def usual_cutoff(a):
 
 
 def pseudo_inverse(x, cutoff):
-    return prelude("$pinv", x, float(cutoff), shape=x.shape[::-1])
+    return prelude("$pinv", without_nan(x), float(cutoff), shape=x.shape[::-1])
 
 
 @overload(np.linalg.pinv)
@@ -195,14 +195,20 @@ def pinv(a, rcond=None, *, rtol=ABSENT):
     return of_each(lambda x: pseudo_inverse(x, rcond), a)
 
 
+def least_squares(x, y, cutoff):
+    if np.iscomplexobj(y):
+        return least_squares(x, y.real, cutoff) + 1j * least_squares(x, y.imag, cutoff)
+    shape = x.shape[1], y.shape[1]
+    return prelude("$least_squares", x, np.asarray(y, float), float(cutoff), shape=shape)
+
+
 def fitted(a, b, cutoff):
     """The solution, its sum of squared residuals, the rank and the singular values."""
     x, y = matrices(a), np.asarray(b)
     if x.ndim != 2 or y.ndim not in (1, 2) or len(x) != len(y):
         raise LinAlgError("the matrix and the right side do not fit")
-    (n, m), k = x.shape, min(x.shape)
-    solved = pseudo_inverse(x, cutoff) @ y
-    s = converged(several("svd", ((n, k), k, (k, m)), x)[1])
+    solved = solving(lambda x, y: least_squares(x, y, cutoff), without_nan(x), y)
+    s = prelude("svdvals", x, shape=min(x.shape))
     rank = np.sum(stop_gradient(s) > cutoff * np.max(stop_gradient(s), initial=0.0))
     squares = np.sum(np.abs(y - x @ solved) ** 2, 0)
     solved, squares, s = in_precision_of((solved, squares, s), np.asarray(a), y)

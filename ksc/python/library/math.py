@@ -128,15 +128,7 @@ def dist(p, q, /):
 
 @overload(math.gamma)
 def gamma(x, /):
-    """Below 0, its sign changes at each whole number. A factorial is exact."""
-    x = float(x)
-    if x <= 0 and x == np.floor(x):
-        return 1 / x if x == 0 else math.nan
-    size = math.exp(math.lgamma(x))
-    if 1 <= x <= 23 and x == np.floor(x):
-        exact = math.prod((float(k) for k in range(2, int(x))), start=1.0)
-        return size + (exact - float(prelude("stop_gradient", size)))
-    return -size if x < 0 and np.floor(x) % 2 == 1 else size
+    return float(prelude("$gamma", float(x)))
 
 
 @overload(math.fsum)

@@ -6,9 +6,11 @@ from numpy.linalg import LinAlgError
 
 from ksc.python.dispatch import overload
 from ksc.python.library import linalg
+from ksc.python.library.arguments import inexact
 from ksc.python.library.linalg import matrices, of_each, solving
 from ksc.python.library.numerics import each, in_precision_of, several
 from ksc.python.operations.primitives import known, prelude, unsupported
+from ksc.python.transforms.rules import stop_gradient
 
 
 def finite(a, check_finite):
@@ -131,7 +133,13 @@ def pinv(a, *, rtol=None, check_finite=True):
 
 @overload(scipy.linalg.norm)
 def norm(a, ord=None, axis=None, keepdims=False, check_finite=True):
-    return linalg.norm(finite(a, check_finite), ord, axis, keepdims)
+    """That of one vector is scaled, so that its squares stay in range."""
+    a = inexact(finite(a, check_finite))
+    if a.ndim != 1 or axis is not None or known(ord, "the order of a norm") not in (None, 2):
+        return linalg.norm(a, ord, axis, keepdims)
+    largest = stop_gradient(np.max(np.abs(a), initial=0))
+    scale = largest if 0 < largest < np.inf else largest.dtype.type(1)
+    return scale * linalg.norm(a / scale, ord, axis, keepdims)
 
 
 # Factors

@@ -18,6 +18,7 @@ for _name in ("xlogy", "xlog1py", "betaln", "gammainc", "gammaincc", "betainc", 
 for _name in ("i0", "i1", "i0e", "i1e", "k0e", "k1e"):
     from_prelude(getattr(special, _name), f"bessel_{_name}")
 from_prelude(special.expit, "sigmoid")
+from_prelude(special.gamma, "$gamma")
 from_prelude(special.gammaln, "lgamma")
 from_prelude(special.digamma, "digamma")
 
@@ -25,13 +26,6 @@ from_prelude(special.digamma, "digamma")
 @kernel(special.log_expit, "f")
 def log_expit(x):
     return -prelude("softplus", -x)
-
-
-@kernel(special.gamma, "f")
-def gamma(x):
-    if x == 0:
-        return 1 / x
-    return np.nan if x < 0 and x == np.floor(x) else sign_of_gamma(x) * np.exp(special.gammaln(x))
 
 
 def sign_of_gamma(x):
@@ -63,7 +57,7 @@ def entr(x):
 def rel_entr(x, y):
     if x != x or y != y:
         return np.nan
-    if x < 0 or y < 0:
+    if x < 0 or y < 0 or (x == np.inf and y < x):
         return np.inf
     if y < 2 * x and x < 2 * y:
         return x * np.log1p((x - y) / y)

@@ -69,6 +69,11 @@ def vector(a):
     return np.asarray(a)
 
 
+def at_once(function, a):
+    """The function takes a number or a vector."""
+    return function(a) if a.ndim < 2 else function(np.ravel(a)).reshape(a.shape)
+
+
 @overload(np.searchsorted, np.ndarray.searchsorted)
 def searchsorted(a, v, side="left", sorter=None):
     if side not in ("left", "right"):
@@ -78,7 +83,9 @@ def searchsorted(a, v, side="left", sorter=None):
         keys_of(np.asarray(a, np.result_type(a, v))),
         keys_of(v.astype(np.result_type(a, v))),
     )
-    return each(lambda x: prelude("$search", table, x, side == "right", dtype=int), keys, 0)
+    return at_once(
+        lambda x: prelude("$search", table, x, side == "right", dtype=int, shape=x.shape), keys
+    )
 
 
 @overload(np.interp)
@@ -90,7 +97,7 @@ def interp(x, xp, fp, left=None, right=None):
         np.array(vector(xp), float),
         np.array(vector(fp), float),
     )
-    found = each(lambda at: prelude("interp", at, knots, values), x, 0)
+    found = at_once(lambda at: prelude("interp", at, knots, values, shape=at.shape), x)
     found = found if left is None else np.where(x < knots[0], left, found)[()]
     return found if right is None else np.where(x > knots[-1], right, found)[()]
 
@@ -136,7 +143,9 @@ def quantiles(function, a, q, axis, method, keepdims):
     if not np.all((levels >= 0) & (levels <= 1)):
         raise ValueError("quantiles must be in the range [0, 1]")
     found = each(lambda t: statistic(lambda v: function(v, t), a, axis, keepdims), levels, 0)
-    return in_precision_of(found, np.asarray(a), q if isinstance(q, (int, float)) else levels)
+    return in_precision_of(
+        found, np.asarray(a), q if isinstance(q, (int, float)) else np.asarray(q)
+    )
 
 
 def quantile_of(v, q):

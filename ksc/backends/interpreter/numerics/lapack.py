@@ -12,12 +12,23 @@ def rounding_of(v: Array) -> float:
     return float(np.finfo(v.dtype).eps * np.max(abs(v), initial=0))
 
 
-def householder(a: Array, full: bool) -> Array:
-    q, r = np.linalg.qr(a, "complete" if full else "reduced")
-    return np.hstack([r, q.T])
+def reflections(a: Array) -> Array:
+    packed = np.zeros((a.shape[1] + 1, len(a)), a.dtype)
+    if a.size:
+        packed[:-1], packed[-1, : min(a.shape)] = np.linalg.qr(a, "raw")
+    return packed
 
 
-def diagonalised(a: Array, vectors: bool) -> Array:
+def reflected(packed: Array, full: bool) -> Array:
+    n, k = packed.shape[1], min(len(packed) - 1, packed.shape[1])
+    columns = np.eye(n if full else k, n)
+    for i in reversed(range(k)):
+        v = np.concatenate([[1], packed[i, i + 1 :]])
+        columns[i:, i:] -= packed[-1, i] * np.outer(columns[i:, i:] @ v, v)
+    return columns
+
+
+def diagonalised(a: Array, vectors: bool, _: bool) -> Array:
     if not np.isfinite(np.tril(a)).all():
         return np.full((1 + vectors * len(a), len(a)), np.nan)
     if not vectors:
@@ -26,7 +37,7 @@ def diagonalised(a: Array, vectors: bool) -> Array:
     return np.vstack([values, columns.T])
 
 
-def singular(a: Array, vectors: bool, full: bool) -> Array:
+def singular(a: Array, vectors: bool, full: bool, _: bool) -> Array:
     n, m = a.shape
     result = np.zeros((max(n, m) if vectors and full else min(n, m), 1 + vectors * (n + m)))
     if not np.isfinite(a).all():
