@@ -125,12 +125,12 @@ class PythonFunction(Wrapper, Function):
             if entered := version.translation.enter(self._function, args, keywords):
                 return version, entered
 
-        def work() -> Translation:
+        def work(thread_locals: ThreadLocals) -> Translation:
             with forks.postponed():  # here, where no garbage is collected, importing is faster
                 from ksc.python.translation import translate
 
-            function, steps = self._function, self._steps
-            return translate(function, steps, args, keywords, versions.memory, writes=writes)
+            call = self._function, self._steps, args, keywords
+            return translate(*call, versions.memory, thread_locals=thread_locals, writes=writes)
 
         with progress(f"Translating {self.__name__}"):
             translation = staged(work)

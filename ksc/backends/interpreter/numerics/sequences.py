@@ -24,7 +24,7 @@ def ranks(v: Array, keys: Array, after_equals: bool) -> Array:
 def _joined(parts: Array, n: int) -> Array:
     if n < 1:
         raise ExecutionError(f"a Fourier transform cannot have the size {n}")
-    z = parts[0].astype(complex)
+    z: Array = parts[0].astype(complex)
     z.imag = parts[1] if len(parts) == 2 else 0
     return z
 
