@@ -7,7 +7,8 @@
 
 namespace ks::fourier {
 
-using library::Transform;
+using library::pack;
+using library::Pack;
 
 // The vectors that lie along one axis of a tensor, whose first axis holds the parts of its numbers.
 struct Lines {
@@ -23,44 +24,50 @@ struct Lines {
         }
     }
 
-    Float* start(Integer line, Integer part) const {
-        return first + part * count * length + line / stride * stride * length + line % stride;
-    }
-
-    // The library has the parts of a number side by side.
-    void read(Integer line, double* numbers) const {
+    // Pairs each number of some lines with its place in the library's packs. The backward
+    // transform is the forward one, between numbers whose parts are swapped.
+    template <class F>
+    KS_INLINE void pair(Integer line, Integer lines, Pack* packs, bool is_one, bool backward, F both) const {
+        Float* starts[pack];
         for (Integer part = 0; part < parts; ++part) {
-            const Float* const from = start(line, part);
-            for (Integer j = 0; j < length; ++j) numbers[j * parts + part] = from[j * stride];
-        }
-    }
-    void write(Integer line, const double* numbers) const {
-        for (Integer part = 0; part < parts; ++part) {
-            Float* const to = start(line, part);
-            for (Integer j = 0; j < length; ++j) to[j * stride] = Float(numbers[j * parts + part]);
+            const int side = part ^ backward;
+            for (Integer l = 0; l < pack; ++l) {
+                const Integer own = line + min(l, lines - 1);
+                starts[l] = first + (part * count + own / stride * stride) * length + own % stride;
+            }
+            if (is_one)
+                for (unsigned long j = 0; j < length; ++j) both(starts[0][j * stride], packs[j / pack].part[side][j % pack]);
+            else
+                for (Integer j = 0; j < length; ++j)
+                    for (Integer l = 0; l < lines; ++l) both(starts[l][j * stride], packs[j].part[side][l]);
         }
     }
 };
 
-// The first term of a real vector's transform is real, and so is the last if n is even. The library
-// counts each of the others twice, for its conjugate, so the transpose of `from_real` halves them.
-inline void mend_ends(double* terms, Integer n, double weight) {
-    for (Integer k = 2; weight != 1 && k <= n + n % 2 - 1; ++k) terms[k] *= weight;
-    terms[1] = terms[n % 2 ? 1 : n + 1] = 0;
-}
-
-[[gnu::noinline]] inline void transform(Context& outer, Transform kind, Integer n, Lines target, Lines source,
+// The source is filled up with zeros to n complex numbers, and the target takes what it has room for.
+[[gnu::noinline]] inline void transform(Context& outer, Integer n, bool backward, Lines target, Lines source,
                                         Site site) {
-    const Split team(outer, 0, source.count, 1, 30.0 * n * source.count, 0);
+    const bool is_one = n > 1 << 14 || (n > 256 && source.count < pack / 2);
+    const Integer step = is_one ? 1 : pack, packs = is_one ? (n + pack - 1) / pack : n;
+    const Split team(outer, 0, (source.count + step - 1) / step, 1, 80.0 * packs * source.count / step, 0);
     team.run(outer, [&](Context& ctx, int part) {
         Scratch scratch{ctx, site};
-        double *const x = scratch.alloc<double>(2 * n), *const y = scratch.alloc<double>(2 * n);
-        for (Integer line = team.edge(part); line < team.edge(part + 1); ++line) {
-            source.read(line, x), ctx.spend(16 * n);
-            if (kind == Transform::to_real) mend_ends(x, n, 0.5);
-            if (!library::transform(kind, y, x, int(n))) fail(site, "out of memory");
-            if (kind == Transform::from_real) mend_ends(y, n, 1);
-            target.write(line, y);
+        Pack *const x = scratch.alloc<Pack>(packs), *const y = scratch.alloc<Pack>(packs);
+        for (Integer j = 0; j < packs; ++j) x[j] = Pack();
+        for (Integer line = team.edge(part) * step; line < team.edge(part + 1) * step; line += step) {
+            const Integer lines = min(step, source.count - line);
+            source.pair(line, lines, x, is_one, backward, [](Float& own, double& packed) { packed = own; });
+            // The first term of a real vector's transform is real, and so is the last if n is even.
+            auto clear_imaginary_ends = [&](Pack* z) {
+                const Integer ends[] = {0, n % 2 ? 0 : n / 2};
+                for (Integer j : ends)
+                    for (int l = 0; l < step; ++l) z[is_one ? j / pack : j].part[!backward][is_one ? j % pack : l] = 0;
+            };
+            if (target.parts == 1) clear_imaginary_ends(x);
+            ctx.spend(16 * n);
+            if (!library::transform(y, x, int(n), is_one)) fail(site, "out of memory");
+            if (source.parts == 1) clear_imaginary_ends(y);
+            target.pair(line, lines, y, is_one, backward, [](Float& own, double& packed) { own = Float(packed); });
         }
     });
 }
@@ -70,33 +77,35 @@ Integer length_of(const Array<rank, Float>& z, Integer parts, Integer axis, Site
     return check_same_size(z.dim[0], parts, site), check_index(axis, rank - 1, site), z.dim[axis + 1];
 }
 
+// The result has so many parts, and so many numbers along the axis.
 template <class Tensor>
-Tensor transformed(Context& ctx, Transform kind, const Tensor& z, Integer axis, Integer n, Site site) {
-    if (n < 1 || n > 1 << 29) fail(site, "a Fourier transform cannot have the size %ld", n);
+Tensor transformed(Context& ctx, const Tensor& z, Integer axis, Integer n, bool backward, Integer parts,
+                   Integer length, Site site) {
+    if (n < 1 || n > 1 << 28) fail(site, "a Fourier transform cannot have the size %ld", n);
     Tensor result = z;
-    result.dim[0] = kind == Transform::to_real ? 1 : 2;
-    result.dim[axis + 1] = kind == Transform::from_real ? n / 2 + 1 : n;
+    result.dim[0] = parts, result.dim[axis + 1] = length;
     const Integer total = volume(result, site);
     result.data = ctx.heap.alloc<Float>(total, site);
-    if (total) transform(ctx, kind, n, {result, axis}, {z, axis}, site);
+    if (total) transform(ctx, n, backward, {result, axis}, {z, axis}, site);
     return result;
 }
 
 template <class Tensor>
 Tensor along(Context& ctx, const Tensor& z, Integer axis, bool backward, Site site) {
-    const Transform kind = backward ? Transform::backward : Transform::forward;
-    return transformed(ctx, kind, z, axis, length_of(z, 2, axis, site), site);
+    const Integer n = length_of(z, 2, axis, site);
+    return transformed(ctx, z, axis, n, backward, 2, n, site);
 }
 
 template <class Tensor>
 Tensor half_spectrum(Context& ctx, const Tensor& x, Integer axis, Site site) {
-    return transformed(ctx, Transform::from_real, x, axis, length_of(x, 1, axis, site), site);
+    const Integer n = length_of(x, 1, axis, site);
+    return transformed(ctx, x, axis, n, false, 2, n / 2 + 1, site);
 }
 
 template <class Tensor>
 Tensor real_waves(Context& ctx, const Tensor& z, Integer axis, Integer n, Site site) {
     check_same_size(length_of(z, 2, axis, site), n / 2 + 1, site);
-    return transformed(ctx, Transform::to_real, z, axis, n, site);
+    return transformed(ctx, z, axis, n, true, 1, n, site);
 }
 
 }  // namespace ks::fourier

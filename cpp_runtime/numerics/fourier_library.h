@@ -1,12 +1,17 @@
-// What fourier_definitions.h takes from Eigen. A complex number is two doubles.
+// What fourier_definitions.h takes from Eigen.
 #pragma once
 
 namespace ks::library {
 
-// The sums of x[j] exp(∓2πi jk / n), which are not scaled. A real vector has n / 2 + 1 of them.
-enum class Transform { forward, backward, from_real, to_real };
+constexpr int pack = 8;
 
-// Gives false if memory runs out. The size is at least 1.
-bool transform(Transform, double* target, const double* source, int n) noexcept;
+// So many complex numbers.
+struct [[gnu::may_alias]] alignas(64) Pack {
+    double part[2][pack];
+};
+
+// The sums of x[j] exp(−2πi jk / n), for n > 0. Either each lane holds a vector, or one vector fills
+// all the lanes, and then zeros must fill up its last pack. Gives false if memory runs out.
+bool transform(Pack* target, const Pack* source, int n, bool is_one) noexcept;
 
 }  // namespace ks::library
