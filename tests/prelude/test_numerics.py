@@ -396,7 +396,9 @@ def test_triangular_and_tridiagonal_solves_of_every_size():
 
 def test_transforms_of_every_length():
     shapes = [(count, n) for n in range(1, 70) for count in (1, 3, 21)]
-    for shape, axis in itertools.product([*shapes, (300, 307), (3, 264), (2, 300), (9, 20_001), (1, 200_000)], (0, 1)):
+    for shape, axis in itertools.product(
+        [*shapes, (300, 307), (3, 264), (2, 300), (9, 20_001), (1, 200_000)], (0, 1)
+    ):
         z = RANDOM.normal(size=(2, *shape))
         both = (routines(backend).waves(z, z[:1], axis, shape[axis]) for backend in BACKENDS)
         for wanted, got in zip(*both, strict=True):
