@@ -157,6 +157,9 @@ class _Analysis:
         if function.prim:
             return [_of_primitive(call, given)] * len(binding.outs)
         if Degree.LINEAR not in _union(given):
+            # A bilinear rule is given zeros for the operand that is held still, and gives zeros.
+            if function.define and function.origin is Origin.PRELUDE and _has_zeros(call, given):
+                return list(self.scan(self.frame(function, given)))
             return [Degree.CONSTANT] * len(binding.outs)
         if function.define and not (function.name.derivations and self._has_rules(function)):
             found = self.scan(self.frame(function, given))
@@ -198,6 +201,11 @@ class _Analysis:
 def is_zero_guard(call: Call) -> bool:
     """In `if d = 0 then 0 else slope * d`, the second arm is the linear map."""
     return call.prim in (Prim.EQ, Prim.NE) and ZERO[FLOAT] in call.args
+
+
+def _has_zeros(call: Call, given: Degrees) -> bool:
+    pairs = zip(call.args, given, strict=True)
+    return any(not d and isinstance(x.type, Tensor) and has_derivative(x.type) for x, d in pairs)
 
 
 def _may_be_linear(function: Function) -> bool:

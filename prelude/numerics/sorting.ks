@@ -105,13 +105,16 @@
           (terms ($convolved u v first count false false)))
       (build count (lam (k : Integer) (index k terms)))))
 
-  ; Those beyond either end are 0. Those in which the shorter vector lies wholly within the longer
-  ; are made apart, in a nest that has no test. The flags say that u is a derivative, and that
-  ; zeros must win, which is slower.
+  ; The flags say that u is a derivative, and that zeros must win, which is slower. With a call in
+  ; each arm, no variable holds now u and now v, so it is evident that this is linear in each.
   (def $convolved (Vec N)
     ((u : Vec N) (v : Vec N) (first : Integer) (count : Integer) (derivative : Bool) (strong : Bool))
-    (let (((long short) (if (lt (size u) (size v)) (tuple v u) (tuple u v)))
-          (back (build (size short) (lam (j : Integer) (index (sub (sub (size short) 1) j) short))))
+    (if (lt (size u) (size v)) ($slid_along v u first count strong) ($slid_along u v first count strong)))
+
+  ; Terms beyond either end are 0. Those in which the shorter vector lies wholly within the longer
+  ; are made apart, in a nest that has no test.
+  (def $slid_along (Vec N) ((long : Vec N) (short : Vec N) (first : Integer) (count : Integer) (strong : Bool))
+    (let ((back (build (size short) (lam (j : Integer) (index (sub (sub (size short) 1) j) short))))
           (start (sub first (sub (size short) 1)))
           (before (max 0 (min count (neg start))))
           (within ($select strong 0 (max 0 (sub (min count (sub (size long) first)) before))))

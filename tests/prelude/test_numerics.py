@@ -131,7 +131,7 @@ SEQUENCES = {
     "(convolve (last (transpose a)) (last a))": lambda a: [np.convolve(a[:, -1], a[-1])],
     "(unzip (fft (complex a (sin a))))": lambda a: parts(np.fft.fft2(a + 1j * np.sin(a))),
     "(unzip (ifft (complex ($at 0 a) (last a))))": lambda a: parts(np.fft.ifft(a[0] + 1j * a[-1])),
-    "(unzip (map quotient (complex ($at 0 a) (last a))))": (
+    "(unzip (map (lam (z : Tuple Float Float) (quotient z)) (complex ($at 0 a) (last a))))": (
         lambda a: parts((z := a[0] + 1j * a[-1]) * np.exp(z / 9) / (z + 9j))
     ),
     "(unzip (rfft (last a)))": lambda a: parts(np.fft.rfft(a[-1])),

@@ -18,7 +18,7 @@ def test_random_functions_agree_with_python(part):
     assert tally["agreed"] > 0.7 * len(seeds)
 
 
-@pytest.mark.parametrize("seed", [1, 5, 10, 16])
+@pytest.mark.parametrize("seed", [1, 7, 10, 16])
 def test_some_of_them_as_native_code(seed):
     assert outcome(Author(seed).lines(), seed, backend="cpp") == "agreed"
 

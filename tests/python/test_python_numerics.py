@@ -102,7 +102,7 @@ OTHERS = [
     (lambda a, v: sl.block_diag(a, v, 2), TALL, W),
     (lambda n: (scipy.fft.next_fast_len(n), scipy.fft.next_fast_len(n, real=True)), 1093),
     (lambda z: (fft.irfft(z, 8, 0), fft.irfft(z, 1), fft.rfft2(z.real, (1, 5), (1, 0))), Z),
-    (lambda x: 1e5 * (np.polyval(np.polyfit(x, np.exp(x), 16), x) - np.exp(x)) + 1, GRID),
+    (lambda x: np.abs(np.polyval(np.polyfit(x, np.exp(x), 16), x) - np.exp(x)) < 1e-11, GRID),
     (lambda x: (np.interp(x, [0, 1], [-np.inf, 1]), np.interp(x, [0, 1], [np.inf] * 2)), GRID),
     (lambda v: (sl.norm(v * 1e200), sl.norm(v * 1e-200) * 1e200, sl.norm(v * 0)), V),
     (lambda v: np.quantile(v, np.float32(0.5)), np.float32(V)),

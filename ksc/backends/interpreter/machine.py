@@ -39,7 +39,7 @@ from ksc.lang.symbols import Symbols
 Leaves: TypeAlias = tuple[Leaf, ...]
 Observer: TypeAlias = Callable[[Function, Leaves, Leaves, Span | None], Leaves | None]
 Entry: TypeAlias = Callable[[Function, Leaves], None]
-_Task: TypeAlias = Generator[Any, Any, Any]
+_Task: TypeAlias = Generator[Any, Any, Any]  # where it yields, typeguard needs this spelled out
 
 MAX_DEPTH = 500_000  # of calls, branches and loops that are under way at once
 
@@ -172,7 +172,9 @@ class Machine:
                 frame.update(zip(binding.outs, results, strict=True))
         return None
 
-    def steps(self, code: Code, block: Block, frame: Frame, site: Span | None) -> _Task:
+    def steps(
+        self, code: Code, block: Block, frame: Frame, site: Span | None
+    ) -> Generator[Any, Any, Any]:
         left = iter(code.steps)
         while step := self.edefs(left, frame, site):
             binding, args, span = step.binding, step.fetch(frame), self.place
@@ -199,7 +201,7 @@ class Machine:
 
     def loop(
         self, loop: Loop, operands: Leaves, outs: Sequence[Var], frame: Frame, span: Span | None
-    ) -> _Task:
+    ) -> Generator[Any, Any, Any]:
         given, floats = iter(operands), self.decoder.floats
         count = None if loop.count is None else arrays.extent(next(given))
         states: list[Leaf] = []  # a sum's is a `Total`, and a stack's a list of rows
