@@ -105,11 +105,13 @@ def spoil(name, mode, compiler):
 
 
 # The optimiser knows that `$zero` is constant, so its rules are never used on a function's input.
+# Nor is the reverse rule of a primitive whose forward rule ignores its tangent.
 BREAKABLE = [
     pytest.param(name, mode, id=f"{name}-{mode.value}")
     for name in RULED
     for mode in (Derivation.FWD, Derivation.REV)
     if not name.startswith("[$zero")
+    if not (name.startswith("[$round_decimal") and mode is Derivation.REV)
 ]
 
 
