@@ -22,7 +22,7 @@ def main() -> None:
             r = isolation.call(partial(in_place.race, name, options.rounds))
         except isolation.Failure as failure:
             sys.exit(f"{name}: {failure}")
-        if not (r.value_error < 1e-9 and r.slope_error < 1e-2):
+        if not (r.value_error < 1e-9 and r.slope_error < 1e-3):
             sys.exit(f"{name}: the value is {r.value_error:.1e} off, the slope {r.slope_error:.1e}")
         times = [1e3 * seconds for seconds in (r.numba, r.function, r.gradient)]
         ratios = r.numba / r.function, r.gradient / r.numba

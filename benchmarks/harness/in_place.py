@@ -112,7 +112,7 @@ INPUTS = {
     "lu_doolittle": partial(dominant, n=1000),
     "edit_distance": lambda rng: (rng.standard_normal(1000), rng.standard_normal(1000), 0.5),
     "gauss_seidel": lambda rng: (*rng.standard_normal((2, 300, 300)), 20),
-    "deposit": lambda rng: (*rng.random((2, 10**6)), rng.standard_normal(10**6), 128),
+    "deposit": lambda rng: (*rng.uniform(0.01, 0.99, (2, 10**6)), rng.standard_normal(10**6), 128),
 }
 
 
@@ -144,12 +144,14 @@ def race(name: str, rounds: int) -> Result:
     megabytes = peak_megabytes() - before
 
     direction = {k: rng.standard_normal(np.shape(args[k])) for k in moving}
-    above, below = (
-        theirs(*(x + step * direction[k] if k in moving else x for k, x in enumerate(args)))
-        for step in (1e-9, -1e-9)
-    )
+
+    def moved(step: float) -> float:
+        return theirs(*(x + step * direction[k] if k in moving else x for k, x in enumerate(args)))
+
+    # A long step may change a pivot or a cell, and a short one drowns in a large value's rounding.
+    differences = np.array([(moved(h) - moved(-h)) / (2 * h) for h in (1e-3, 1e-6, 1e-9)])
     slope = sum(np.sum(found * direction[k]) for k, found in zip(moving, slopes, strict=True))
-    errors = ours(*args) / theirs(*args) - 1, (above - below) / 2e-9 / slope - 1
+    errors = ours(*args) / theirs(*args) - 1, np.abs(differences / slope - 1).min()
 
     runs = [partial(f, *args) for f in (theirs, ours, gradient)]
     times = [[least_seconds(run, 1, 0.1) for run in runs] for _ in range(rounds)]
