@@ -73,6 +73,15 @@
 (def [rev hypot] (Tuple Float Float) ((p : Tuple Float Float) (d : Float))
   ($spread d ($hypot_slopes p)))
 
+; a b - c, with one rounding.
+(edef $multiply_subtract Float (Tuple Float Float Float)
+  (simd "ks::multiply_subtract({0}, {1}, {2})")
+  (python "ksc.backends.interpreter.scalars:multiply_subtract"))
+(def [fwd $multiply_subtract] Float ((p : Tuple Float Float Float) (dp : Tuple Float Float Float))
+  (let (((a b _) p) ((da db dc) dp)) ($plus ($along (tuple da db) (tuple b a)) (neg dc))))
+(def [rev $multiply_subtract] (Tuple Float Float Float) ((p : Tuple Float Float Float) (d : Float))
+  (let ((a b _) p) (tuple ($scale d b) ($scale d a) (neg d))))
+
 ; A point divided by its larger coordinate, the length of that, and the divisor. The length of the
 ; point itself may overflow, or be subnormal and inexact.
 (def $rescaled (Tuple Float Float Float Float) ((a : Float) (b : Float))

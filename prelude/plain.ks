@@ -9,6 +9,9 @@
 (assoc $plain $gaussian $plain_gaussian)
 (def $plain_gaussian Float (x : Float) (exp (neg (mul x x))))
 
+(assoc $plain $multiply_subtract $plain_multiply_subtract)
+(def $plain_multiply_subtract Float ((a : Float) (b : Float) (c : Float)) (sub (mul a b) c))
+
 (assoc $plain polygamma $plain_polygamma)
 
 ; psi_n(x) - (-1)^n psi_n(1 - x) has period 1, so for x < 0,

@@ -84,11 +84,15 @@ def overload(*targets: object) -> Callable[[F], F]:
     return register
 
 
-def kernel(ufunc: np.ufunc, kinds: str) -> Callable[[F], F]:
-    """As `overload`, where the kind of the dtype of the ufunc's first input is among these."""
+def kernel(ufunc: np.ufunc, kinds: str, *, on_arrays: bool = False) -> Callable[[F], F]:
+    """As `overload`, where the kind of the dtype of the ufunc's first input is among these.
+
+    One that is `on_arrays` is preferred where an input is an array.
+    """
+    where = (np.ndarray,) if on_arrays else ()
 
     def register(function: F) -> F:
-        RULES.update({(ufunc, kind): function for kind in kinds})
+        RULES.update({(ufunc, kind, *where): function for kind in kinds})
         return function
 
     return register

@@ -92,6 +92,11 @@ def _exact_differences(rng, x, _):
     return x, x * rng.uniform(0.6, 1, len(x)) * (rng.random(len(x)) < 0.7), 0
 
 
+def _reciprocals(rng, x, limits):
+    """Half of the products are so near 1 that only their rounding errors tell them from it."""
+    return x, np.where(rng.random(len(x)) < 0.5, 1 / np.maximum(abs(x), limits.tiny), 3), 0
+
+
 def _real_exponents(rng, x, limits):
     """Some keep the power within range, some are small, and a negative base gets a whole one."""
     x = np.where(abs(x.astype(limits.dtype)) == 1, 0.75, x)
@@ -316,5 +321,9 @@ REFERENCES = [
         least_size=lambda x, y, n, tiny: [0, *[min(abs(x), 30) * tiny] * 2],
     ),
     replace(binary("sub", mp.fsub, lambda x, y: 1, lambda x, y: -1), call="($gap x y)"),
+    replace(
+        binary("mul", lambda x, y: x * y - 1, lambda x, y: y, lambda x, y: x, others=_reciprocals),
+        call="($multiply_subtract x y 1.0)",
+    ),
     unary("$one_minus_square", lambda x: 1 - x**2, lambda x: -2 * x, 1, -1, in_c=False),
 ]

@@ -339,3 +339,14 @@ def test_complex_numbers(function):
 
     agrees(lambda z: function(z), CUBE[0, 0] + 1j * CUBE[0, 1])
     slope_agrees(parts, CUBE[0])
+
+
+@pytest.mark.parametrize("backend", ["interpreter", "cpp"])
+def test_products_of_complex_arrays_are_fused_and_those_of_numbers_are_not(backend):
+    def products(z):
+        return (z * z).real, (z**2).real, np.square(z).real, (z[0] * z[0]).real
+
+    x = 1 + 2.0**-30  # whose square loses 2^-60 when it is rounded
+    *of_arrays, of_numbers = ksc.jit(products, backend=backend)(np.full(9, complex(x, x)))
+    assert np.array_equal(of_arrays, np.full((3, 9), 2.0**-60))
+    assert of_numbers == 0

@@ -19,6 +19,7 @@ _WORD = 2**64
 
 # Python's own `lgamma` loses its digits near 1 and 2, and raises an error at a pole.
 lgamma = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(("lgamma", ctypes.CDLL(None)))
+_fma = ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(("fma", ctypes.CDLL(None)))
 
 
 def identity(x: object) -> object:
@@ -56,6 +57,10 @@ def minimum(a: Number, b: Number) -> Number:
 
 def power(x: Number, n: Number) -> Number:
     return np.longdouble(x) ** np.longdouble(n)  # which holds every Integer exactly
+
+
+def multiply_subtract(a: Number, b: Number, c: Number) -> Number:
+    return _fma(a, b, -c)
 
 
 def gap(x: Number, m: Number) -> Number:

@@ -8,7 +8,7 @@ import numpy as np
 from ksc.python.dispatch import folded, kernel, overload
 from ksc.python.operations.parts import part_of
 from ksc.python.operations.primitives import complex_parts as parts
-from ksc.python.operations.primitives import is_known
+from ksc.python.operations.primitives import is_known, prelude
 from ksc.python.operations.primitives import make_complex as made
 from ksc.python.transforms.rules import stop_gradient
 
@@ -87,6 +87,13 @@ def subtract(z, w):
 @kernel(np.multiply, "c")
 def multiply(z, w):
     return made(z.real * w.real - z.imag * w.imag, z.real * w.imag + z.imag * w.real)
+
+
+@kernel(np.multiply, "c", on_arrays=True)
+def fused_multiply(z, w):
+    """NumPy's vector loops leave these two products unrounded, which an iterated map magnifies."""
+    real = prelude("$multiply_subtract", z.real, w.real, z.imag * w.imag)
+    return made(real, prelude("$multiply_subtract", z.real, w.imag, -(z.imag * w.real)))
 
 
 @kernel(np.true_divide, "c")
@@ -202,6 +209,12 @@ def power(z, w):
     if z == 0:
         return made(1.0 if w == 0 else 0.0, 0.0) if w == 0 or w.real > 0 else made(np.nan, np.nan)
     return np.exp(w * np.log(z)) + 0j
+
+
+@kernel(np.power, "c", on_arrays=True)
+def fused_power(z, w):
+    """NumPy squares an array by multiplying."""
+    return fused_multiply(z, z) if is_known(w) and w == 2 else power(z, w)
 
 
 # Circular and hyperbolic functions

@@ -171,10 +171,15 @@ def loop_dtypes(
 
 
 def kernel_of(
-    ufunc: np.ufunc, dtypes: Sequence[DType], origin: Origin = Origin.NUMPY
+    ufunc: np.ufunc,
+    dtypes: Sequence[DType],
+    origin: Origin = Origin.NUMPY,
+    on_arrays: bool = False,
 ) -> Callable[..., Atom]:
     """The function from the atoms of one element of each input to that of the output."""
     rule = RULES.get((ufunc, dtypes[0].kind))
+    if on_arrays:
+        rule = RULES.get((ufunc, dtypes[0].kind, np.ndarray), rule)
     if rule is None or ufunc.nout != 1:
         cause = f"ksc does not know the ufunc `{ufunc.__name__}` for {dtypes[0]}"
         refuse(cause, "Write it with others, or give it a body with ksc.ext.overload.")
@@ -195,8 +200,9 @@ def apply(
 ) -> Operand:
     operands = list(map(as_operand, inputs))
     dtypes = loop_dtypes(ufunc, operands, dtype)
-    element = kernel_of(ufunc, dtypes, origin)
-    if any(map(shape_of, operands)):
+    on_arrays = any(map(shape_of, operands))
+    element = kernel_of(ufunc, dtypes, origin, on_arrays)
+    if on_arrays:
         result = combined(operands, dtypes[:-1], dtypes[-1], element)
         if not getattr(RULES[ufunc, dtypes[0].kind], "__module__", "").startswith("ksc."):
             result.force()  # a user's kernel may read what is written later
