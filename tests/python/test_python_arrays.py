@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from agreeing import agrees, jit, refusal, slope_agrees
 
+import ksc
+
 RNG = np.random.default_rng(0)
 CUBE = RNG.normal(size=(3, 4, 5))
 PICKS = np.array([2, -1, 0, 0])

@@ -96,6 +96,11 @@ def fused_multiply(z, w):
     return made(real, prelude("$multiply_subtract", z.real, w.imag, -(z.imag * w.real)))
 
 
+@kernel(np.square, "c", on_arrays=True)
+def fused_square(z):
+    return fused_multiply(z, z)
+
+
 @kernel(np.true_divide, "c")
 def divide(z, w):
     """Both are scaled by the larger part of w, so that its square cannot overflow."""
@@ -214,7 +219,7 @@ def power(z, w):
 @kernel(np.power, "c", on_arrays=True)
 def fused_power(z, w):
     """NumPy squares an array by multiplying."""
-    return fused_multiply(z, z) if is_known(w) and w == 2 else power(z, w)
+    return fused_square(z) if is_known(w) and w == 2 else power(z, w)
 
 
 # Circular and hyperbolic functions
