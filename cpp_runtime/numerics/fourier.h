@@ -28,18 +28,20 @@ struct Lines {
     // transform is the forward one, between numbers whose parts are swapped.
     template <class F>
     KS_INLINE void pair(Integer line, Integer lines, Pack* packs, bool is_one, bool backward, F both) const {
-        Float* starts[pack];
+        const Integer step = stride, whole = is_one ? length / pack : length;
+        const Integer hop = is_one ? pack * step : step;
         for (Integer part = 0; part < parts; ++part) {
             const int side = part ^ backward;
+            Float* starts[pack];  // of the lanes; spare ones repeat the last line
+#pragma GCC unroll 8
             for (Integer l = 0; l < pack; ++l) {
                 const Integer own = line + min(l, lines - 1);
-                starts[l] = first + (part * count + own / stride * stride) * length + own % stride;
+                starts[l] = first + (part * count + own / step * step) * length + own % step + is_one * l * step;
             }
-            if (is_one)
-                for (unsigned long j = 0; j < length; ++j) both(starts[0][j * stride], packs[j / pack].part[side][j % pack]);
-            else
-                for (Integer j = 0; j < length; ++j)
-                    for (Integer l = 0; l < lines; ++l) both(starts[l][j * stride], packs[j].part[side][l]);
+            for (Integer j = 0; j < whole; ++j)
+#pragma GCC unroll 8
+                for (Integer l = 0; l < pack; ++l) both(starts[l][j * hop], packs[j].part[side][l]);
+            for (Integer l = 0; is_one && l < length % pack; ++l) both(starts[0][whole * hop + l * step], packs[whole].part[side][l]);
         }
     }
 };
@@ -53,7 +55,8 @@ struct Lines {
     team.run(outer, [&](Context& ctx, int part) {
         Scratch scratch{ctx, site};
         Pack *const x = scratch.alloc<Pack>(packs), *const y = scratch.alloc<Pack>(packs);
-        for (Integer j = 0; j < packs; ++j) x[j] = Pack();
+        const Integer filled = source.parts == 1 ? 0 : is_one ? source.length / pack : source.length;
+        for (Integer j = filled; j < packs; ++j) x[j] = Pack();
         for (Integer line = team.edge(part) * step; line < team.edge(part + 1) * step; line += step) {
             const Integer lines = min(step, source.count - line);
             source.pair(line, lines, x, is_one, backward, [](Float& own, double& packed) { packed = own; });

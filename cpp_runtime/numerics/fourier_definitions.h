@@ -10,11 +10,15 @@
 namespace ks::library {
 
 // Eigen's FFT takes any type of number, so with this one it makes several transforms at once.
-struct alignas(64) Several {
+struct alignas(Pack) Several {
     typedef double Lanes __attribute__((vector_size(pack * sizeof(double))));
     Lanes lanes;
 
-    Several(double x = 0) : lanes(x - Lanes()) {}
+    // Left to itself, the compiler would clear Eigen's scratch arrays, and copy 16 bytes at a time.
+    Several() {}
+    Several(const Several& x) : lanes(x.lanes) {}
+    Several(double x) : lanes(x - Lanes()) {}
+    Several& operator=(const Several& x) { return lanes = x.lanes, *this; }
     Several& operator+=(const Several& x) { return lanes += x.lanes, *this; }
     Several& operator-=(const Several& x) { return lanes -= x.lanes, *this; }
     Several& operator*=(const Several& x) { return lanes *= x.lanes, *this; }
@@ -25,6 +29,8 @@ struct alignas(64) Several {
 };
 
 using Complexes = std::complex<Several>;
+
+inline Complexes zeros() { return {0.0, 0.0}; }
 
 inline Complexes operator*(const Complexes& z, const Complexes& w) {
     return {z.real() * w.real() - z.imag() * w.imag(), z.real() * w.imag() + z.imag() * w.real()};
@@ -44,7 +50,7 @@ class FourierPlan {
         if (is_one) twiddles.resize(size / pack), dealt.resize(size / pack);
         for (long j = 0; is_one && j < size; ++j) put(twiddles, j, root(j / pack * (j % pack), size));
         if (size == n) return;
-        chirp.resize(packs(n)), filter.resize(packs(size)), padded = spectrum = filter;
+        chirp.resize(packs(n), zeros()), filter.resize(packs(size), zeros()), padded = spectrum = filter;
         for (long j = 0; j < n; ++j) {
             const std::complex<double> z = root(j * j % (2 * n), 2 * n), share = std::conj(z) / double(size);
             put(chirp, j, z), put(padded, j, share), put(padded, (size - j) % size, share);
@@ -56,7 +62,7 @@ class FourierPlan {
     void run(Complexes* y, const Complexes* x) {
         if (size == n) return directly(y, x);
         auto swapped = [](const Complexes& z) { return Complexes(z.imag(), z.real()); };
-        for (int j = 0; j < packs(size); ++j) padded[j] = j < packs(n) ? x[j] * chirp[j] : Complexes();
+        for (int j = 0; j < packs(size); ++j) padded[j] = j < packs(n) ? x[j] * chirp[j] : zeros();
         directly(spectrum.data(), padded.data());
         for (int k = 0; k < packs(size); ++k) spectrum[k] = swapped(spectrum[k] * filter[k]);
         directly(padded.data(), spectrum.data());
@@ -89,11 +95,11 @@ class FourierPlan {
         real[j % pack] = z.real(), imaginary[j % pack] = z.imag();
     }
 
-    // For one vector, lane l has the transform z_l of every eighth number from l, of m in all. Then
+    // For one vector, lane l has the transform z_l of x[l], x[l + p], ..., for packs of p. Then
     //
-    //     y[k + qm]  =  Σ_l  z_l[k] exp(−2πi lk / 8m) exp(−2πi lq / 8),
+    //     y[k + qm]  =  Σ_l  z_l[k] exp(−2πi lk / pm) exp(−2πi lq / p),    where pm is the size,
     //
-    // which is a transform of size 8 for each k.
+    // which is a transform of size p for each k.
     void directly(Complexes* y, const Complexes* x) {
         if (size == 1) return void(*y = *x);
         if (!is_one) return fft.fwd(y, x, size);
@@ -102,9 +108,11 @@ class FourierPlan {
         for (int first = 0; first < m; first += pack) {
             const int count = std::min(pack, m - first);
             Complexes across[pack], found[pack];
+            if (count < pack) std::fill_n(across, pack, zeros());
             for (int k = 0; k < count; ++k) {
                 Complexes z = dealt[first + k] * twiddles[first + k];
                 for (int p = 0; p < 2; ++p)
+#pragma GCC unroll 8
                     for (int l = 0; l < pack; ++l) lanes(across[l]).part[p][k] = lanes(z).part[p][l];
             }
             fft.fwd(found, across, pack);

@@ -3,10 +3,14 @@
 
 namespace ks::library {
 
+#ifdef __AVX512F__
 constexpr int pack = 8;
+#else
+constexpr int pack = 4;
+#endif
 
 // So many complex numbers.
-struct [[gnu::may_alias]] alignas(64) Pack {
+struct [[gnu::may_alias]] alignas(pack * sizeof(double)) Pack {
     double part[2][pack];
 };
 
