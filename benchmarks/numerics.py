@@ -14,6 +14,7 @@ import scipy.special
 
 import ksc
 from harness.agreement import difference
+from harness.isolation import keep_to_cores
 from harness.report import number, table
 from harness.timing import least_seconds
 
@@ -128,8 +129,9 @@ def race(title, ours, theirs, x):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="by default, all")
-    parser.add_argument("--threads", type=int, help="for ksc; by default, every core")
+    parser.add_argument("--threads", type=int, default=1, help="and cores, for both tools")
     options = parser.parse_args()
+    keep_to_cores(options.threads)
     jax.config.update("jax_enable_x64", True)
 
     rows = []

@@ -17,6 +17,7 @@ from scipy.sparse.linalg import spsolve
 
 import ksc
 from harness.agreement import difference
+from harness.isolation import keep_to_cores
 from harness.report import number, table
 from harness.timing import least_seconds
 
@@ -146,9 +147,10 @@ def hessians(n: int, threads: int) -> Iterator[Race]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, help="for ksc; by default, every core")
+    parser.add_argument("--threads", type=int, default=1, help="and cores, for both tools")
     parser.add_argument("--seconds", type=float, default=1.0, help="for each row")
     options = parser.parse_args()
+    keep_to_cores(options.threads)
     jax.config.update("jax_enable_x64", True)
 
     rows = []

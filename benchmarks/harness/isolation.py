@@ -25,6 +25,13 @@ def available_cores() -> list[int]:
     return sorted(os.sched_getaffinity(0))
 
 
+def keep_to_cores(count: int) -> None:
+    """Starts this process again if it has more, since a BLAS counts them when it is loaded."""
+    if len(cores := available_cores()) > count:
+        os.sched_setaffinity(0, cores[-count:])
+        os.execv(sys.executable, sys.orig_argv)
+
+
 @contextmanager
 def process(command: Sequence[str], cores: int = 1, **options: Any) -> Iterator[subprocess.Popen]:
     """A command with pipes for its input and output. It, and all it starts, get so many cores."""

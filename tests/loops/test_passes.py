@@ -12,6 +12,7 @@ from ksc.backends.interpreter.machine import interpret
 from ksc.driver.pipelines import PASSES
 from ksc.loops.ir import For, If, Load
 from ksc.loops.pipeline import LOOP_PASSES
+from ksc.loops.printer import print_procedures
 from ksc.opt.pipeline import parse, passes_of
 
 KERNELS = (Path(__file__).parent / "kernels.ks").read_text(encoding="utf-8")
@@ -86,3 +87,12 @@ def test_a_walk_down_columns_is_interchanged_if_the_array_is_large():
     for shape in (3, 5), (0, 70), (700, 131):
         a = np.random.default_rng(0).uniform(size=shape)
         assert means(a) == pytest.approx(a.sum(0), rel=1e-13)
+
+
+def test_a_sum_that_both_arms_of_a_branch_index_gets_a_buffer():
+    text = """
+      (def f Float ((v : Vec Float) (n : Integer))
+        (let (s (sumbuild n (lam (i : Integer) (deltaVec (size v) i (index i v)))))
+          (if (gt n 3) (sin (index 1 s)) (sum (exp s)))))"""
+    compiler, function = staged(text, "f")
+    assert "onehot" not in print_procedures(compiler.procedures(function))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from ksc.lang.ir import (
     Atom,
     Binding,
+    Block,
     Body,
     Call,
     Carry,
@@ -87,11 +88,19 @@ class Storage(Uses):
         return dense
 
     def _is_unconditional(self, uses: list[Use], atom: Atom) -> bool:
-        """Whether one of the uses is under no branch that the array itself is not under."""
-        return any(
-            not any(isinstance(each.op, If) for each in self.between(use.block, self.home[atom]))
-            for use in uses
-        )
+        """Whether every way through the branches below the array's block leads to a use."""
+        pending = [use.block for use in uses]
+        using: set[Block] = set()
+        while pending:
+            if (block := pending.pop()) is self.home[atom]:
+                return True
+            if block not in using:
+                using.add(block)
+                binding, outer = self.parent[block]
+                op = binding.op
+                if not isinstance(op, If) or {op.then, op.otherwise} <= using:
+                    pending.append(outer)
+        return False
 
     def _reads_every_row(self, index: Atom, whole: Atom, row: Atom) -> bool:
         """Whether rows are taken in a loop, and not just here and there."""
