@@ -9,11 +9,13 @@ import copy
 import gc
 import linecache
 import os
+import resource
 import sys
 import tempfile
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -47,6 +49,19 @@ def defined(lines, *, copies=False):
     return scope["main"]
 
 
+@contextmanager
+def little_memory():
+    """A function may lengthen a list for as long as it loops over it."""
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + 2**28, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+
+
+@little_memory()
 def expected(function, args):
     """Python's value and arguments; or None, if it fails, is huge, or rounding decides it."""
     found = []
