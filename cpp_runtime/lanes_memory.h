@@ -182,7 +182,11 @@ KS_INLINE void store(S* data, Lanes<S> v, Mask mask) {
         else
             asm("vmovups %1, %0 %{%2%}" : "+m"(memory) : "v"(v), "Yk"(k));
 #else
-        asm("vmaskmovps %1, %2, %0" : "+m"(memory) : "x"(v), "x"(mask));
+        // On AMD's processors a masked store costs as much as a dozen plain ones.
+        if (const unsigned active = bits(mask); active == (1u << width) - 1)
+            store(data, v);
+        else if (active)
+            asm("vmaskmovps %1, %2, %0" : "+m"(memory) : "x"(v), "x"(mask));
 #endif
         return;
     }
