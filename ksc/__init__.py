@@ -30,3 +30,12 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+
+def __getattr__(name: str) -> str:
+    """Finding the version takes longer than all the imports above."""
+    if name != "__version__":
+        raise AttributeError(f"module 'ksc' has no attribute {name!r}")
+    from importlib.metadata import version
+
+    return version("ksc-autodiff")

@@ -120,6 +120,7 @@ class PythonFunction(Wrapper, Function):
         self, args: Sequence[object], keywords: Mapping[str, object], *, writes: bool = True
     ) -> tuple[Specialised, tuple[tuple[Any, ...], tuple[Any, ...]]]:
         """The version that serves a call, and what its `enter` gives for that call."""
+        __tracebackhide__ = True
         versions = self._versions(writes=writes)
         for version in versions.known:
             if entered := version.translation.enter(self._function, args, keywords):
@@ -174,6 +175,7 @@ class PythonFunction(Wrapper, Function):
 
 def staged(work: Callable[..., Translation]) -> Translation:
     """Translates on the compiler's thread, with what thread-local objects hold on this one."""
+    __tracebackhide__ = True
     thread_locals: ThreadLocals = {}
     while True:
         try:

@@ -31,9 +31,9 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
-        from importlib.metadata import version
+        from ksc import __version__
 
-        print("ksc", version("ksc-autodiff"))
+        print("ksc", __version__)
         parser.exit()
 
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from ksc.backends.toolchain.platform import use_default_float_mode
 from ksc.lang import forks
-from ksc.lang.errors import CompileError
+from ksc.lang.errors import ArgumentError, CompileError
 from ksc.lang.limits import MAX_NESTING
 
 T = TypeVar("T")
@@ -32,6 +32,7 @@ def is_compiler_thread() -> bool:
 
 def on_compiler_thread(work: Callable[[], T]) -> T:
     """Waits for `work`. Only one piece of work runs at a time."""
+    __tracebackhide__ = True  # from notebooks and pytest
     if is_compiler_thread():
         return work()
     results: list[T] = []
@@ -47,6 +48,8 @@ def on_compiler_thread(work: Callable[[], T]) -> T:
             errors.append(CompileError("the program is nested too deeply to compile"))
         except MemoryError:
             errors.append(CompileError("there is not enough memory to compile the program"))
+        except (CompileError, ArgumentError) as error:
+            errors.append(error.with_traceback(None))  # it has its place, and the frames are ours
         except BaseException as error:
             errors.append(error)
         finally:

@@ -4,6 +4,7 @@ import inspect
 import pickle
 import pydoc
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -328,3 +329,14 @@ def test_lists_of_arrays_of_any_strides_and_lengths(backend):
         assert type(found) is list
         for got, row in zip(found, rows, strict=True):
             assert_array_equal(got, 3 * row**2, strict=True)
+
+
+def test_the_package_knows_its_version():
+    project = (Path(__file__).parents[2] / "pyproject.toml").read_text(encoding="utf-8")
+    assert f'version = "{ksc.__version__}"' in project
+
+
+def test_a_refusal_shows_none_of_the_compilers_frames():
+    with pytest.raises(ksc.CompileError) as refusal:
+        ksc.grad(lambda x: len(set()) * x)(1.0)
+    assert not any("ksc/python" in str(frame.path) for frame in refusal.traceback)

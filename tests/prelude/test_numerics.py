@@ -462,3 +462,13 @@ def test_an_export_needs_no_ksc(command):
     results = [np.linalg.cholesky(a)], [np.eye(20)], [np.linalg.eigvalsh(a)], [np.sort(a[-1])]
     wanted = [*map(score, results), score(parts(np.fft.rfft(a[-1])))]
     np.testing.assert_allclose(list(map(float, printed)), wanted, 1e-9)
+
+
+@pytest.mark.parametrize("backend", ["interpreter", "cpp"])
+def test_a_small_determinant_overflows_only_if_its_value_does(backend):
+    det = ksc.loads("(def f Float (a : Tensor 2 Float) (det a))", backend=backend).f
+    scales = itertools.product([1e-200, 1e-20, 1, 1e200], repeat=3)
+    matrices = [np.diag(each) for each in scales if abs(np.log10(each).sum()) < 300]
+    matrices += np.full((2, 2), 1e160), 1e154 * np.array([[1.9, 2], [2, 1.9]])
+    for a in matrices:
+        assert det(a) == pytest.approx(np.linalg.det(a), rel=1e-12, abs=0)
