@@ -12,12 +12,12 @@
 
 ; Determinants are products of pivots. An expansion in cofactors would lose the digits of a matrix
 ; whose rows are nearly parallel, and could overflow on the way to a finite result.
-(def $pivots (Tuple Float Float) ((a : Float) (b : Float) (c : Float) (d : Float))
+(def $pivots2 (Tuple Float Float) ((a : Float) (b : Float) (c : Float) (d : Float))
   (let ((a b c d) (if (gte (abs a) (abs c)) (tuple a b c d) (tuple c d (neg a) (neg b))))
     (tuple a (sub d (mul (div c ($select (eq a 0.0) 1.0 a)) b))))
   (expand 1))
 
-(def $det2 Float ((a : Float) (b : Float) (c : Float) (d : Float)) (mul ($pivots a b c d)))
+(def $det2 Float ((a : Float) (b : Float) (c : Float) (d : Float)) (mul ($pivots2 a b c d)))
 (def [fwd $det2] Float ((m : Tuple Float Float Float Float) (dm : Tuple Float Float Float Float))
   (let (((a b c d) m) ((da db dc dd) dm))
     ($plus ($along (tuple da dd) (tuple d a)) (neg ($along (tuple db dc) (tuple c b))))))
@@ -40,8 +40,8 @@
           ((p p1 p2) u) ((q q1 q2) v) ((r r1 r2) w)
           (pivot ($select (eq p 0.0) 1.0 p))
           ((k l) (tuple (div q pivot) (div r pivot)))
-          ((second third) ($pivots (sub q1 (mul k p1)) (sub q2 (mul k p2))
-                                   (sub r1 (mul l p1)) (sub r2 (mul l p2)))))
+          ((second third) ($pivots2 (sub q1 (mul k p1)) (sub q2 (mul k p2))
+                                    (sub r1 (mul l p1)) (sub r2 (mul l p2)))))
       ($product3 p second third)))
 
   ; d det  =  du · (v × w) + dv · (w × u) + dw · (u × v)
