@@ -338,5 +338,5 @@ def test_the_package_knows_its_version():
 
 def test_a_refusal_shows_none_of_the_compilers_frames():
     with pytest.raises(ksc.CompileError) as refusal:
-        ksc.grad(lambda x: len(set()) * x)(1.0)
+        ksc.grad(lambda x: np.random.normal() * x)(1.0)
     assert not any("ksc/python" in str(frame.path) for frame in refusal.traceback)
