@@ -178,7 +178,10 @@ def _translation(taker: Inputs, staged: _Call, writes: bool, ending: str) -> Tra
         raised=program.exceptions,
         definition=entry,
         arguments=staged.names,
-        written=tuple(lent.cell.name for lent in effects.written(taker)),
+        written=(
+            *(lent.cell.name for lent in effects.written(taker)),
+            *(cell.name for cell in taker.globals.values() if cell.value is not cell.initial),
+        ),
         enter=guards.compiled("enter", "function, args, named", enter),
         leave=guards.compiled("leave", "r, o", leave),
         gradients=guards.compiled("gradients", "r", [f"return {gradients}"]),
@@ -195,9 +198,11 @@ def _run(staged: _Call, outputs: Outputs, writes: bool) -> tuple[Layout, list[st
         effects.check_current(outputs.inputs)
         written = effects.written(outputs.inputs)
         boxes = [lent.cell for lent in written if isinstance(lent.cell, Mutable)]
-        shared = outputs.repeated([value, *boxes])
+        assigned = effects.assigned(outputs.inputs)
+        shared = outputs.repeated([value, *boxes, *(each for _, each in assigned)])
         layout, result = outputs.layout(value), outputs.returned(value)
         stores = [effects.write_back(lent, outputs) for lent in written]
+        stores += [effects.assign_back(cell, each, outputs) for cell, each in assigned]
         return layout, [*shared, *stores, f"return {result}"]
     except Diverges:
         return outputs.layout(0.0), [f"return {outputs.returned(0.0)}"]

@@ -12,14 +12,29 @@ import numpy as np
 from ksc.lang.errors import CompileError
 from ksc.python.boundary.inputs import Inputs, Lent
 from ksc.python.boundary.outputs import Outputs, update
+from ksc.python.code import builder
 from ksc.python.code.faults import refuse
 from ksc.python.hooks import Foreign
 from ksc.python.values.arrays import Array, Order, stored
+from ksc.python.values.cells import Global, Value
 from ksc.python.values.layouts import Grid, Rows
+from ksc.python.values.objects import bound, set_members
 
 
 def written(inputs: Inputs) -> list[Lent]:
     return [x for x in inputs.lent if x.cell.written_at and x.cell.value is not x.initial]
+
+
+def assigned(inputs: Inputs) -> list[tuple[Global, Value]]:
+    """The globals that have new values."""
+    changed = [cell for cell in inputs.globals.values() if cell.value is not cell.initial]
+    return [(cell, bound(cell.value, f"the global `{cell.name}`")) for cell in changed]
+
+
+def assign_back(cell: Global, value: Value, outputs: Outputs) -> str:
+    with builder.located(cell.written_at):
+        made = outputs.returned(value)
+    return f"{outputs.constant(cell.home)}[{outputs.constant(cell.name)}] = {made}"
 
 
 def check_current(inputs: Inputs) -> None:
@@ -36,6 +51,8 @@ def write_back(lent: Lent, outputs: Outputs) -> str:
     action: object = _overwrite
     if isinstance(array := lent.value, Array):
         action, now = _store, stored(array.base.tensor(), array.base.shape, array.dtype)
+    elif set_members(lent.value) is not None:
+        action = _overwrite
     elif isinstance(now, dict) and isinstance(before, dict) and _keeps_keys(before, now):
         action, now = update, {key: x for key, x in now.items() if before.get(key, now) is not x}
     return f"{outputs.constant(action)}({outputs.object(lent.path)}, {outputs.returned(now)})"
@@ -57,6 +74,9 @@ def _store(target: Any, content: Any) -> None:
 def _overwrite(target: Any, content: Any) -> None:
     if isinstance(target, list):
         target[:] = content
+    elif isinstance(target, set):
+        target.clear()
+        target.update(content)
     else:
         (target if isinstance(target, dict) else vars(target)).clear()
         update(target, content)

@@ -25,6 +25,7 @@ from ksc.python import transforms
 from ksc.python.boundary.guards import Guards
 from ksc.python.boundary.parameters import Parameters, Role
 from ksc.python.code import builder
+from ksc.python.code.faults import refuse
 from ksc.python.dispatch import SYNONYMS, Applied, Named, call, has_rule
 from ksc.python.hooks import (
     Foreign,
@@ -39,15 +40,17 @@ from ksc.python.hooks import (
 from ksc.python.operations.containers import Lookup
 from ksc.python.transforms.outline import Derived
 from ksc.python.values.arrays import Array
-from ksc.python.values.cells import Shared, Value
+from ksc.python.values.cells import Global, Shared, Value
 from ksc.python.values.numbers import PYTHON_DTYPES, is_supported
 from ksc.python.values.objects import (
     DICTS,
     Instance,
+    Missing,
     Mutable,
     Range,
     StandIn,
     Unusable,
+    new_set,
     qualified_name,
 )
 
@@ -86,6 +89,7 @@ class Inputs:
         self.guards = Guards()
         self.parameters = Parameters(self.guards, memory, pinned)
         self.lent: list[Lent] = []
+        self.globals: dict[str, Global] = {}  # by the Python that fetches each
         self._twins = dict.fromkeys(twins, "")  # with the path of the first
         self._thread_locals = thread_locals
         self._taken: dict[str, Value] = {}
@@ -115,13 +119,25 @@ class Inputs:
     def take_global(self, function: Instance, name: str) -> Value:
         """Gives NotImplemented if there is none."""
         assert isinstance(function.original, FunctionType)
-        found = function.original.__globals__
-        scope, key = self.guards.constant(found), self.guards.constant(sys.intern(name))
-        if name in found:
-            title = f"{found.get('__name__')}.{name}"
-            return self.take(found[name], f"{scope}[{key}]", title, Role.GLOBAL)
-        self.guards.require(f"{key} not in {scope}")
-        return getattr(builtins, name, NotImplemented)
+        cell = self.global_cell(function.original.__globals__, name)
+        return cell.read() if cell else getattr(builtins, name, NotImplemented)
+
+    def global_cell(self, home: dict[str, Any], name: str) -> Global | None:
+        scope, key = self.guards.constant(home), self.guards.constant(sys.intern(name))
+        if name not in home:
+            self.guards.require(f"{key} not in {scope}")
+            return None
+        if (source := f"{scope}[{key}]") not in self.globals:
+            value = self.take(home[name], source, f"{home.get('__name__')}.{name}", Role.GLOBAL)
+            self.globals[source] = Global(value, name, home)
+        return self.globals[source]
+
+    def assign_global(self, home: dict[str, Any], name: str, value: Value) -> None:
+        if isinstance(value, Missing):
+            refuse(f"ksc cannot delete the global `{name}`", "Set it to None.")
+        if not (cell := self.global_cell(home, name)):
+            refuse(f"ksc cannot create the global `{name}`", "Give it a value before the call.")
+        cell.assign(value)
 
     def path_of(self, value: Value) -> str | None:
         """If it is one of the caller's objects."""
@@ -142,10 +158,9 @@ class Inputs:
             guards.identical(path, value)
             return Lookup(lambda key: self._module(path, key))
         guards.identical(f"type({path})", kind)
-        if kind is set or kind is range or isinstance(value, _BY_VALUE):
-            constant = frozenset(value) if kind is set else value
-            guards.equal(path, constant)
-            return Range(value.start, len(value), value.step) if kind is range else constant
+        if kind is range or isinstance(value, _BY_VALUE):
+            guards.equal(path, value)
+            return Range(value.start, len(value), value.step) if kind is range else value
         if kind in PYTHON_DTYPES or (isinstance(value, np.generic) and is_supported(value.dtype)):
             return self.parameters.number(value, path, name, role)
         if (kind in _ARRAYS or kind is Foreign) and is_supported(value.dtype):
@@ -176,11 +191,16 @@ class Inputs:
         return [member(each, f"{path}[{k}]", f".{k}") for k, each in enumerate(items)]
 
     def _mutable(self, value: Any, path: str, name: str, member: _Member) -> Mutable | None:
-        """A list, a dict, a dataclass or a sparse matrix."""
+        """A list, a dict, a set, a dataclass or a sparse matrix."""
         guards, kind = self.guards, type(value)
         if kind is list:
             rows = self.parameters.rows(value, path, name)
             return Mutable(list, rows or self._items(value, path, member))
+        if kind is set:
+            guards.equal(path, frozenset(value))
+            if not all(type(each) is str for each in value):  # 1 equals 1.0
+                guards.equal(f"sorted(map(repr, {path}))", sorted(map(repr, value)))
+            return new_set(value)
         if stand_in := _stand_in(kind):
             guards.require(f"{path}.ndim == 2")
             source = f"{guards.constant(stand_in.taken_apart)}({path})"
@@ -287,7 +307,10 @@ def _cached(function: Value) -> Value:
                 keep(member)
 
     def run(args: Sequence[Value], named: Named) -> Value:
+        before = builder.current().assignments
         keep(result := call(function, *args, **named))
+        if builder.current().assignments > before:
+            refuse("this cached function assigns to a global", "Return the value instead.")
         return result
 
     return Derived(function, run)

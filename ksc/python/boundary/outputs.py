@@ -181,7 +181,7 @@ class Outputs:
                 inner = self._value(content, atoms, level)
                 if kind in (list, dict):
                     return inner
-                if kind in DICTS:
+                if kind in (set, *DICTS):
                     return f"{constant(kind)}({inner})"
                 return f"{constant(record)}({constant(kind)}, {inner})"
             case Listing(item):

@@ -56,6 +56,7 @@ class Builder:
         self.stretches = False  # see Note [Broadcasting]
         self.negatives: set[str] = set()  # see Note [Negative numbers]
         self.catching: list[tuple[tuple[type, ...], Scope]] = []  # see Note [Exceptions]
+        self.assignments = 0  # to globals
         self.work = 0  # counts what has been staged that may fail at run time
         self.calls = 0  # and of that, the calls of definitions
 

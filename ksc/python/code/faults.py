@@ -60,6 +60,10 @@ def has_been_negative() -> bool:
     return str(current().span) in current().negatives
 
 
+def is_caught(kind: type[BaseException]) -> bool:
+    return any(issubclass(kind, kinds) for kinds, _ in current().catching)
+
+
 def refuse_to_catch(kind: type[BaseException], needs: Sequence[Atom] = ()) -> NoReturn:
     cause = f"ksc cannot catch this {kind.__name__}, since the data decides whether it is raised"
     refuse(cause, "Test with `if` for what would raise it.", needs)

@@ -27,6 +27,7 @@ def stacked(count: Int, body: Callable[[Int], Value]) -> Value:
         value = body(Linear.of(index))
         layout = opened(describe(value, depth))
         block = builder.block(region, Packed(layout, value).atoms)
+    region.check_globals("a function that is mapped over an array")
     slots, types = [], []
     for dtype, extents in _leaves(layout):
         known = [n for n in extents if n is not None]

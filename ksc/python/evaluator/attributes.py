@@ -14,13 +14,13 @@ import numpy as np
 
 from ksc.python.boundary import inputs
 from ksc.python.boundary.parameters import Role
-from ksc.python.code.faults import fail, refuse
+from ksc.python.code.faults import fail, is_caught, refuse
 from ksc.python.code.logic import negation
 from ksc.python.code.terms import as_bool
 from ksc.python.dispatch import Applied, adopt, attribute, call, has_rule, intrinsic, method_of
 from ksc.python.hooks import Wrapper
 from ksc.python.operations import shapes
-from ksc.python.operations.builtins import type_of
+from ksc.python.operations.builtins import type_of, unless_absent
 from ksc.python.operations.parts import set_part
 from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Shared, Staged, Value
@@ -33,7 +33,15 @@ from ksc.python.values.numbers import (
     python_bool,
     python_int,
 )
-from ksc.python.values.objects import Instance, Mutable, Range, description, is_instance, present
+from ksc.python.values.objects import (
+    DICTS,
+    Instance,
+    Mutable,
+    Range,
+    description,
+    is_instance,
+    present,
+)
 
 # Nobody changes what these packages hold, so it needs no guards.
 _STABLE = frozenset(
@@ -57,11 +65,26 @@ _PROPERTIES = property, functools.cached_property  # noqa: TID251
 def get_attribute(value: Value, name: str) -> Value:
     found = attribute(value := present(value), name)
     if found is NotImplemented:
+        _fail_if_absent(value, name)
         refuse(
             f"{description(value)} has no attribute `{name}` that ksc can see",
             "Read it outside, and pass it in.",
         )
     return found
+
+
+def _fail_if_absent(owner: Value, name: str) -> None:
+    """For a `try` that asks what an object is like. With none, a refusal comes sooner."""
+    kind = type_of(owner)
+    is_closed = not kind.__dictoffset__ and _is_built_in(kind)
+    if isinstance(owner, Scalar) and owner.origin is Origin.EITHER:
+        is_closed = not hasattr(Scalar(owner.atom, owner.dtype, Origin.PYTHON).python_type, name)
+    if is_closed and not hasattr(kind, name) and is_caught(AttributeError):
+        fail(AttributeError, f"{kind.__name__!r} object has no attribute {name!r}")
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__ in ("builtins", "numpy") and not hasattr(kind, "__getattr__")
 
 
 @attribute.register(object)
@@ -89,12 +112,23 @@ def _(value: object, name: str) -> Value:
     may_change = isinstance(found, np.ndarray | list | dict) and not isinstance(value, ModuleType)
     if home.partition(".")[0] in _STABLE and not may_change:
         return adopt(found)
+    if _is_global(value, name) and (cell := inputs.current().global_cell(vars(value), name)):
+        return cell.read()
     return _fetched(
         found,
         inputs.current().guards.constant(value),
         name,
         f"{getattr(value, '__name__', '')}.{name}",
         Role.GLOBAL,
+    )
+
+
+def _is_global(owner: Value, name: str) -> bool:
+    return (
+        isinstance(owner, ModuleType)
+        and owner.__name__.partition(".")[0] not in _STABLE
+        and name in vars(owner)
+        and not hasattr(type(owner), name)
     )
 
 
@@ -162,7 +196,7 @@ def _as_dict(record: tuple[Value, ...]) -> Mutable:
 @attribute.register
 def _(value: Mutable, name: str) -> Value:
     if not is_instance(value):
-        return method_of(list if value.kind is list else dict, value, name)
+        return method_of(dict if value.kind in DICTS else value.kind, value, name)
     is_property = isinstance(inspect.getattr_static(value.kind, name, None), property)
     return (
         value.fields()[name]
@@ -202,7 +236,11 @@ def _of_class(value: Value, kind: type, name: str) -> Value:
         taker = inputs.current()
         owner, key = map(taker.guards.constant, (kind, sys.intern(name)))
         source = f"getattr({owner}, {key}).{getter}"
-        found = call(taker.take(getattr(declared, getter), source, name), value)
+        function = taker.take(getattr(declared, getter), source, name)
+        if not hasattr(kind, "__getattr__"):
+            found = call(function, value)
+        elif (found := unless_absent(lambda: call(function, value))) is NotImplemented:
+            return call(attribute(type_of(value), "__getattr__"), value, name)
         if getter == "func" and isinstance(value, Mutable):
             _set_field(value, name, found)
         return found
@@ -211,7 +249,11 @@ def _of_class(value: Value, kind: type, name: str) -> Value:
     is_computed = hasattr(declared, "__get__") and not isinstance(
         declared, staticmethod | classmethod
     )
-    if is_computed or (declared is _ABSENT and hasattr(kind, "__getattr__")):
+    fallback = inspect.getattr_static(kind, "__getattr__", None) if declared is _ABSENT else None
+    if isinstance(fallback, FunctionType):
+        attribute(kind, name)  # which guards against the class gaining it
+        return call(attribute(kind, "__getattr__"), value, name)
+    if is_computed or fallback:
         refuse(
             f"ksc cannot work out the attribute `{name}` of {description(value)}",
             "Use a field or a property.",
@@ -239,6 +281,10 @@ def set_attribute(owner: Value, name: str, value: Value) -> None:
         ):
             _set_field(owner, name, value)
             return
+    if type(owner) is ModuleType and _is_global(owner, name):
+        inputs.current().assign_global(vars(owner), name, value)
+        return
+    _fail_if_absent(owner, name)
     refuse(
         f"ksc cannot set the attribute `{name}` of {description(owner)}",
         "Return the value, or keep it in an array or a dataclass.",

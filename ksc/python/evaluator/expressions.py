@@ -18,13 +18,13 @@ from ksc.python.dispatch import call
 from ksc.python.evaluator.attributes import get_attribute, is_identical, set_attribute
 from ksc.python.evaluator.frames import Closure, Frame, named
 from ksc.python.evaluator.scopes import Function, assigned
-from ksc.python.operations import containers, text
+from ksc.python.operations import containers, sets, text
 from ksc.python.operations.operators import binary, truth, unary
 from ksc.python.values import lists
 from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Value
 from ksc.python.values.numbers import python_bool
-from ksc.python.values.objects import Mutable, is_constant, present
+from ksc.python.values.objects import Mutable, present
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -118,10 +118,14 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
             a, b = evaluate(frame, inner), evaluate(frame, spec) if spec else ""
             frame.at(node)
             return call(format, call(repr, a) if conversion == ord("r") else a, b)
-        case ast.Set(members) if is_constant(items := tuple(_spread(frame, members))):
-            return frozenset(items)
+        case ast.Set(members):
+            items = tuple(_spread(frame, members))
+            frame.at(node)
+            return sets.to_set(items)
+        case ast.SetComp(element, clauses):
+            return sets.to_set(_generator(frame, element, clauses))
     frame.at(node)
-    refuse("ksc cannot compile a set, or use the value of `yield`", "Use a list or an array.")
+    refuse("ksc cannot use the value of `yield`", "Pass that value as an argument.")
 
 
 def condition(frame: Frame, node: ast.expr) -> Bool:

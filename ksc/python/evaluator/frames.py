@@ -56,12 +56,16 @@ class Frame:
         return bound(value, f"`{name}`")
 
     def write(self, name: str, value: Value) -> None:
-        if not (cell := self.cell(name)):
+        if cell := self.cell(name):
+            cell.write(named(value, name))
+        elif name in self.scope.globals:
+            home = original_of(self.outside).__globals__
+            inputs.current().assign_global(home, name, named(value, name))
+        else:
             refuse(
                 f"ksc cannot assign to `{name}`, which lives outside the compiled code",
                 "Return the value, or keep it in an array.",
             )
-        cell.write(named(value, name))
 
 
 def named(value: Value, name: str = "") -> Value:

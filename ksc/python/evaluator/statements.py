@@ -9,11 +9,13 @@ flag is known, as it mostly is, nothing is written.
 from __future__ import annotations
 
 import ast
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from types import FunctionType
 
-from ksc.python.code.faults import fail, refuse
+from ksc.python.code.faults import Caught, fail, refuse
 from ksc.python.code.logic import either, negation
 from ksc.python.code.terms import Bool
 from ksc.python.control.branches import branch, by_cases, nothing
@@ -24,9 +26,10 @@ from ksc.python.dispatch import call
 from ksc.python.evaluator.attributes import get_attribute, set_attribute
 from ksc.python.evaluator.expressions import OPERATORS, assign, closure, condition, evaluate, modify
 from ksc.python.evaluator.frames import Dead, Frame, named, original_of
-from ksc.python.evaluator.scopes import always_jumps, assigned, jumps, jumps_in
+from ksc.python.evaluator.scopes import always_jumps, assigned, jumps, jumps_in, own_nodes
+from ksc.python.evaluator.source import find
 from ksc.python.operations import containers
-from ksc.python.operations.builtins import QUIET
+from ksc.python.operations.builtins import QUIET, type_of
 from ksc.python.operations.operators import in_place, truth
 from ksc.python.operations.text import Error, exception_classes
 from ksc.python.values import lists
@@ -40,6 +43,19 @@ _ADVICE: dict[type[ast.stmt], tuple[str, str]] = {
     ast.Match: ("patterns other than constants, `|` and names", "Write them with `if`."),
     ast.ClassDef: ("a class inside a function", "Define it outside."),
 }
+
+
+def _lets_errors_through(manager: Value) -> bool:
+    """Whether it has an `__exit__` in Python, which returns only None or False."""
+    leave = inspect.getattr_static(type_of(manager), "__exit__", None)
+    if not isinstance(leave, FunctionType) or leave.__module__ == "contextlib":
+        return False
+    file, node = find(leave)
+    scope = file.scope(node)
+    results = [n.value for s in scope.body for n in own_nodes(s) if isinstance(n, ast.Return)]
+    return not scope.is_generator and all(
+        each is None or (isinstance(each, ast.Constant) and not each.value) for each in results
+    )
 
 
 class Run:
@@ -153,10 +169,8 @@ class Run:
                 for decorator in reversed(decorators):
                     function = call(decorator, function)
                 frame.write(name, function)
-            case ast.With(items, body):
-                for manager in items:
-                    self.enter(manager)
-                self.block(body)
+            case ast.With(items):
+                self.enter(node, items)
             case ast.Delete(targets):
                 for target in targets:
                     self.delete(target)
@@ -306,14 +320,35 @@ class Run:
         finally:
             self.handling = outer
 
-    def enter(self, item: ast.withitem) -> None:
-        manager = evaluate(self.frame, item.context_expr)
-        self.frame.at(item.context_expr)
-        if manager is not QUIET or item.optional_vars:
+    def enter(self, node: ast.With, items: Sequence[ast.withitem]) -> None:
+        """An error at run time ends the program, so `__exit__` sees only those of staging."""
+        if not items:
+            self.block(node.body)
+            return
+        frame, (item, *rest) = self.frame, items
+        manager = evaluate(frame, item.context_expr)
+        frame.at(item.context_expr)
+        if manager is QUIET and not item.optional_vars:
+            self.enter(node, rest)
+            return
+        if jumps(node).yields or not _lets_errors_through(manager):
             refuse(
-                "ksc can compile `with` only for np.errstate and warnings.catch_warnings",
+                "ksc can compile `with` only for np.errstate, warnings.catch_warnings, and a "
+                "class whose `__exit__` returns nothing; and with no `yield` in that one's block",
                 "Move it out of the function.",
             )
+        leave = get_attribute(manager, "__exit__")
+        entered = call(get_attribute(manager, "__enter__"))
+        try:
+            if item.optional_vars:
+                assign(frame, item.optional_vars, entered)
+            self.enter(node, rest)
+        except Caught as caught:
+            frame.at(item.context_expr)
+            call(leave, caught.kind, Error(caught.kind, [caught.message]), None)
+            raise
+        frame.at(item.context_expr)
+        call(leave, None, None, None)
 
     def delete(self, target: ast.expr) -> None:
         match target:

@@ -34,6 +34,7 @@ from ksc.python.library import (  # noqa: F401
 # The rules for a package that ksc does not need are loaded once the program has imported it.
 PENDING.update({name: f"{__name__}.{name}" for name in ("logging", "numba")})
 PENDING["scipy._lib._array_api"] = f"{__name__}.array_api"
+PENDING["array_api_compat.numpy.linalg"] = f"{__name__}.array_api_compat"
 PENDING["scipy.integrate"] = f"{__name__}.quadrature"
 PENDING["scipy.spatial.distance"] = f"{__name__}.distances"
 PENDING["scipy.special._basic"] = f"{__name__}.combinatorics"

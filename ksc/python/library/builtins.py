@@ -26,6 +26,7 @@ def sum_(items, /, start=0):
 
 def _best(values, key, default, is_max):
     items = values[0] if len(values) == 1 else values
+    items = members(items) if key is None else items
     if key is None and isinstance(items, tuple) and items:
         best = items[0]
         for item in items[1:]:
@@ -130,8 +131,8 @@ def contains(items, value, /):
     if isinstance(items, np.ndarray):
         return bool((items == value).any())
     if isinstance(items, str):
-        return items.find(value) >= 0
-    if not isinstance(items, (tuple, list, dict, range, frozenset)) and hasattr(
+        return text.has_part(items, value)
+    if not isinstance(items, (tuple, list, dict, range, set, frozenset)) and hasattr(
         items, "__contains__"
     ):
         return bool(items.__contains__(value))
@@ -178,7 +179,7 @@ def next_(iterator, default=_NONE_GIVEN, /):
 @overload(builtins.sorted)
 def sorted_(iterable, /, *, key=None, reverse=False):
     """A merge sort of the positions, from the bottom up. It is stable, as Python's is."""
-    items = list(iterable)
+    items = list(members(iterable) if key is None else iterable)
     n = len(items)
     if n < 2:
         return items

@@ -56,7 +56,7 @@ def apply_over_axes(func, a, axes):
     return a
 
 
-def _vectorized(function, otypes, args, named):
+def _vectorized(function, otypes, cache, args, named):
     """The function is given Python's numbers. With no `otypes`, it has one result, or a tuple."""
     arrays = np.broadcast_arrays(*args, *named.values())
     shape = arrays[0].shape
@@ -67,6 +67,8 @@ def _vectorized(function, otypes, args, named):
         items = tuple(a[_place(k, shape)].item() for a in arrays)
         return function(*items[: len(args)], **dict(zip(named, items[len(args) :], strict=True)))
 
+    if otypes is None and not cache:
+        element(0)  # NumPy finds the dtype by a call of its own, whose effects stay
     results = [element(k) for k in range(arrays[0].size)]
     if otypes is not None and len(otypes) == 1:
         return np.array(results, otypes[0]).reshape(shape)
@@ -79,8 +81,8 @@ def _vectorized(function, otypes, args, named):
 
 
 @overload(np.vectorize)
-def vectorize(pyfunc, otypes=None):
-    return lambda *args, **named: _vectorized(pyfunc, otypes, args, named)
+def vectorize(pyfunc, otypes=None, *, cache=False):
+    return lambda *args, **named: _vectorized(pyfunc, otypes, cache, args, named)
 
 
 @invoke.register(np.vectorize)
@@ -89,4 +91,4 @@ def _(made, args, named):
     if made.signature is not None or made.excluded:
         unsupported("ksc's `vectorize` has no `signature` or `excluded`", "Write a loop.")
     otypes = made.otypes and tuple(made.otypes)
-    return call(call(vectorize, made.pyfunc, otypes), *args, **named)
+    return call(call(vectorize, made.pyfunc, otypes, cache=bool(made.cache)), *args, **named)

@@ -11,6 +11,7 @@ from ksc.python.operations import (  # noqa: F401  (each registers its rules)
     primitives,
     products,
     reductions,
+    sets,
     shapes,
     text,
 )

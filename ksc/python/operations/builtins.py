@@ -6,6 +6,7 @@ import contextlib
 import functools
 import operator
 import warnings
+from collections.abc import Callable
 from functools import reduce
 from types import FunctionType
 
@@ -16,6 +17,7 @@ from ksc.python.code.faults import fail, refuse, require, same_size
 from ksc.python.code.logic import negation
 from ksc.python.code.terms import Int, as_int
 from ksc.python.control.branches import branch
+from ksc.python.control.exceptions import attempt
 from ksc.python.control.iteration import Body, Items, OneShot, for_each, items_of
 from ksc.python.dispatch import Applied, Intrinsic, attribute, call, folded, intrinsic
 from ksc.python.operations.creation import as_array
@@ -42,8 +44,10 @@ from ksc.python.values.objects import (
     StandIn,
     description,
     integer,
+    is_instance,
     known,
     present,
+    set_members,
 )
 
 
@@ -120,7 +124,11 @@ QUIET = contextlib.nullcontext()
 @intrinsic(np.errstate, warnings.catch_warnings, contextlib.nullcontext)
 def _(**options: Value) -> Value:
     """Compiled code gives no warnings, so there is nothing for these managers to do."""
-    if any(each in ("raise", "error") for each in options.values() if isinstance(each, str)):
+    if any(
+        each in ("raise", "error", "call", "log")
+        for each in options.values()
+        if isinstance(each, str)
+    ):
         cause = "compiled code follows IEEE, and raises no floating-point errors"
         refuse(cause, "Test the result with np.isfinite.")
     return QUIET
@@ -160,10 +168,18 @@ def callable_(value: Value) -> bool:
     return any("__call__" in vars(kind) for kind in type_of(value).__mro__)
 
 
+def unless_absent(look_up: Callable[[], Value]) -> Value:
+    """Gives NotImplemented if it raises AttributeError, as a property or `__getattr__` may."""
+    found: list[Value] = []
+    attempt(lambda: found.append(look_up()), (AttributeError,))
+    return found[0] if found else NotImplemented
+
+
 @intrinsic(getattr, takes_none=True)
 def get_attribute(value: Value, name: Value, *default: Value) -> Value:
     value = present(value)
-    found = attribute(value, str(known(name, "an attribute's name")))
+    word = str(known(name, "an attribute's name"))
+    found = unless_absent(lambda: attribute(value, word)) if default else attribute(value, word)
     if found is NotImplemented and not default:
         fail(AttributeError, f"{description(value)} has no attribute {name!r}")
     return default[0] if found is NotImplemented else found
@@ -172,8 +188,10 @@ def get_attribute(value: Value, name: Value, *default: Value) -> Value:
 @intrinsic(hasattr)
 def has_attribute(value: Value, name: Value) -> bool:
     word = str(known(name, "an attribute's name"))
-    return hasattr(type_of(value), word) or (
-        not isinstance(value, Array | Scalar) and attribute(value, word) is not NotImplemented
+    is_property = is_instance(value) and isinstance(getattr(type_of(value), word, None), property)
+    return (hasattr(type_of(value), word) and not is_property) or (
+        not isinstance(value, Array | Scalar)
+        and unless_absent(lambda: attribute(value, word)) is not NotImplemented
     )
 
 
@@ -269,5 +287,6 @@ def extreme(best: Value, other: Value, is_max: Value) -> Value:
 
 @intrinsic()
 def members(items: Value) -> Value:
-    """What `in` searches. A set of constants may be searched, but its order is not known."""
-    return tuple(sorted(items, key=repr)) if isinstance(items, frozenset) else items
+    """The items, for a use to which their order does not matter. That of a set is not known."""
+    found = set_members(items)
+    return items if found is None else tuple(sorted(found, key=repr))

@@ -18,12 +18,13 @@ from ksc.python.control.iteration import Body, Items, OneShot, for_each, items_o
 from ksc.python.dispatch import Intrinsic, adopt, attribute, call, has_rule, intrinsic
 from ksc.python.hooks import KsModule
 from ksc.python.operations import indexing
+from ksc.python.operations.creation import as_array
 from ksc.python.operations.operators import binary, special, truth
 from ksc.python.values import lists
 from ksc.python.values.arrays import Array, kept_order
 from ksc.python.values.cells import Shared, Staged, Value, region
 from ksc.python.values.layouts import Number, Rows
-from ksc.python.values.numbers import Scalar, is_number, python_int
+from ksc.python.values.numbers import Origin, Scalar, is_number, python_int, scalar
 from ksc.python.values.objects import (
     DICTS,
     Instance,
@@ -37,6 +38,7 @@ from ksc.python.values.objects import (
     is_instance,
     known,
     present,
+    set_members,
 )
 from ksc.python.values.packing import as_rows, assembled
 
@@ -45,11 +47,11 @@ def is_dict(value: Value) -> bool:
     return isinstance(value, Mutable) and value.kind in DICTS
 
 
-def key_of(value: Value) -> Hashable:
+def key_of(value: Value, role: str = "a key of a dict") -> Hashable:
     if isinstance(value, Staged):
         for atom in value.unknowns:
             prefer_constant(atom)
-    return known(value, "a key of a dict")
+    return known(value, role)
 
 
 @dataclass(eq=False, slots=True)
@@ -81,6 +83,8 @@ def _(items: tuple[Value, ...] | str) -> Items:
 def _(box: Mutable) -> Items:
     if is_dict(box):
         return items_of(tuple(box.fields()))
+    if box.kind is set:
+        return items_of(set_members(box))
     if not lists.is_list(box):
         return _of_instance(box)
     content = lists.content_of(box)
@@ -97,6 +101,13 @@ def _(box: Mutable) -> Items:
             )
 
     return Items(count, at, len(content) if isinstance(content, list) else None, check)
+
+
+@items_of.register(frozenset)
+def _(members: frozenset[Value]) -> Items:
+    if len(members) > 1:
+        refuse("ksc does not know the order of a set", "Use sorted(), or a list.")
+    return items_of(tuple(members))
 
 
 @items_of.register(Instance)
@@ -168,6 +179,8 @@ def to_tuple(iterable: Value = ()) -> Value:
 def length(value: Value) -> Value:
     if (found := special(value, "__len__")) is not NotImplemented:
         return found
+    if (members := set_members(value)) is not None:
+        return len(members)
     if isinstance(value, OneShot) or (
         is_instance(value) and not hasattr(getattr(value, "kind", tuple), "__len__")
     ):
@@ -206,6 +219,8 @@ def _sliced(content: lists.Content, key: slice) -> lists.Content:
 def get_item(value: Value, key: Value) -> Value:
     if isinstance(value, Array):
         return indexing.read(value, key)
+    if is_number(value):
+        return _of_number(scalar(value), key)
     if (found := special(value, "__getitem__", key)) is not NotImplemented:
         return found
     if isinstance(value, Mutable) and is_dict(value):
@@ -251,6 +266,15 @@ def get_item(value: Value, key: Value) -> Value:
         return adopt(constant[known(key, "this subscript")])
     except (LookupError, TypeError) as error:
         fail(type(error), str(error))
+
+
+def _of_number(x: Scalar, key: Value) -> Value:
+    """One of NumPy's is read as a new array with no axes."""
+    if x.origin is Origin.EITHER:
+        refuse("this is Python's number or NumPy's, as the data decides", "Use np.asarray.")
+    if x.origin is Origin.PYTHON:
+        fail(TypeError, f"{x.python_type.__name__!r} object is not subscriptable")
+    return indexing.read(as_array(x), key)
 
 
 def _searched(items: Sequence[tuple[Value, Value]], key: Scalar) -> Value:

@@ -45,6 +45,8 @@ from ksc.python.values.objects import (
     is_constant,
     is_instance,
     known,
+    new_set,
+    set_members,
 )
 
 UFUNCS: dict[str, np.ufunc] = {
@@ -85,7 +87,7 @@ def truth(value: Value) -> Bool:
             return integers.less(0, value.count)
         case Mutable() if lists.is_list(value):
             return integers.less(0, lists.length(lists.content_of(value)))
-        case Mutable(kind=kind) if kind in DICTS:
+        case Mutable(kind=kind) if kind in (set, *DICTS):
             return bool(value.fields())
         case Text():
             refuse("ksc cannot test a string that the data decides", "Test the numbers in it.")
@@ -292,6 +294,9 @@ def _on_arrays(name: str, a: Value, b: Value) -> Value:
 
 
 def _on_others(name: str, a: Value, b: Value) -> Value:
+    if None not in (sets := (set_members(a), set_members(b))):
+        found = _folded(name, *sets)
+        return new_set(found) if isinstance(found, frozenset) and isinstance(a, Mutable) else found
     match name, a, b:
         case "or", Mutable() as left, Mutable() as right if {left.kind, right.kind} <= {*DICTS}:
             kind = right.kind if left.kind is dict else left.kind
@@ -353,6 +358,9 @@ def in_place(name: str, a: Value, b: Value) -> Value:
         return a
     if isinstance(a, Mutable) and a.kind in DICTS and name == "or":
         call(dict.update, a, b)
+        return a
+    if isinstance(a, Mutable) and a.kind is set and set_members(b) is not None:
+        a.set(dict.fromkeys(set_members(binary(name, a, b)) or ()))
         return a
     result = special(a, f"__i{name}__", b)
     return binary(name, a, b) if result is NotImplemented else result

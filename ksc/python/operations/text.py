@@ -12,7 +12,7 @@ from ksc.python.code import builder
 from ksc.python.code.faults import fail, refuse, refuse_if_reached
 from ksc.python.code.integers import select
 from ksc.python.code.terms import Atom, Int, as_bool, as_int
-from ksc.python.dispatch import folded, intrinsic
+from ksc.python.dispatch import Intrinsic, attribute, folded, intrinsic
 from ksc.python.values.arrays import Array
 from ksc.python.values.cells import Staged, Value
 from ksc.python.values.numbers import FLOAT64, INT64, Scalar, convert
@@ -51,6 +51,32 @@ class Text(Staged):
         if all(isinstance(piece, str) for piece in pieces):
             return "".join(map(str, pieces))
         return Text(tuple(piece for piece in pieces if isinstance(piece, str | Field)))
+
+
+@attribute.register
+def _(text: Text, name: str) -> Value:
+    if name not in ("lower", "upper", "casefold"):
+        return NotImplemented
+
+    def changed(piece: str | Field) -> str | Field:
+        """Beyond ASCII, a letter's case may depend on its neighbours."""
+        is_plain = isinstance(piece, str) and piece.isascii()
+        return getattr(piece, name)() if is_plain else Field(Text((piece,)))
+
+    return Intrinsic(lambda: Text(tuple(map(changed, text.pieces))))
+
+
+@intrinsic()
+def has_part(text: Value, part: Value) -> bool:
+    """part in text"""
+    if not isinstance(word := known(part, "the string that is searched for"), str):
+        fail(TypeError, f"`in` a string needs a string, not {description(part)}")
+    pieces = text.pieces if isinstance(text, Text) else (text,)
+    found = any(word in piece for piece in pieces if isinstance(piece, str))
+    if not found and isinstance(text, Text):
+        cause = "ksc cannot search a string that the data decides"
+        refuse(cause, "Test the numbers in it.", text.unknowns)
+    return found
 
 
 @intrinsic(format, str)

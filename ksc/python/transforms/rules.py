@@ -128,6 +128,7 @@ def with_rule(mode: str, function: Value, rule: Value, /, *args: Value, **named:
         key: stop_gradient(value) if _has_floats(value) else value for key, value in named.items()
     }
     outline = Outline(lambda copies: call(function, *copies, **named), args)
+    outline.region.check_globals("a function that has a rule")
     if outline.has_written:
         refuse("a function that has a rule must not write to what it is given", "Write to a copy.")
     result, atoms = outline.part(outline.value, "the function's result")

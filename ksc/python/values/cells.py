@@ -70,6 +70,23 @@ class Cell(Staged):
         self.value = value
 
 
+class Global(Cell):
+    """A variable of a module, whose globals are `home`. It is older than all that is staged."""
+
+    __slots__ = ("home", "initial", "written_at")
+
+    def __init__(self, value: Value, name: str, home: dict[str, object]) -> None:
+        super().__init__(value, name)
+        self.home, self.initial, self.depth, self.born = home, value, 0, -1
+        self.written_at: Span | None = None
+
+    def assign(self, value: Value) -> None:
+        program = builder.current()
+        self.written_at = program.span
+        program.assignments += 1
+        self.write(value)
+
+
 class Write(NamedTuple):
     """To a linked cell; or with None, to one from which there is no catching up."""
 
@@ -201,6 +218,13 @@ class Region(Scope):
         made.loops += (made,) * is_loop
         made.uses = region().uses
         return made
+
+    def check_globals(self, where: str) -> None:
+        """For a region whose writes are undone, though Python would keep them."""
+        for cell, value in self.final.items():
+            if isinstance(cell, Global) and value is not cell.value:
+                cause = f"ksc cannot assign to the global `{cell.name}` in {where}"
+                raise Refusal(cause, "Return the value instead.", cell.written_at, ())
 
     def must_settle(self, mark: Mark) -> bool:
         """Whether the cell that was written will be out of reach once this region has closed."""

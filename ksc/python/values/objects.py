@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
 from types import ModuleType
@@ -22,7 +22,7 @@ DICTS = dict, OrderedDict
 
 
 class Mutable(Shared):
-    """A list, a dict, or an instance with fields.
+    """A list, a dict, a set, or an instance with fields.
 
     Its content is a Python list or dict of values, which is replaced and never changed. A list
     whose length the data decides holds `Rows`.
@@ -50,6 +50,17 @@ class Mutable(Shared):
         content = self.get()
         assert isinstance(content, dict)
         return content
+
+
+def new_set(members: Iterable[Value]) -> Mutable:
+    return Mutable(set, dict.fromkeys(sorted(members, key=repr)))
+
+
+def set_members(value: Value) -> frozenset[Value] | None:
+    """If it is a set, frozen or not."""
+    if isinstance(value, Mutable) and value.kind is set:
+        return frozenset(value.fields())
+    return value if isinstance(value, frozenset) else None
 
 
 class StandIn:
@@ -88,7 +99,7 @@ class Instance(Staged):
 def is_instance(value: Value) -> bool:
     """Whether the value's class is the user's."""
     if isinstance(value, Mutable):
-        return value.kind not in (list, *DICTS)
+        return value.kind not in (list, set, *DICTS)
     return isinstance(value, Instance) or (isinstance(value, tuple) and type(value) is not tuple)
 
 

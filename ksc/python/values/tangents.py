@@ -39,6 +39,8 @@ def tangent_layout(layout: Layout) -> Layout:
             return Hidden(layout)
         case Boxed(kind) if issubclass(kind, StandIn):
             return layout
+        case Boxed(kind) if kind is set:
+            return Hidden(layout)
         case Fixed():
             return Fixed(None, None)
     return mapped(tangent_layout, layout)
@@ -46,7 +48,7 @@ def tangent_layout(layout: Layout) -> Layout:
 
 def tree_map(change: Callable[[Value], Value], tree: Value, other: Value = _KEEP) -> Value:
     """Changes each number, array and `Rows`. Whatever else is no container becomes `other`."""
-    if isinstance(tree, Mutable):
+    if isinstance(tree, Mutable) and tree.kind is not set:
         if other is not _KEEP and issubclass(tree.kind, StandIn):
             refuse(f"a dense Jacobian cannot be of or in {tree.description}", "Use its `.data`.")
         content = tree.get()
