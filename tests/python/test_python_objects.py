@@ -62,6 +62,11 @@ def removes_what_a_set_lacks(x):
     {1}.remove(2)
 
 
+@case
+def puts_a_list_in_a_set(x):
+    return {[1]}
+
+
 def test_a_set_of_the_caller_is_read_and_written():
     def note(x, seen):
         seen |= {"new"}
@@ -267,6 +272,15 @@ def _creates_a_global(x):
     NEW = x
 
 
+STATE = np.zeros(3)
+
+
+def _may_keep_an_array(x):
+    global STATE
+    if x[0] < 0:
+        STATE = x * 2
+
+
 class Forgiving(Logged):
     def __exit__(self, kind, error, traceback):
         return kind is IndexError
@@ -301,6 +315,7 @@ _ruled = ksc.custom_jvp(_counted, lambda x, dx: dx)
         (lambda x: _cached(1), "cached function assigns"),
         (lambda x: _ruled(x), "that has a rule"),
         (_creates_a_global, "cannot create the global `NEW`"),
+        (_may_keep_an_array, "left with an old object"),
         (_forgives, "`__exit__` returns nothing"),
         (_suppresses, "`__exit__` returns nothing"),
         (_calls_back, "follows IEEE"),

@@ -16,9 +16,9 @@ from ksc.python.code import builder
 from ksc.python.code.faults import refuse
 from ksc.python.hooks import Foreign
 from ksc.python.values.arrays import Array, Order, stored
-from ksc.python.values.cells import Global, Value
+from ksc.python.values.cells import Global, Shared, Value
 from ksc.python.values.layouts import Grid, Rows
-from ksc.python.values.objects import bound, set_members
+from ksc.python.values.objects import OneOf, bound, set_members
 
 
 def written(inputs: Inputs) -> list[Lent]:
@@ -28,7 +28,28 @@ def written(inputs: Inputs) -> list[Lent]:
 def assigned(inputs: Inputs) -> list[tuple[Global, Value]]:
     """The globals that have new values."""
     changed = [cell for cell in inputs.globals.values() if cell.value is not cell.initial]
+    lent = {each.cell for each in inputs.lent}
+    for cell in changed:
+        # It would get a copy, and so part from the other names of the caller's object.
+        if any(lent.intersection(part.candidates[1:]) for part in _cells_in(cell.value, set())):
+            cause = f"the data decides whether the global `{cell.name}` is left with an old object"
+            with builder.located(cell.written_at):
+                refuse(cause, "Write into it with `[:]`, or assign a copy on every path.")
     return [(cell, bound(cell.value, f"the global `{cell.name}`")) for cell in changed]
+
+
+def _cells_in(value: Value, seen: set[Shared]) -> Iterator[Shared]:
+    if isinstance(value, Array | Rows):
+        yield value.base if isinstance(value, Array) else value.members
+    elif isinstance(value, Shared) and value not in seen:
+        seen.add(value)
+        yield value
+        yield from _cells_in(value.value, seen)
+    elif isinstance(value, OneOf):
+        yield from _cells_in([case for _, case in value.cases], seen)
+    elif isinstance(value, tuple | list | dict):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _cells_in(member, seen)
 
 
 def assign_back(cell: Global, value: Value, outputs: Outputs) -> str:

@@ -17,6 +17,8 @@ from ksc.python.values.objects import Mutable, new_set, set_members
 
 
 def _member(value: Value) -> Hashable:
+    if isinstance(value, Mutable) and value.kind.__hash__ is None:
+        fail(TypeError, f"unhashable type: {value.kind.__name__!r}")
     return key_of(value, "a member of a set")
 
 
