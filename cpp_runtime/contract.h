@@ -99,10 +99,12 @@ void gram(Context& ctx, Float* c, Integer m, const Factor& x, Integer n, Integer
 }
 
 template <class Method>
-[[gnu::noinline]] void contract(Context& ctx, Float* c, Integer n, Integer m, Contracted a,
-                                Contracted b, Site site) {
+[[gnu::noinline]] void contract(Context& ctx, Float* c, Integer n, Integer m, const Contracted& a,
+                                const Contracted& b, Site site) {
     const Integer rows = min(n, a.rows), columns = min(m, b.rows), depth = min(a.depth, b.depth);
     const Factor &x = a.factor, &y = b.factor;
+    if (max(max(rows, columns), depth) <= tiny_side)
+        return multiply(ctx, {{c, m, 1}, x, y, rows, columns, depth}, site);
     const bool is_same = x.data == y.data && x.row == y.row && x.step == y.step && x.strong == y.strong;
     if (is_same && rows == columns && rows >= 2 * gram_side && depth >= gram_side)
         return gram<Method>(ctx, c, m, x, rows, depth, site);

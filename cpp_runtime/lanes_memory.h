@@ -172,26 +172,19 @@ KS_INLINE Lanes<S> load(const S* data, Mask mask) {
 
 template <class S>
 KS_INLINE void store(S* data, Lanes<S> v, Mask mask) {
-#if defined(KS_AVX512) || defined(KS_AVX2)
+#if defined(KS_AVX512)
     if constexpr (sizeof(S) == sizeof(Float)) {
         VectorBytes& memory = *(VectorBytes*)data;
-#if defined(KS_AVX512)
         unsigned short k = bits(mask);
         if constexpr (is_double)
             asm("vmovupd %1, %0 %{%2%}" : "+m"(memory) : "v"(v), "Yk"(k));
         else
             asm("vmovups %1, %0 %{%2%}" : "+m"(memory) : "v"(v), "Yk"(k));
-#else
-        // On AMD's processors a masked store costs as much as a dozen plain ones.
-        if (const unsigned active = bits(mask); active == (1u << width) - 1)
-            store(data, v);
-        else if (active)
-            asm("vmaskmovps %1, %2, %0" : "+m"(memory) : "x"(v), "x"(mask));
-#endif
         return;
     }
 #endif
-    store_strided(data, 1, v, mask);
+    // AVX2 has a masked store, but on AMD's processors it costs as much as a dozen plain ones.
+    bits(mask) == (1u << width) - 1 ? store(data, v) : store_strided(data, 1, v, mask);
 }
 
 template <class S, class... Masked>

@@ -42,6 +42,8 @@ struct Product {
     bool adds = true;
 };
 
+constexpr Integer tiny_side = 12;
+
 void multiply(Context&, const Product&, Site);
 
 }  // namespace ks

@@ -254,6 +254,38 @@ inline void by_blocks(Context& ctx, const Product& p, Site site) {
     ctx.stack.release(mark);
 }
 
+// Planning would take longer than a tiny product. A row is one masked vector, or two that overlap.
+template <bool has_two>
+void tiny(const Product& p) {
+    const Mask mask = first_lanes(p.m);
+    const Integer second = p.m - width, depth = p.depth, step = p.a.step;
+    Floats left[tiny_side], right[tiny_side];
+    for (Integer k = 0; k < depth; ++k) {
+        const Float* const b = &p.b(0, k);
+        if (!has_two) left[k] = p.b.row == 1 ? load(b, mask) : load_strided(b, p.b.row, mask);
+        else if (p.b.row == 1) left[k] = load(b), right[k] = load(b + second);
+        else left[k] = load_strided(b, p.b.row), right[k] = load_strided(&p.b(second, k), p.b.row);
+    }
+    for (Integer i = 0; i < p.n; ++i) {
+        const Float* const a = &p.a(i, 0);
+        Float* const c = (Float*)p.c.data + i * p.c.row;
+        Floats x{}, y{};
+        for (Integer k = 0; k < depth; ++k) {
+            x += a[k * step] * left[k];
+            if (has_two) y += a[k * step] * right[k];
+        }
+        if (KS_UNLIKELY(any(ne(x + y, x + y))) && (p.a.strong || p.b.strong)) {
+            carefully(p, i, 0, p.m);
+        } else if (has_two) {
+            x = (p.adds ? load(c) : Floats()) + p.sign * x;
+            y = (p.adds ? load(c + second) : Floats()) + p.sign * y;
+            store(c, x), store(c + second, y);
+        } else {
+            store(c, (p.adds ? load(c, mask) : Floats()) + p.sign * x, mask);
+        }
+    }
+}
+
 // A float32 sum of very many slices is added up in doubles: see Note [Long sums].
 inline void in_doubles(Context& ctx, const Product& p, Site site) {
     char* const mark = ctx.stack.mark();
@@ -284,6 +316,8 @@ KS_INLINE void run(Context& ctx, const Product& p, Site site) {
 
 void multiply(Context& ctx, const Product& p, Site site) {
     if (p.n <= 0 || p.m <= 0 || (p.depth <= 0 && p.adds)) return;
+    if (max(p.n, p.depth) <= tiny_side && p.m <= 2 * width && p.c.column == 1 && !p.c.wide)
+        return p.m > width ? products::tiny<true>(p) : products::tiny<false>(p);
     if (!products::should_transpose(p)) return products::run(ctx, p, site);
     const Totals c{(Float*)p.c.data, p.c.column, p.c.row, p.c.wide};
     products::run(ctx, {c, p.b, p.a, p.m, p.n, p.depth, p.sign, p.adds}, site);
