@@ -25,6 +25,7 @@ CLASSES = {
     "list": list,
     "tuple": tuple,
     "dict": dict,
+    "set": set,
 }
 
 INTRODUCTION = f"""\

@@ -352,3 +352,13 @@ def test_products_of_complex_arrays_are_fused_and_those_of_numbers_are_not(backe
     *of_arrays, of_numbers = ksc.jit(products, backend=backend)(np.full(9, complex(x, x)))
     assert np.array_equal(of_arrays, np.full((3, 9), 2.0**-60))
     assert of_numbers == 0
+
+
+@pytest.mark.parametrize("key", [0, np.array([True, False]), np.array([1, 0])])
+def test_a_complex_number_is_not_stored_in_a_real_array(key):
+    def store(a, key, z):
+        a[key] = z
+
+    for function in store, jit(store):
+        with pytest.raises(TypeError, match="complex"):
+            function(np.ones(2), key, 1j)

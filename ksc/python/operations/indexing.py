@@ -279,6 +279,9 @@ def read(array: Array, key: Value) -> Value:
 
 @intrinsic(np.ndarray.__setitem__)
 def write(array: Array, key: Value, value: Value) -> None:
+    if is_number(value) and array.dtype.kind in "iuf":
+        if scalar(value).dtype.kind == "c" and scalar(value).origin is Origin.PYTHON:
+            fail(TypeError, "a complex number cannot be stored in a real array")
     if mask := _whole_mask(array, key):
         if is_number(value):
             filling = Scalar(convert(scalar(value), array.dtype), array.dtype)
@@ -292,11 +295,8 @@ def write(array: Array, key: Value, value: Value) -> None:
     found, is_fancy = select(array, key)
     if is_number(value) and not is_fancy:
         x = scalar(value)
-        if x.dtype.kind == "c" and array.dtype.kind in "iuf" and x.origin is Origin.PYTHON:
-            fail(TypeError, "a complex number cannot be stored in a real array")
-        if (
-            array.dtype.kind == "i" and x.dtype != UINT64
-        ):  # NumPy checks that it fits, as for Python's
+        # NumPy checks that it fits, as for Python's.
+        if array.dtype.kind == "i" and x.dtype != UINT64:
             value = Scalar(x.atom, x.dtype, Origin.PYTHON)
     if not isinstance(found, Array):
         if isinstance(value, Array) and value.rank or is_sequence(value):
