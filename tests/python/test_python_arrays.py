@@ -362,3 +362,8 @@ def test_a_complex_number_is_not_stored_in_a_real_array(key):
     for function in store, jit(store):
         with pytest.raises(TypeError, match="complex"):
             function(np.ones(2), key, 1j)
+
+
+def test_what_a_mask_leaves_out_does_not_spoil_an_infinite_product():
+    z, mask = np.array([1e200 + 1j, 1e200, 2]), np.array([True, True, False])
+    assert jit(lambda z, mask: z[mask].prod())(z, mask) == complex(np.inf, 1e200)

@@ -279,9 +279,9 @@ def read(array: Array, key: Value) -> Value:
 
 @intrinsic(np.ndarray.__setitem__)
 def write(array: Array, key: Value, value: Value) -> None:
-    if is_number(value) and array.dtype.kind in "iuf":
-        if scalar(value).dtype.kind == "c" and scalar(value).origin is Origin.PYTHON:
-            fail(TypeError, "a complex number cannot be stored in a real array")
+    is_complex = is_number(value) and elementwise.promotion_key(scalar(value)) is complex
+    if is_complex and array.dtype.kind in "iuf":
+        fail(TypeError, "a complex number cannot be stored in a real array")
     if mask := _whole_mask(array, key):
         if is_number(value):
             filling = Scalar(convert(scalar(value), array.dtype), array.dtype)

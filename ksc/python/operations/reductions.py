@@ -49,7 +49,8 @@ def reduce(
             where, as_array(a, result), Scalar(start if filling is None else filling, result)
         )
     source = selection_in(a) if axes and not known(keepdims, "`keepdims`") else None
-    if source and (nothing := _identity(ufunc, result)) is not None:
+    is_neutral = ufunc is not np.multiply or result.kind != "c"  # (1 + 0j) × ∞ has a NaN
+    if source and is_neutral and (nothing := _identity(ufunc, result)) is not None:
         dense = elementwise.reader(spread(a), source.mask.shape, result)
         a = formula(source.mask.shape, result, source.mask.choosing(dense, lambda _: nothing))
         axes = list(range(a.rank))
