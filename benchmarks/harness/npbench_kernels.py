@@ -112,4 +112,7 @@ def _jax_gradient(function, args, wrt):
         fixed = (jax.numpy.asarray(x) if np.ndim(x) else x for x in args)
         return _energy(function(*(given.get(k, x) for k, x in enumerate(fixed))), jax.numpy)
 
-    return jitted.jitted(jax.grad(loss), ([args[k] for k in wrt],)).run
+    run = jitted.jitted(jax.grad(loss), ([args[k] for k in wrt],)).run
+    if not any(np.any(slope) for slope in run()):
+        raise LookupError("JAX's version returns nothing that depends on its floats")
+    return run

@@ -96,3 +96,12 @@ def test_a_sum_that_both_arms_of_a_branch_index_gets_a_buffer():
           (if (gt n 3) (sin (index 1 s)) (sum (exp s)))))"""
     compiler, function = staged(text, "f")
     assert "onehot" not in print_procedures(compiler.procedures(function))
+
+
+def test_a_sum_that_is_made_once_gets_a_buffer_if_any_path_indexes_it():
+    text = """
+      (def f Float ((v : Vec Float) (n : Integer))
+        (let (s (sumbuild n (lam (i : Integer) (deltaVec (size v) i (index i v)))))
+          (sumbuild n (lam (i : Integer) (if (gt (index i v) 0.0) (index (div i 2) s) 0.0)))))"""
+    compiler, function = staged(text, "f")
+    assert "onehot" not in print_procedures(compiler.procedures(function))

@@ -38,7 +38,7 @@ class Storage(Uses):
                 call = use.binding and use.binding.op
                 if isinstance(call, Call) and use.position in indexes(call.function):
                     self.indexed[atom].append(use)
-        self.dense = self._find_dense(body.block.results if whole else ())
+        self.dense = self._find_dense(body.block, whole=whole)
         self.versions = Versions(body.block)
 
     def is_indexed_within(self, var: Var, binding: Binding) -> bool:
@@ -48,17 +48,21 @@ class Storage(Uses):
     def is_fresh(self, atom: Atom) -> bool:
         return atom in self.home and is_fresh(self.code, atom, self.home[atom].defined)
 
-    def _find_dense(self, results: Collection[Atom]) -> set[Atom]:
+    def _find_dense(self, top: Block, *, whole: bool) -> set[Atom]:
         """The arrays that will be wanted element by element, however sparsely they were made.
 
         A sum that is one of these gets a buffer. Any other is deferred: see Note [Destinations].
         """
-        pending = list(results)
+        pending = list(top.results if whole else ())
         for atom, uses in self.of.items():
             shared = len([use for use in uses if use.block is self.home.get(atom)]) > 1
-            if is_flat(atom.type) and (
-                shared or self._is_unconditional(self.indexed.get(atom, []), atom)
-            ):
+            indexed = self.indexed.get(atom, [])
+            # What a whole call makes only once is worth a buffer if it is indexed on any path.
+            is_wanted = indexed and (
+                (whole and self._runs_once(self.home[atom], top))
+                or self._is_unconditional(indexed, atom)
+            )
+            if is_flat(atom.type) and (shared or is_wanted):
                 pending.append(atom)
         dense: set[Atom] = set()
         carried = {
@@ -86,6 +90,9 @@ class Storage(Uses):
                 case Call(Prim.AT, (index, whole)), _ if self._reads_every_row(index, whole, atom):
                     pending.append(whole)
         return dense
+
+    def _runs_once(self, block: Block, top: Block) -> bool:
+        return all(isinstance(each.op, If) for each in self.between(block, top))
 
     def _is_unconditional(self, uses: list[Use], atom: Atom) -> bool:
         """Whether every way through the branches below the array's block leads to a use."""

@@ -51,13 +51,25 @@ def histogram_bin_edges(a, bins=10, range=None):
     return np.linspace(low - margin, high + margin, bins + 1, dtype=np.result_type(low, high, a))
 
 
-def _bin(x, edges, is_even):
+def _ruler(edges, bins):
+    """For even bins: how many make a unit, and the share of one that rounding leaves in doubt."""
+    if np.ndim(bins):
+        return None
+    low, high = float(edges[0]), float(edges[-1])
+    scale = bins / (high - low)
+    return low, scale, 16 * float(np.finfo(edges.dtype).eps) * max(abs(low), abs(high)) * scale
+
+
+def _bin(x, edges, ruler):
     """That of a number which is within the edges. The last bin has both of its own."""
     last = len(edges) - 2
-    if not is_even:
+    if ruler is None:
         return min(np.searchsorted(edges, x, "right") - 1, last)
-    k = min(int((x - edges[0]) / (edges[-1] - edges[0]) * (last + 1)), last)
-    return k - int(x < edges[k]) + int(k < last and x >= edges[k + 1])  # the quotient is rounded
+    low, scale, slack = ruler
+    k = min(int(place := (x - low) * scale), last)
+    if slack < place - k < 1 - slack:
+        return k
+    return k - int(x < edges[k]) + int(k < last and x >= edges[k + 1])
 
 
 def _histogram(columns, bins, ranges, weights, dtype):
@@ -66,10 +78,11 @@ def _histogram(columns, bins, ranges, weights, dtype):
     counts = np.zeros(tuple(len(each) - 1 for each in edges), dtype)
     for each in (*columns[1:], *(() if weights is None else (weights,))):
         check_shapes(columns[0].shape, each.shape, "the samples and their weights")
+    rulers, bounds = tuple(map(_ruler, edges, bins)), [(each[0], each[-1]) for each in edges]
     for i in range(columns[0].size):
-        point = tuple(zip([column[i] for column in columns], edges, bins, strict=True))
-        if all(ends[0] <= x <= ends[-1] for x, ends, _ in point):
-            place = tuple(_bin(x, ends, np.ndim(n) == 0) for x, ends, n in point)
+        point = [column[i] for column in columns]
+        if all((low <= x) & (x <= high) for x, (low, high) in zip(point, bounds, strict=True)):
+            place = tuple(map(_bin, point, edges, rulers))
             counts[place] += 1 if weights is None else weights[i]
     return counts, edges
 
