@@ -202,13 +202,13 @@ class _Blocker:
         """A matrix that is walked down its columns does better on lanes, unless it is large."""
 
         def walked_along(term: Term, index: Reg) -> bool:
-            return term.form is not Form.OUTER and term.matrix.index.stride(index) == ONE
+            return term.matrix.index.stride(index) == ONE
 
         found = list(self._terms(loop))
-        if terms := [term for term in found if walked_along(term, term.inner.index)]:
+        with_vectors = [term for term in found if term.form is not Form.OUTER]
+        if terms := [term for term in with_vectors if walked_along(term, term.inner.index)]:
             return self._with_vectors(loop, terms, self.rows)
-        terms = [term for term in found if walked_along(term, loop.index)]
-        if not terms or any(term.form is not Form.DIRECT for term in terms):
+        if not (terms := [term for term in found if walked_along(term, loop.index)]):
             return None
         if self.context.target.eager:
             return self._with_vectors(loop, terms, self.rows)
