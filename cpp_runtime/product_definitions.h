@@ -102,12 +102,21 @@ inline void deliver(const Product& p, Integer i, Integer first, Integer count, c
 // Copies `b` into panels of so many columns, in each of which a step's elements lie together.
 template <Integer panel>
 void pack(Float* panels, const Product& p) {
-    for (Integer j = 0; j < p.m; j += width) {
-        Float* const to = panels + j / panel * panel * p.depth + j % panel;
-        const Mask mask = first_lanes(p.m - j);
-        if (p.b.row == 1) {
-            for (Integer k = 0; k < p.depth; ++k) store(to + k * panel, load(&p.b(j, k), mask));
-        } else if (p.b.step == 1) {
+    const Integer depth = p.depth, m = p.m, step = p.b.step;
+    auto column = [=](Address j) { return panels + j / panel * panel * depth + j % panel; };
+    for (Integer k = 0; p.b.row == 1 && k < depth; ++k) {
+        const Float* const from = p.b.data + k * step;
+        Integer j = 0;
+        for (; j + width <= m; j += width) {
+            __builtin_prefetch(from + 2 * step + j);
+            store(column(j) + k * panel, load(from + j));
+        }
+        if (j < m) store(column(j) + k * panel, load(from + j, first_lanes(m - j)));
+    }
+    for (Integer j = 0; p.b.row != 1 && j < m; j += width) {
+        Float* const to = column(j);
+        const Mask mask = first_lanes(m - j);
+        if (p.b.step == 1) {
             load_rows((Floats*)to, panel / width, &p.b(j, 0), p.b.row, p.depth, mask);
         } else {
             for (Integer k = 0; k < p.depth; ++k)
@@ -229,11 +238,15 @@ inline bool suits_rows(const Product& p) {
     return true;
 }
 
+// Whether a matrix outgrows the cache, so that it had better be read along its lines.
+inline bool is_large(Integer rows, Integer columns) { return double(rows) * columns > 1 << 20; }
+
 inline void by_blocks(Context& ctx, const Product& p, Site site) {
     const bool is_vector = p.n == 1;
     const bool is_inner = is_vector && p.b.step == 1 && p.a.step == 1 && (p.b.row != 1 || p.m == 1);
     // A block is also worth its copy if many rows read it, and its own lie far apart.
-    const bool packs = !is_inner && p.m > 1 && (p.b.row != 1 || (p.n > 32 && p.b.step > 128));
+    const bool is_read_again = p.n > 32 || (p.n > 1 && is_large(p.m, p.depth));
+    const bool packs = !is_inner && p.m > 1 && (p.b.row != 1 || (p.b.step > 128 && is_read_again));
     const Integer depth = is_inner ? slice_depth * width : slice_depth;
     const Integer columns = is_inner ? p.m : block_columns;
     char* const mark = ctx.stack.mark();
@@ -303,6 +316,8 @@ inline void in_doubles(Context& ctx, const Product& p, Site site) {
 KS_INLINE bool should_transpose(const Product& p) {
     if (p.n == 1 || p.m == 1) return p.n > 1;
     if (p.m < width && p.n >= 2 * p.m && p.depth > 2 * width) return true;
+    if (p.m <= 2 * width && p.a.row == 1 && is_large(p.n, p.depth)) return true;
+    if (p.n <= 2 * width && p.b.row == 1 && is_large(p.m, p.depth)) return false;
     return p.c.column != 1 && p.c.row == 1;
 }
 

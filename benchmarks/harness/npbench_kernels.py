@@ -73,7 +73,13 @@ class Kernel:
 
     def _loss(self, function):
         """JAX's versions return what the others write."""
-        before = replace(self, size="S").arguments()
+        rng = np.random.default_rng(0)  # a kernel's own input may be a fixed point of it
+        before = [
+            x * rng.uniform(1, 1.001, x.shape).astype(x.dtype)
+            if np.ndim(x) and _is_inexact(x)
+            else x
+            for x in replace(self, size="S").arguments()
+        ]
         function(*(after := copy.deepcopy(before)))
         roles = tuple(
             "in" if np.array_equal(*x) else "out" for x in zip(before, after, strict=True)

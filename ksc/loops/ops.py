@@ -156,7 +156,7 @@ def function_of(op: Op, operands: tuple[Type, ...], symbols: Symbols) -> Functio
 
 COPY = Op("copy", (_VALUE,), _VALUE, cost=0, lanewise=True)
 RARELY = Op("rarely", (_BOOL,), _BOOL, cost=0)  # a copy, which is expected to be false
-# By a constant that is neither 0 nor -1, so that they cannot fail.
+# By a number that is neither 0 nor -1, and the same in every lane, so that they cannot fail.
 QUOTIENT = Op("quotient", (_INTEGER, _INTEGER), _INTEGER, cost=4, lanewise=True, prim=Prim.DIV)
 REMAINDER = replace(QUOTIENT, name="remainder", prim=Prim.MOD)
 # total d x: total + $scale d x

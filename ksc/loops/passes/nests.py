@@ -82,15 +82,18 @@ def can_sink_the_rest(outer: For, dependences: Dependences, target: Target) -> b
     return True
 
 
-def in_strips(loop: For, size: int, code: Callable[[For], list[Statement]]) -> list[Statement]:
+def in_strips(
+    loop: For, size: int | Affine, code: Callable[[For], list[Statement]]
+) -> list[Statement]:
     """`code` is given the loop over one strip. Threads go to the loop over the strips."""
     assert loop.count is not None and isinstance(loop.stop, Affine)
     within = tuple(each for each in loop.directives if each.kind not in ("tile", "parallel"))
     around = tuple(each for each in loop.directives if each.kind in ("parallel", "sequential"))
     before, body, strip = Code(), Code(), Reg("strip", INTEGER, is_index=True)
+    size = Affine.of(size) if isinstance(size, int) else size
     # An empty loop has one empty strip, since the checks around an inner loop must still run.
     last = before.integer(Prim.MAX, loop.count - 1, ZERO)
-    strips = before.integer(ops.QUOTIENT, last, Affine.of(size)) + 1
+    strips = before.integer(ops.QUOTIENT, last, size) + 1
     start = loop.start + Affine.of(strip) * size
     stop = body.integer(Prim.MIN, start + size, loop.stop)
     body += code(replace(loop, start=start, stop=stop, directives=within))

@@ -17,7 +17,7 @@ from functools import partial
 from ksc.lang.prims import Prim
 from ksc.lang.types import INTEGER
 from ksc.loops import ops
-from ksc.loops.affine import ONE, Affine, Reg, product_of
+from ksc.loops.affine import ONE, ZERO, Affine, Reg, product_of
 from ksc.loops.context import Context
 from ksc.loops.dependence import Dependences, Obstacle, access_of
 from ksc.loops.divergence import divergence
@@ -31,6 +31,8 @@ from ksc.loops.vector.pack import packed
 
 _LEAST_EXTENT = 8
 _SAMPLES = 8  # vectors in a block of samples
+_MOST_GROWTH = 8  # of that block, for a matrix that each block must fetch from memory
+_CACHED = 2**17  # the elements of a matrix that stays in the cache
 _ROWS = 32  # in a block of a matrix that multiplies one vector
 _COLUMNS = 2048  # in a block of one that a vector multiplies
 _LEAST_WORK = 1000  # multiplications; a smaller product is better off on an outer loop's lanes
@@ -48,6 +50,7 @@ class _Blocker:
         eager = context.target.eager
         self.least, self.rows = (2, 3) if eager else (_LEAST_EXTENT, _ROWS)
         self.samples = 3 if eager else _SAMPLES * context.target.width
+        self.cached = 4 if eager else _CACHED
         self.work: list[Affine] = []  # of each product for a loop with independent iterations
 
     def block(self, statements: Statements) -> Statements:
@@ -90,7 +93,7 @@ class _Blocker:
     def _cut(self, loop: For) -> list[Statement] | None:
         if loop.is_innermost or not (is_plain(loop, self.least) and self._can_have_lanes(loop)):
             return None
-        own, work = own_registers(loop), []
+        own, matrices = own_registers(loop), []
 
         def is_alike(access: Load | Store) -> bool:
             return access.buffer not in loop.local & own and not access.index.mentions(own)
@@ -111,8 +114,7 @@ class _Blocker:
                 if not own.isdisjoint(each.reads):
                     done.append(each)
                 elif isinstance(each, For) and (terms := [*filter(is_shared, self._terms(each))]):
-                    counts = (x.count or ONE for x in (loop, each, terms[0].inner))
-                    work.append(product_of(counts))
+                    matrices.append(product_of(x.count or ONE for x in (each, terms[0].inner)))
                     done += lifted(each, terms, in_place, self.context)
                 else:
                     done.append(with_nested(each, lift))
@@ -122,14 +124,19 @@ class _Blocker:
             return None
         new = packed(new, self.dependences) if "pack" in self.context.passes else new
         target = self.context.target
-        blocked = self._in_blocks(new, lambda block, room: distributed(block, room, target))
+        blocked = self._in_blocks(
+            new, matrices, lambda block, room: distributed(block, room, target)
+        )
         if blocked:
-            self.work += work
+            self.work += [product_of((loop.count or ONE, size)) for size in matrices]
             self.context.remark(loop, "run in blocks, with one matrix product for each")
         return blocked
 
     def _in_blocks(
-        self, loop: For, change: Callable[[For, Affine], Statements | None]
+        self,
+        loop: For,
+        matrices: list[Affine],
+        change: Callable[[For, Affine], Statements | None],
     ) -> list[Statement] | None:
         """`change` is given the loop over one block, and the most samples that one has."""
         assert loop.count
@@ -139,9 +146,27 @@ class _Blocker:
             made.append(change(block, Affine.of(room)))
             return list(made[0] or ())
 
-        least = Let(room, ops.arithmetic(Prim.MIN), (loop.count, Affine.of(self.samples)))
-        code = if_it_runs(loop, [least, *in_strips(loop, self.samples, body)])
-        return code if made[0] else None
+        code = Code()
+        size = self._block_size(loop, matrices, code)
+        code.append(Let(room, ops.arithmetic(Prim.MIN), (loop.count, size)))
+        code += in_strips(loop, size, body)
+        return if_it_runs(loop, code) if made[0] else None
+
+    def _block_size(self, loop: For, matrices: list[Affine], code: Code) -> Affine:
+        """It grows with the matrices' sizes, as long as there are a few blocks for the threads."""
+        assert loop.count
+        known = [size for size in dict.fromkeys(matrices) if not size.mentions(loop.changing)]
+        total = code.canonical(sum(known, ZERO))
+        if total.constant is not None and total.constant < self.cached:
+            return Affine.of(self.samples)
+        wanted, spare = (
+            code.integer(ops.QUOTIENT, code.integer(Prim.MAX, n, ZERO), Affine.of(unit))
+            for n, unit in ((total, self.cached), (loop.count, 2 * self.samples))
+        )
+        most = code.integer(Prim.MIN, wanted + 1, code.integer(Prim.MAX, spare, ONE))
+        growth = Reg("growth", INTEGER, is_size=True)
+        code.append(Let(growth, ops.arithmetic(Prim.MIN), (most, Affine.of(_MOST_GROWTH))))
+        return Affine.of(growth) * self.samples
 
     # Samples that depend on one another
 
@@ -165,7 +190,12 @@ class _Blocker:
                     body.append(each)
             return *steps.before, replace(block, body=self.block(tuple(body))), *steps.after
 
-        return self._in_blocks(loop, around) or [loop]
+        matrices = [
+            product_of(x.count or ONE for x in (each, term.inner))
+            for each, terms in leaving.items()
+            for term in terms
+        ]
+        return self._in_blocks(loop, matrices, around) or [loop]
 
     def _is_row_of_step(self, access: Load | Store, loop: For) -> bool:
         """Whether it is affine in the loop's index, and nothing in the loop gets in its way."""
