@@ -163,7 +163,9 @@ class For(_Node):
     directives: tuple[Directive, ...] = ()
     keeps_heap: bool = False
     roots: tuple[Reg, ...] = ()
-    is_boundary: bool = False  # it has the few iterations that were peeled off a stencil
+    is_boundary: bool = (
+        False  # it takes few iterations, like those peeled off a stencil, or rarely runs
+    )
     vectors: Vectors | None = None
     is_block: bool = False  # it runs over a block of samples, which most often fills its vectors
 

@@ -19,6 +19,7 @@ from ksc.loops.passes.reciprocals import share_reciprocals
 from ksc.loops.passes.registers import use_registers
 from ksc.loops.passes.reuse import reuse_buffers
 from ksc.loops.passes.tile import tile_marked_loops
+from ksc.loops.passes.unravel import unravel_loops
 from ksc.loops.products.blocks import block_products
 from ksc.loops.recurrences.carry import carry_in_registers
 from ksc.loops.recurrences.forwards import run_forwards
@@ -60,6 +61,7 @@ LOOP_PASSES = (
     LoopPass("forwards", run_forwards, "turn round a loop that need not walk backwards"),
     LoopPass("ravel", ravel_subscripts, "index by a position, not by its quotient and remainder"),
     LoopPass("interior", split_interiors, "peel the boundary off a stencil's loop"),
+    LoopPass("unravel", unravel_loops, "make a nest of a loop whose index is divided"),
     LoopPass("bounds", remove_checks, "prove checks away, or make each once for a whole loop"),
     LoopPass("tile", tile_marked_loops, "tile the loops that ask for it", always=True),
     LoopPass("products", block_products, "run samples in blocks, with a matrix product for each"),

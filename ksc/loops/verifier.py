@@ -261,6 +261,7 @@ def _check_signature(op: ops.Op, args: Sequence[Operand], result: Reg | None) ->
     ):
         divisor = args[1]
         is_safe = is_widened or (
-            isinstance(divisor, Affine) and divisor.constant not in (None, 0, -1)
+            isinstance(divisor, Affine)
+            and (divisor.constant not in (None, 0, -1) or (divisor - 1).is_natural)
         )
         _require(is_safe, "it may divide by zero")

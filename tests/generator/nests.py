@@ -291,7 +291,10 @@ def flattened(a, t, s, room):
     if "a" not in s.variables:
         return total(a, t, s, room)
     k, i, j, width = a.fresh("k"), a.fresh("i"), a.fresh("i"), "(get$2$2 (size a))"
-    subscripts = f"(({i} (div {k} {width})) ({j} (mod {k} {width})))"
+    subscripts = a.pick(
+        f"(({i} (div {k} {width})) ({j} (mod {k} {width})))",
+        f"(({i} (mod {k} n)) ({j} (div {k} n)))",
+    )
     rest = formula(a, s.bind(**{i: Below("n"), j: Below("m")}), room)
     body = form("let", subscripts, form("mul", f"(index (tuple {i} {j}) a)", rest))
     return form("sumbuild", "(mul n m)", form("lam", f"({k} : Integer)", body))

@@ -87,8 +87,8 @@ class Storage(Uses):
                     pending.append(row)
                 case Call(Prim.VEC | Prim.STACK | Prim.PLUS, parts), _:
                     pending += parts
-                case Call(Prim.AT, (index, whole)), _ if self._reads_every_row(index, whole, atom):
-                    pending.append(whole)
+                case Call(Prim.AT, (index, rows)), _ if self._reads_every_row(index, rows, atom):
+                    pending.append(rows)
         return dense
 
     def _runs_once(self, block: Block, top: Block) -> bool:

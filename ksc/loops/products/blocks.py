@@ -163,10 +163,10 @@ class _Blocker:
             code.integer(ops.QUOTIENT, code.integer(Prim.MAX, n, ZERO), Affine.of(unit))
             for n, unit in ((total, self.cached), (loop.count, 2 * self.samples))
         )
-        most = code.integer(Prim.MIN, wanted + 1, code.integer(Prim.MAX, spare, ONE))
-        growth = Reg("growth", INTEGER, is_size=True)
-        code.append(Let(growth, ops.arithmetic(Prim.MIN), (most, Affine.of(_MOST_GROWTH))))
-        return Affine.of(growth) * self.samples
+        most = code.integer(Prim.MIN, wanted, code.integer(Prim.MAX, spare - 1, ZERO))
+        extra = Reg("extra", INTEGER, is_size=True)
+        code.append(Let(extra, ops.arithmetic(Prim.MIN), (most, Affine.of(_MOST_GROWTH - 1))))
+        return (Affine.of(extra) + 1) * self.samples
 
     # Samples that depend on one another
 

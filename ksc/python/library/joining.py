@@ -168,28 +168,26 @@ def tile(A, reps):
     counts = integers(reps)
     tiled = np.array(A, ndmin=len(counts))
     for axis, count in enumerate(counts, tiled.ndim - len(counts)):
-        tiled = _repeated(tiled, axis, count, lambda k, n: slice(k * n, k * n + n))
+        tiled = _repeated(tiled, axis, count, axis)
     return tiled
 
 
-def _repeated(a, axis, count, place):
-    """`place(k, n)` is the slice of the axis that holds the kth copy of its n elements."""
+def _repeated(a, axis, count, new_axis):
+    """The copies lie along a new axis, which then merges with its neighbour."""
     if is_known(count) and count == 1:
         return a.copy()
-    n = a.shape[axis]
     if count < 0:
         raise ValueError("the number of copies must not be negative")
-    copies = np.empty(replaced(a.shape, axis, n * count), a.dtype)
-    for k in range(count):
-        copies[along(axis, place(k, n))] = a
-    return copies
+    wide = np.expand_dims(a, new_axis)
+    copies = np.broadcast_to(wide, replaced(wide.shape, new_axis, count)).copy()
+    return copies.reshape(replaced(a.shape, axis, a.shape[axis] * count))
 
 
 @overload(np.repeat, np.ndarray.repeat)
 def repeat(a, repeats, axis=None):
     a, axis = with_axis(a, axis)
     if np.ndim(repeats) == 0:
-        return _repeated(a, axis, int(repeats), lambda k, _: slice(k, None, int(repeats)))
+        return _repeated(a, axis, int(repeats), axis + 1)
     counts = np.broadcast_to(as_indices(repeats), a.shape[axis])
     if np.any(counts < 0):
         raise ValueError("repeats may not contain negative values")
