@@ -200,7 +200,7 @@ inline void by_inner_products(const Product& p) {
 
 // A vector times a wide matrix, a few whole rows at a time: the processor fetches ahead along no more.
 inline void by_rows(Context& ctx, const Product& p) {
-    constexpr int together = 8, ahead = 128;
+    constexpr int together = 12, ahead = 64;
     Float* const c = (Float*)p.c.data;
     const Integer whole = p.m & -Integer(width);
     const Mask rest = first_lanes(p.m - whole);
@@ -208,7 +208,7 @@ inline void by_rows(Context& ctx, const Product& p) {
     auto add = [&](auto count, const Float* x, const Float* const* rows) {
         auto terms = [&](auto load_from) {
             Floats sum = x[0] * load_from(rows[0]);
-#pragma GCC unroll 8
+#pragma GCC unroll 12
             for (int r = 1; r < count(); ++r) sum += x[r] * load_from(rows[r]);
             return sum;
         };
