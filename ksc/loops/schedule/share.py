@@ -10,6 +10,7 @@ from ksc.loops.edit import with_nested
 from ksc.loops.ir import For, Statement, Statements
 
 _MINOR = 0.03
+_MINOR_NEST = 0.002  # a deeper nest may be no more work, as when its innermost loop has three steps
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +23,8 @@ class Share:
         return Share(self.total, self.runs * cost.trips(loop), is_nested=True)
 
     def is_minor(self, loop: For) -> bool:
-        return not loop.directives and self.runs * cost.scalar_cost((loop,)) < _MINOR * self.total
+        least = _MINOR if self.is_nested or loop.is_innermost else _MINOR_NEST
+        return not loop.directives and self.runs * cost.scalar_cost((loop,)) < least * self.total
 
 
 def outermost_loops(
