@@ -154,3 +154,8 @@
   (let ((n m) (size a))
     (sumbuild (mul n m) (lam (k : Integer)
       (mul (to_float k) (sin (index (tuple (div k m) (mod k m)) a)))))))
+
+(def flattened_by_columns Float (a : Tensor 2 Float)
+  (let ((n m) (size a))
+    (sumbuild (mul n m) (lam (k : Integer)
+      (mul (to_float k) (sin (index (tuple (mod k n) (div k n)) a)))))))

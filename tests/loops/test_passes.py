@@ -27,6 +27,7 @@ NAMES = [
     "decayed",
     "layered",
     "flattened",
+    "flattened_by_columns",
 ]
 CORE = "inline,fix(carried-shapes,fix(hoist,contract,fuse),simplify)"
 OPTIONAL = [step.name for step in LOOP_PASSES if not step.always]

@@ -6,6 +6,7 @@ import pytest
 
 import ksc
 from ksc.api.module import program_of
+from ksc.backends.toolchain.compiler import Toolchain
 from ksc.front.syntax import Definition
 from ksc.front.table import prelude_declarations
 from ksc.lang.ir import Binding, Block, Body, Call, Const, Var
@@ -117,8 +118,9 @@ BREAKABLE = [
 
 @pytest.mark.parametrize(("name", "mode"), BREAKABLE)
 def test_a_broken_rule_is_caught(name, mode):
-    function = ksc.loads(caller_of(name), backend="interpreter").f
+    text = f"{caller_of(name)} ; whose {mode.value} is not to be cached as the right one"
+    function = ksc.loads(text, backend="interpreter").f
     [subject] = of_function(function, Plan())
-    subject.program.compile(partial(spoil, name, mode))
+    subject.program.compile(partial(spoil, name, mode), Toolchain.find().vector_bytes())
     with pytest.raises(AssertionError, match="differs from finite differences"):
         check_gradient(function, examples=12)
