@@ -71,3 +71,10 @@ def of_jax(case, clock) -> float | None:
     start = clock()
     prepare(inputs).run()
     return clock() - start
+
+
+def of_kernel(kernel, clock, contestant: str) -> float:
+    run = kernel.timer(contestant, 1)
+    start = clock()
+    run()
+    return clock() - start
