@@ -106,3 +106,13 @@ def test_a_sum_that_is_made_once_gets_a_buffer_if_any_path_indexes_it():
           (sumbuild n (lam (i : Integer) (if (gt (index i v) 0.0) (index (div i 2) s) 0.0)))))"""
     compiler, function = staged(text, "f")
     assert "onehot" not in print_procedures(compiler.procedures(function))
+
+
+def test_a_recursion_on_slices_adds_its_gradient_into_buffers():
+    text = """
+      (def f Float (v : Vec Float)
+        (let ((n (size v)) (half (div n 2)))
+          (if (eq n 1) (index 0 v)
+              (hypot (f (slice v 0 half)) (f (slice v half (sub n half)))))))"""
+    compiler, function = staged(text, "f", GRADIENT)
+    assert "onehot" not in print_procedures(compiler.procedures(function))

@@ -28,10 +28,11 @@ from ksc.loops.lower.calls import lower_primitive
 from ksc.loops.lower.loops import lower_loop
 from ksc.loops.lower.memory import Destination, Handle, Value
 from ksc.loops.lower.placement import Placement
-from ksc.loops.lower.storage import Storage
+from ksc.loops.lower.storage import Storage, is_sum
 from ksc.loops.lower.values import Sunk
 from ksc.loops.lower.wide import Total
 from ksc.loops.passes.dead import drop_unread
+from ksc.opt.definitions import Definitions
 from ksc.opt.facts import Facts
 from ksc.opt.passes.inline import calls_reached
 from ksc.opt.updates.marks import Owned
@@ -203,7 +204,11 @@ class _Lowering(Placement):
         ]
         if not function.define:
             args = [memory.exported(arg) if isinstance(arg, Handle) else arg for arg in args]
-        totals = {out: t for out in binding.outs if function.define and (t := self._total(out))}
+        totals = {
+            out: total
+            for k, out in enumerate(binding.outs)
+            if function.define and (total := self._total(out, function, k))
+        }
         sums = {
             out: memory.operand(t.inner.target, ops.VIEW_TO_ADD_TO) for out, t in totals.items()
         }
@@ -223,12 +228,16 @@ class _Lowering(Placement):
             else:
                 self.values[out] = memory.value_in(returned[out]) if out in returned else NOTHING
 
-    def _total(self, out: Var) -> Total | None:
+    def _total(self, out: Var, callee: Function, position: int) -> Total | None:
         """The sum to which a callee may add this result itself."""
         destination = self.destination(out) if scalar_of(out.type) != UNIT else None
         use = self.uses.only_use(out)
-        if destination is None or (destination.empty and not (use and use.binding)):
+        if destination is None:
             return None
+        if destination.empty and not (use and use.binding):  # then only a sum is worth clearing it
+            block = self.program.body_of(callee).block
+            if not is_sum(Definitions.of(block), block.results[position]):
+                return None
         self.memory.clear(destination)
         total = Total(self.memory, destination, self.target)
         total.start()

@@ -16,13 +16,26 @@ from ksc.lang.ir import (
     If,
     Loop,
     Stack,
+    Sum,
     Var,
 )
 from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, is_flat, scalar_of
+from ksc.opt.definitions import Definitions
 from ksc.opt.freshness import is_fresh
 from ksc.opt.updates.versions import Versions
 from ksc.opt.uses import Use, Uses
+
+
+def is_sum(code: Definitions, array: Atom) -> bool:
+    """Whether, on every path, an array is made by adding to zeros."""
+    match code.op_of(array), code.slot_of(array):
+        case If(_, then, otherwise), _ if isinstance(array, Var):
+            k = code.position_of(array)
+            return all(is_sum(code, arm.results[k]) for arm in (then, otherwise))
+        case (Call(Prim.ONEHOT | Prim.PLUS), _) | (_, (_, Sum(), _)):
+            return True
+    return code.is_zero(array)
 
 
 class Storage(Uses):
