@@ -108,11 +108,18 @@ def test_a_sum_that_is_made_once_gets_a_buffer_if_any_path_indexes_it():
     assert "onehot" not in print_procedures(compiler.procedures(function))
 
 
-def test_a_recursion_on_slices_adds_its_gradient_into_buffers():
-    text = """
-      (def f Float (v : Vec Float)
+@pytest.mark.parametrize("base", ["(sin v)", "v"])
+def test_a_recursion_on_slices_adds_its_gradient_into_buffers(base):
+    text = f"""
+      (def g (Vec Float) (v : Vec Float)
         (let ((n (size v)) (half (div n 2)))
-          (if (eq n 1) (index 0 v)
-              (hypot (f (slice v 0 half)) (f (slice v half (sub n half)))))))"""
-    compiler, function = staged(text, "f", GRADIENT)
-    assert "onehot" not in print_procedures(compiler.procedures(function))
+          (if (lte n 1) {base}
+              (sin (concat (g (slice v half (sub n half))) (g (slice v 0 half)))))))
+      (def f Float (v : Vec Float) (sum (g v)))
+      (def h Float (v : Vec Float)
+        (let ((n (size v)) (half (div n 2)))
+          (if (eq n 1) (sum {base}) (hypot (h (slice v 0 half)) (h (slice v half (sub n half)))))))
+    """
+    for name in "fh":
+        compiler, function = staged(text, name, GRADIENT)
+        assert "onehot" not in print_procedures(compiler.procedures(function))

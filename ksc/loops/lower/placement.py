@@ -23,7 +23,7 @@ from ksc.lang.errors import Span
 from ksc.lang.ir import Atom, Binding, Block, Call, If, Loop, Stack, Sum, Var, operands
 from ksc.lang.prims import Prim
 from ksc.lang.types import BOG, UNIT, Tensor, is_flat, rank_of, scalar_of
-from ksc.loops.affine import Affine
+from ksc.loops.affine import ZERO, Affine
 from ksc.loops.context import Target
 from ksc.loops.ir import Lifetime, Test
 from ksc.loops.lower.memory import Destination, Flat, Handle, Value
@@ -145,7 +145,9 @@ class Placement(Values):
         is_cheap = is_flat(var.type) and (self._is_tiny(var) or self.uses.is_fresh(var))
         if isinstance(self.uses.code.op_of(var), If):  # a buffer would copy arms that are aliases
             return is_cheap
-        return is_cheap or var in self.uses.dense or self._has_a_term_for_each_element(var)
+        if is_cheap or var in self.uses.dense:
+            return True
+        return self._has_a_term_for_each_element(var) or self._is_made_of_pieces(var)
 
     def _is_tiny(self, var: Var) -> bool:
         extents = self.extents(var)
@@ -158,6 +160,21 @@ class Placement(Values):
             case _, (loop, Sum(), _) if is_flat(var.type) and (extents := self.extents(var)):
                 return self._ranges_over(loop, extents)
         return False
+
+    def _is_made_of_pieces(self, var: Var) -> bool:
+        """Whether it adds up loops whose counts come to its length, as its slices' reverses do."""
+
+        def counts(part: Atom, reach: int = 4) -> list[Affine]:
+            match self.uses.code.op_of(part), self.uses.code.slot_of(part):
+                case Call(Prim.PLUS, terms), _ if reach:
+                    return [n for term in terms for n in counts(term, reach - 1)]
+                case _, (Loop(count=Var() as count), Sum(), _):
+                    found = map(self.number, Ranges(self.uses.code).if_positive(count))
+                    return [n for n in found if n][-1:]
+            return []
+
+        extents = self.extents(var) if is_flat(var.type) else None
+        return bool(extents) and extents == (sum(counts(var), ZERO),)
 
     def _ranges_over(self, loop: Loop, extents: Sequence[Affine]) -> bool:
         """Whether this is a nest of loops whose counts are about these extents."""
