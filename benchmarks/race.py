@@ -14,7 +14,7 @@ from rich.progress import track
 
 from harness import ROOT, isolation, report
 from harness.agreement import difference
-from harness.contestants import Contestant, Jax, Ksc, NumPy, Tool
+from harness.contestants import Contestant, Enzyme, Jax, Ksc, NumPy, Tool
 from harness.report import KSC, KSC_LOOPS, KSC_THREADED, Row
 from harness.workloads import WORKLOADS, Suite, Workload
 
@@ -33,6 +33,7 @@ def parse_arguments() -> argparse.Namespace:
         help=f"a workload's first words, as in 'gmm d=20', or one of: {', '.join(names)}",
     )
     parser.add_argument("--ksc-only", action="store_true", help="time ksc on one core, unchecked")
+    parser.add_argument("--enzyme", action="store_true", help="race PyPI's enzyme-ad too")
     parser.add_argument(
         "--tool",
         action="append",
@@ -79,7 +80,9 @@ def entrants(workload: Workload, options: argparse.Namespace, caches: Path) -> l
         for name, command in options.tool
         if workload.suite is Suite.GRADBENCH and [name, workload.program] not in options.skip
     ]
-    return [*own, NumPy() if workload.suite is Suite.PRODUCT else Jax(), *tools]
+    if workload.suite is Suite.PRODUCT:
+        return [*own, NumPy()]
+    return [*own, Jax(), *[Enzyme()] * options.enzyme, *tools]
 
 
 def race(workload: Workload, contestants: list[Contestant], seconds: float) -> Row:
@@ -116,7 +119,7 @@ def main() -> None:
                 console.print(f"{name} failed on {workload.name}: {fault}", style="red")
             rows.append(row)
 
-    peers = [Jax().name, *(name for name, _ in options.tool)]
+    peers = [Jax().name, *[Enzyme().name] * options.enzyme, *(name for name, _ in options.tool)]
     print(report.markdown(rows, peers))
     if options.page:
         report.publish(rows, peers, options.seconds, options.page)

@@ -90,6 +90,23 @@ class Jax:
 
 
 @dataclass(frozen=True)
+class Enzyme(Jax):
+    """JAX's programs for the evals that are one gradient, differentiated by `enzyme-ad`."""
+
+    name: str = "Enzyme"
+
+    def preparer(self, workload: Workload) -> Callable[[Any], Task] | None:
+        import jax
+        from enzyme_ad.jax import enzyme_jax_ir
+
+        if workload.program not in ("gmm", "llsq", "lse", "lstm", "ode"):
+            return None
+        grad = jax.grad
+        jax.grad = lambda function, **options: grad(enzyme_jax_ir()(function), **options)
+        return super().preparer(workload)
+
+
+@dataclass(frozen=True)
 class NumPy:
     name: str = "NumPy"
 
