@@ -73,13 +73,7 @@ class Kernel:
 
     def _loss(self, function):
         """JAX's versions return what the others write."""
-        rng = np.random.default_rng(0)  # a kernel's own input may be a fixed point of it
-        before = [
-            x * rng.uniform(1, 1.001, x.shape).astype(x.dtype)
-            if np.ndim(x) and _is_inexact(x)
-            else x
-            for x in replace(self, size="S").arguments()
-        ]
+        before = [_jogged(x) for x in replace(self, size="S").arguments()]
         function(*(after := copy.deepcopy(before)))
         roles = tuple(
             "in" if np.array_equal(*x) else "out" for x in zip(before, after, strict=True)
@@ -95,6 +89,14 @@ class Kernel:
 
 def _is_inexact(x) -> bool:
     return np.issubdtype(np.result_type(x), np.inexact)
+
+
+def _jogged(x):
+    """Moved by a few ulps, since a kernel's own input may be a fixed point of it."""
+    if not (np.ndim(x) and _is_inexact(x)):
+        return x
+    ulps = np.random.default_rng(0).integers(0, 64, x.shape)
+    return (x * (1 + ulps * np.finfo(x.dtype).eps)).astype(x.dtype)
 
 
 def _energy(value, xp):
