@@ -175,3 +175,14 @@ def test_small_determinants_in_a_loop():
     nearly_parallel = 1 + 1e-6 * np.array([[0.0, 1, 0], [0, 0, 2], [3, 0, 1]])
     found = jit(lambda a: np.linalg.det(a))(nearly_parallel)
     assert found == pytest.approx(np.linalg.det(nearly_parallel), rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_histogram_counts_what_lies_on_its_edges_as_numpy_does(dtype):
+    histogram, tiny = jit(lambda a, n: np.histogram(a, n)), np.finfo(dtype).tiny
+    for values in np.linspace(1000, 1001, 11), np.arange(101) / 100, np.arange(7) * tiny:
+        for n in 1, 6, 10, 100:
+            found, wanted = (f(values.astype(dtype), n) for f in (histogram, np.histogram))
+            assert all(map(np.array_equal, found, wanted))
+    with pytest.raises(ValueError, match="Too many bins"):
+        histogram(np.full(3, 1e20, dtype), 3)

@@ -336,3 +336,17 @@ def test_the_solve_of_array_api_compat(monkeypatch):
     monkeypatch.setitem(sys.modules, "array_api_compat.numpy", xp)
     monkeypatch.setitem(sys.modules, "array_api_compat.numpy.linalg", xp.linalg)
     agrees(lambda a, b: (xp.linalg.solve(a, b), xp.linalg.solve(a, a.T)), np.vander(X), X)
+
+
+def test_equal_keys_of_different_types_are_told_apart():
+    def sign(x):
+        zeros = {0.0} if x > 0 else {-0.0}
+        return np.copysign(1.0, max(zeros))
+
+    def kept(x):
+        ints = {1, 2}
+        ints.intersection_update({1.0, 2.0})
+        return np.array([3]) * max(ints), x
+
+    assert jit(sign)(-1.0) == -1
+    agrees(kept, 1.0)

@@ -48,7 +48,23 @@ def histogram_bin_edges(a, bins=10, range=None):
     if bins < 1 or not (low <= high and np.isfinite(low) and np.isfinite(high)):
         raise ValueError("a histogram needs at least one bin, and a finite range")
     margin = 0.5 if low == high else 0.0
-    return np.linspace(low - margin, high + margin, bins + 1, dtype=np.result_type(low, high, a))
+    edges = _evenly(low - margin, high + margin, bins).astype(np.result_type(low, high, a))
+    if np.any(edges[:-1] >= edges[1:]):
+        raise ValueError("Too many bins for data range: some would have no width")
+    return edges
+
+
+def _evenly(low, high, bins):
+    """As `linspace`, but each step is rounded, since a count shows an edge's last bit."""
+
+    dtype = np.result_type(low, high, 1.0)
+
+    def rounded(x):
+        return np.asarray(x, float).astype(dtype)
+
+    low, high, k = rounded(low), rounded(high), np.arange(bins + 1)
+    step = rounded(rounded(high - low) / int(bins))
+    return np.where(k == bins, high, rounded(rounded(rounded(k) * step) + low))
 
 
 def _ruler(edges, bins):
@@ -56,8 +72,10 @@ def _ruler(edges, bins):
     if np.ndim(bins):
         return None
     low, high = float(edges[0]), float(edges[-1])
-    scale = bins / (high - low)
-    return low, scale, 16 * float(np.finfo(edges.dtype).eps) * max(abs(low), abs(high)) * scale
+    zoom = 2.0**600 if high - low < 2.0**-600 else 1.0  # so that the scale does not overflow
+    scale, limits = bins / ((high - low) * zoom), np.finfo(edges.dtype)
+    ulp = float(limits.eps) * max(abs(low), abs(high), bins * float(limits.tiny))
+    return low, zoom, scale, 16 * ulp * zoom * scale
 
 
 def _bin(x, edges, ruler):
@@ -65,8 +83,8 @@ def _bin(x, edges, ruler):
     last = len(edges) - 2
     if ruler is None:
         return min(np.searchsorted(edges, x, "right") - 1, last)
-    low, scale, slack = ruler
-    k = min(int(place := (x - low) * scale), last)
+    low, zoom, scale, slack = ruler
+    k = min(int(place := (float(x) - low) * zoom * scale), last)
     if slack < place - k < 1 - slack:
         return k
     return k - int(x < edges[k]) + int(k < last and x >= edges[k + 1])

@@ -167,6 +167,8 @@ def unstack(x, /, *, axis=0):
 def tile(A, reps):
     counts = integers(reps)
     tiled = np.array(A, ndmin=len(counts))
+    if all(is_known(count) and count == 1 for count in counts):
+        return tiled  # which keeps the order of its elements in memory
     for axis, count in enumerate(counts, tiled.ndim - len(counts)):
         tiled = _repeated(tiled, axis, count, axis)
     return tiled

@@ -60,7 +60,9 @@ def _applied(name: str, target: Value, /, *others: Value) -> Value:
     kind = set if isinstance(target, Mutable) else frozenset
     copy = kind(before := _frozen(target))
     result = getattr(copy, name)(*map(_frozen, others))
-    if isinstance(target, Mutable) and copy != before:
+    if isinstance(target, Mutable) and set(map(repr, copy)) != set(
+        map(repr, before)
+    ):  # 1 is not 1.0
         target.set(new_set(copy).value)
     return new_set(result) if isinstance(result, set) else result
 

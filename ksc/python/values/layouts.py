@@ -69,6 +69,7 @@ class Group:
     kind: type
     members: tuple[Layout, ...]
     keys: tuple[Value, ...] = ()
+    spelling: str = ""  # of the keys, which tells 1 from 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,7 +190,7 @@ def _general(value: Value, depth: int) -> Layout | None:
 
 def group(kind: type, members: list[Layout], keys: tuple[Value, ...] = ()) -> Layout:
     clash = next((member for member in members if isinstance(member, Clash)), None)
-    return clash or Group(kind, tuple(members), keys)
+    return clash or Group(kind, tuple(members), keys, repr(keys))
 
 
 def _choice(options: Sequence[Layout]) -> Layout:
@@ -200,8 +201,8 @@ def _choice(options: Sequence[Layout]) -> Layout:
 def mapped(change: Callable[[Layout], Layout], layout: Layout) -> Layout:
     """Changes the layouts that are directly inside this one."""
     match layout:
-        case Group(kind, members, keys):
-            return Group(kind, tuple(map(change, members)), keys)
+        case Group(kind, members, keys, spelling):
+            return Group(kind, tuple(map(change, members)), keys, spelling)
         case Boxed(kind, content):
             return Boxed(kind, change(content))
         case Listing(item, is_distinct):
@@ -255,8 +256,8 @@ def sort_of(layout: Layout) -> Hashable:
             return sort_of(general)
         case Grid(dtype, extents):
             return dtype.str, len(extents)
-        case Group(kind, members, keys) if kind is not list:
-            return kind, keys, len(members)
+        case Group(kind, members, keys, spelling) if kind is not list:
+            return kind, keys, spelling, len(members)
         case Boxed(kind, content):
             return kind, sort_of(content)
     return "list" if isinstance(layout, Group | Listing) else type(layout).__name__
@@ -386,7 +387,7 @@ def words(layout: Layout) -> str:
             return f"an array of {dtype} with rank {len(extents)}"
         case Group(kind, members, keys):
             return (
-                f"a dict with the keys {list(keys)}"
+                f"a dict or a set with the keys {list(keys)}"
                 if keys
                 else f"a {kind.__name__} of {len(members)}"
             )
