@@ -42,9 +42,10 @@ def against_numba(folder, clock, cores):
     rows = []
     for name in sorted(path.stem for path in folder.glob("bench_info/*.json")):
         first = partial(first_results.of_kernel, Kernel(folder.resolve(), name, "S"), clock)
-        with TemporaryDirectory() as cache, suppress(isolation.Failure):
-            run = partial(isolation.call, cores=cores, cache=Path(cache))
-            rows.append([name, *(run(partial(first, each)) for each in ("ksc", "Numba"))])
+        with TemporaryDirectory() as cache:
+            ours = isolation.call(partial(first, "ksc"), cores=cores, cache=Path(cache))
+        with suppress(isolation.Failure):
+            rows.append([name, ours, isolation.call(partial(first, "Numba"), cores=cores)])
     rows.append(["**geometric mean**", *(geometric_mean(row[k] for row in rows) for k in (1, 2))])
     cells = [[name, *map(number, times)] for name, *times in rows]
     return table(["kernel", "ksc first call (s)", "Numba (s)"], cells)

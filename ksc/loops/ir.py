@@ -163,9 +163,7 @@ class For(_Node):
     directives: tuple[Directive, ...] = ()
     keeps_heap: bool = False
     roots: tuple[Reg, ...] = ()
-    is_boundary: bool = (
-        False  # it takes few iterations, like those peeled off a stencil, or rarely runs
-    )
+    is_boundary: bool = False  # it is short, like a stencil's peeled edges, or it rarely runs
     vectors: Vectors | None = None
     is_block: bool = False  # it runs over a block of samples, which most often fills its vectors
 

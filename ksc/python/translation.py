@@ -180,7 +180,7 @@ def _translation(taker: Inputs, staged: _Call, writes: bool, ending: str) -> Tra
         arguments=staged.names,
         written=(
             *(lent.cell.name for lent in effects.written(taker)),
-            *(cell.name for cell in taker.globals.values() if cell.value is not cell.initial),
+            *(cell.name for cell in taker.globals.values() if cell.has_changed),
         ),
         enter=guards.compiled("enter", "function, args, named", enter),
         leave=guards.compiled("leave", "r, o", leave),

@@ -94,9 +94,11 @@ def test_a_sum_that_both_arms_of_a_branch_index_gets_a_buffer():
     text = """
       (def f Float ((v : Vec Float) (n : Integer))
         (let (s (sumbuild n (lam (i : Integer) (deltaVec (size v) i (index i v)))))
-          (if (gt n 3) (sin (index 1 s)) (sum (exp s)))))"""
-    compiler, function = staged(text, "f")
-    assert "onehot" not in print_procedures(compiler.procedures(function))
+          (if (gt n 3) (sin (index 1 s)) (sum (exp s)))))
+      (def in_a_loop Float (v : Vec Float) (sumbuild (size v) (lam (n : Integer) (f v n))))"""
+    for name in "f", "in_a_loop":
+        compiler, function = staged(text, name)
+        assert "onehot" not in print_procedures(compiler.procedures(function))
 
 
 def test_a_sum_that_is_made_once_gets_a_buffer_if_any_path_indexes_it():

@@ -16,7 +16,7 @@ is *deferred*: it becomes an O(1) node at run time, which a later `add` walks.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ksc.lang.errors import Span
@@ -153,36 +153,38 @@ class Placement(Values):
         extents = self.extents(var)
         return extents is not None and all(0 < (n.constant or 0) <= _TINY for n in extents)
 
-    def _has_a_term_for_each_element(self, var: Atom, reach: int = 4) -> bool:
+    def _summing_loops(self, var: Atom, reach: int = 4) -> Iterator[tuple[Atom, Loop]]:
+        """The terms of a sum that loops add up, each with its loop."""
         match self.uses.code.op_of(var), self.uses.code.slot_of(var):
             case Call(Prim.PLUS, terms), _ if reach:
-                return any(self._has_a_term_for_each_element(term, reach - 1) for term in terms)
-            case _, (loop, Sum(), _) if is_flat(var.type) and (extents := self.extents(var)):
-                return self._ranges_over(loop, extents)
-        return False
+                for term in terms:
+                    yield from self._summing_loops(term, reach - 1)
+            case _, (loop, Sum(), _):
+                yield var, loop
+
+    def _counts(self, loop: Loop) -> list[Affine]:
+        """The known forms of a loop's count, the plainest last."""
+        forms = Ranges(self.uses.code).if_positive(loop.count) if loop.count else ()
+        return list(filter(None, map(self.number, forms)))
+
+    def _has_a_term_for_each_element(self, var: Var) -> bool:
+        return any(
+            is_flat(term.type)
+            and (extents := self.extents(term))
+            and self._ranges_over(loop, extents)
+            for term, loop in self._summing_loops(var)
+        )
 
     def _is_made_of_pieces(self, var: Var) -> bool:
         """Whether it adds up loops whose counts come to its length, as its slices' reverses do."""
-
-        def counts(part: Atom, reach: int = 4) -> list[Affine]:
-            match self.uses.code.op_of(part), self.uses.code.slot_of(part):
-                case Call(Prim.PLUS, terms), _ if reach:
-                    return [n for term in terms for n in counts(term, reach - 1)]
-                case _, (Loop(count=Var() as count), Sum(), _):
-                    found = map(self.number, Ranges(self.uses.code).if_positive(count))
-                    return [n for n in found if n][-1:]
-            return []
-
-        extents = self.extents(var) if is_flat(var.type) else None
-        return bool(extents) and extents == (sum(counts(var), ZERO),)
+        loops = (loop for _, loop in self._summing_loops(var) if isinstance(loop.count, Var))
+        counts = (n for loop in loops for n in self._counts(loop)[-1:])
+        return is_flat(var.type) and self.extents(var) == (sum(counts, ZERO),)
 
     def _ranges_over(self, loop: Loop, extents: Sequence[Affine]) -> bool:
         """Whether this is a nest of loops whose counts are about these extents."""
         first, *rest = extents
-        counts = map(
-            self.number, Ranges(self.uses.code).if_positive(loop.count) if loop.count else ()
-        )
-        if not any(count and (first - count).constant is not None for count in counts):
+        if not any((first - count).constant is not None for count in self._counts(loop)):
             return False
         inner = (each.op for each in loop.body.bindings if isinstance(each.op, Loop))
         return not rest or any(self._ranges_over(each, rest) for each in inner)

@@ -44,6 +44,10 @@ def block_products(body: Statements, context: Context) -> Statements:
     return _Blocker(body, context).block(body)
 
 
+def _matrix_size(rows: For, term: Term) -> Affine:
+    return product_of(loop.count or ONE for loop in (rows, term.inner))
+
+
 class _Blocker:
     def __init__(self, body: Statements, context: Context) -> None:
         self.context, self.dependences = context, Dependences(body)
@@ -114,7 +118,7 @@ class _Blocker:
                 if not own.isdisjoint(each.reads):
                     done.append(each)
                 elif isinstance(each, For) and (terms := [*filter(is_shared, self._terms(each))]):
-                    matrices.append(product_of(x.count or ONE for x in (each, terms[0].inner)))
+                    matrices.append(_matrix_size(each, terms[0]))
                     done += lifted(each, terms, in_place, self.context)
                 else:
                     done.append(with_nested(each, lift))
@@ -190,11 +194,7 @@ class _Blocker:
                     body.append(each)
             return *steps.before, replace(block, body=self.block(tuple(body))), *steps.after
 
-        matrices = [
-            product_of(x.count or ONE for x in (each, term.inner))
-            for each, terms in leaving.items()
-            for term in terms
-        ]
+        matrices = [_matrix_size(each, term) for each, terms in leaving.items() for term in terms]
         return self._in_blocks(loop, matrices, around) or [loop]
 
     def _is_row_of_step(self, access: Load | Store, loop: For) -> bool:

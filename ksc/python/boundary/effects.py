@@ -27,7 +27,7 @@ def written(inputs: Inputs) -> list[Lent]:
 
 def assigned(inputs: Inputs) -> list[tuple[Global, Value]]:
     """The globals that have new values."""
-    changed = [cell for cell in inputs.globals.values() if cell.value is not cell.initial]
+    changed = [cell for cell in inputs.globals.values() if cell.has_changed]
     lent = {each.cell for each in inputs.lent}
     for cell in changed:
         # It would get a copy, and so part from the other names of the caller's object.

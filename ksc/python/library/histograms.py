@@ -56,7 +56,6 @@ def histogram_bin_edges(a, bins=10, range=None):
 
 def _evenly(low, high, bins):
     """As `linspace`, but each step is rounded, since a count shows an edge's last bit."""
-
     dtype = np.result_type(low, high, 1.0)
 
     def rounded(x):

@@ -60,9 +60,8 @@ def _applied(name: str, target: Value, /, *others: Value) -> Value:
     kind = set if isinstance(target, Mutable) else frozenset
     copy = kind(before := _frozen(target))
     result = getattr(copy, name)(*map(_frozen, others))
-    if isinstance(target, Mutable) and set(map(repr, copy)) != set(
-        map(repr, before)
-    ):  # 1 is not 1.0
+    has_changed = set(map(repr, copy)) != set(map(repr, before))  # 1 is not 1.0
+    if isinstance(target, Mutable) and has_changed:
         target.set(new_set(copy).value)
     return new_set(result) if isinstance(result, set) else result
 

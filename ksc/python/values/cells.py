@@ -80,6 +80,10 @@ class Global(Cell):
         self.home, self.initial, self.depth, self.born = home, value, 0, -1
         self.written_at: Span | None = None
 
+    @property
+    def has_changed(self) -> bool:
+        return self.value is not self.initial
+
     def assign(self, value: Value) -> None:
         program = builder.current()
         self.written_at = program.span
