@@ -46,4 +46,25 @@ constexpr Integer tiny_side = 12;
 
 void multiply(Context&, const Product&, Site);
 
+// One loop of a nest, and how far each operand moves in a step of it.
+struct Digit {
+    Integer count, c, a, b;
+};
+
+// The loops, outermost first, whose indices together are i, or j, or k.
+struct Axis {
+    static constexpr int most = 6;
+    int rank;
+    Digit digits[most];
+
+    Integer size() const {
+        Integer all = 1;
+        for (int d = 0; d < rank; ++d) all *= max(digits[d].count, Integer(0));
+        return all;
+    }
+};
+
+// The sizes and strides are those of the axes. The product says only where its operands start.
+void multiply(Context&, const Product&, const Axis& i, const Axis& j, const Axis& k, Site);
+
 }  // namespace ks

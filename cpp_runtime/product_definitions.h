@@ -6,6 +6,7 @@
 
 #include "lanes_memory.h"
 #include "product.h"
+#include "product_nests.h"
 
 namespace ks {
 namespace products {
@@ -137,7 +138,9 @@ inline void by_tiles(const Product& p, Float* panels) {
     Tiles t{p.a.row, p.a.step, panels ? panel : p.b.step, p.depth, is_direct ? p.c.row : wide,
             is_direct ? p.sign : 1, is_direct && p.adds, p.a.strong || p.b.strong};
     for (Integer i = 0, rows; i < p.n; i += rows) {
-        rows = p.n - i >= tile_rows ? tile_rows : min(p.n - i, Integer(2));
+        // Fewer than four rows leave the multipliers waiting for their sums.
+        const Integer left = p.n - i;
+        rows = left >= tile_rows && left != 8 ? tile_rows : left >= 4 ? 4 : min(left, Integer(2));
         const Float* a = &p.a(i, 0);
         t.a_step = p.a.step;
         if (copies_a && rows == tile_rows) {
@@ -153,6 +156,7 @@ inline void by_tiles(const Product& p, Float* panels) {
                 for (int v = 0; v < tile_vectors; ++v) __builtin_prefetch(c + r * p.c.row + v * width);
             const bool is_done =
                 rows == tile_rows ? run_narrowest<tile_rows, tile_vectors>(t, c, a, b, columns)
+                : rows == 4       ? run_narrowest<4, tile_vectors>(t, c, a, b, columns)
                 : rows == 2       ? run_narrowest<2, tile_vectors>(t, c, a, b, columns)
                                   : run_narrowest<1, most_vectors>(t, c, a, b, columns);
             for (Integer r = 0; KS_UNLIKELY(!(is_done && is_direct)) && r < rows; ++r)

@@ -153,6 +153,10 @@ class Dependences:
         self.accesses = cache(self._accesses)
         self.of = cache(self._summary)
 
+    def including(self, statements: Sequence[Statement]) -> Dependences:
+        """For loops that have new bounds."""
+        return Dependences((*self._statements, *statements))
+
     @cached_property
     def sizes(self) -> dict[Reg, Affine]:
         """Of the buffers, where known."""
@@ -176,12 +180,14 @@ class Dependences:
         return {let.reg for let in self._lets if let.op is ops.DATA_TO_ADD_TO}
 
     @cached_property
-    def _at_most(self) -> dict[Affine, Affine]:
-        """An upper bound on each result of `min`."""
+    def _bounds(self) -> dict[tuple[Prim | None, Affine], Affine]:
+        """The first operand of each `min` and `max`, which bounds its result."""
         return {
-            Affine.of(let.reg): first
+            (let.op.prim, Affine.of(let.reg)): first
             for let in self._lets
-            if let.op.prim is Prim.MIN and let.reg and isinstance(first := let.args[0], Affine)
+            if let.op.prim in (Prim.MIN, Prim.MAX)
+            and let.reg
+            and isinstance(first := let.args[0], Affine)
         }
 
     def _memory(self, buffer: Reg) -> Reg | None:
@@ -252,7 +258,8 @@ class Dependences:
             stride, stop = least.stride(inner.index), inner.stop
             if stride != most.stride(inner.index) or not isinstance(stop, Affine):
                 return None
-            ends = inner.start, self._at_most.get(stop, stop) - 1
+            start = self._bounds.get((Prim.MAX, inner.start), inner.start)
+            ends = start, self._bounds.get((Prim.MIN, stop), stop) - 1
             if not (stride.is_natural or (-stride).is_natural):
                 return None
             first, last = ends if stride.is_natural else ends[::-1]
@@ -267,8 +274,27 @@ class Dependences:
     def conflicts(self, access: Access, loop: For) -> Iterator[Access]:
         """The accesses in a loop with which this one cannot change places."""
         for other in self.accesses(loop).get(self._memory(access.buffer), ()):
-            if not access.commutes(other) and self.overlap(access, other, loop):
+            may_meet = not access.commutes(other) and self.overlap(access, other, loop)
+            if may_meet and not self._are_apart(access, other, loop):
                 yield other
+
+    def is_free(self, statement: Statement, loops: tuple[For, ...], loop: For) -> bool:
+        """Whether a statement, within some `loops`, may change places with all else in a loop."""
+        access = access_of(statement, loops)
+        return not (access and any(self.conflicts(access, loop)))
+
+    def _are_apart(self, a: Access, b: Access, loop: For) -> bool:
+        """Whether, in a strip of a loop, all of one's subscripts come before all of the other's."""
+        if loop.start == ZERO or a.buffer is not b.buffer or a.buffer in self.may_alias:
+            return False
+        for x, y in zip(a.subscripts, b.subscripts, strict=False):
+            p, q = (
+                self._range(value, (loop, *each.loops), loop.index, loop.changing)
+                for value, each in ((x, a), (y, b))
+            )
+            if p and q and any(_is_small_and_natural(v[0] - u[1] - 1) for u, v in ((p, q), (q, p))):
+                return True
+        return False
 
     # Whole loops
 
@@ -368,6 +394,10 @@ def _exceeds(x: Affine, y: Affine, varying: frozenset[Reg]) -> bool:
     is_small = all(len(regs) < 2 and c <= _LARGEST_STRIDE for regs, c in gap.terms)
     has_sizes = any(not reg.is_index for reg in gap.regs())
     return is_small and not has_sizes and (gap - 1).is_natural
+
+
+def _is_small_and_natural(gap: Affine) -> bool:
+    return gap.is_natural and all(len(regs) < 2 and c <= _LARGEST_STRIDE for regs, c in gap.terms)
 
 
 def _is_never_zero(value: Affine) -> bool:

@@ -32,6 +32,8 @@ Operand: TypeAlias = Reg | Const | Affine  # an Integer is always an Affine
 # and stored as Floats. No leaf is a tuple of one, so that type is free to stand for them.
 WIDE: Type = Tuple((FLOAT,))
 
+MOST_DIGITS = 6  # the loops along one axis of a `Product`: see `Axis` in `cpp_runtime/product.h`
+
 
 @dataclass(frozen=True, eq=False)
 class _Node:
@@ -238,12 +240,15 @@ class Product(_Node):
     target: Store
 
     @cached_property
-    def nest(self) -> Statements:
-        def within(loops: Iterable[For], *body: Statement) -> Statements:
-            for loop in reversed([*loops]):
-                body = (replace(loop, body=body),)
-            return body
+    def axes(self) -> tuple[tuple[For, ...], ...]:
+        """The loops along its rows, its columns and its depth: each leaves one operand still."""
+        return tuple(
+            tuple(loop for loop in self.loops if not still.index.mentions((loop.index,)))
+            for still in (self.right, self.left, self.target)
+        )
 
+    @cached_property
+    def nest(self) -> Statements:
         product, term, target = Reg("product", FLOAT), self.target.value, self.target
         assert isinstance(term, Reg)
         sign = arithmetic(Prim.NEG) if self.is_negated else COPY
@@ -306,6 +311,21 @@ class Procedure:
 
 
 Procedures: TypeAlias = tuple[Procedure, ...]  # of one kernel; the first is its entry
+
+
+def within(loops: Iterable[For], *body: Statement) -> Statements:
+    """The perfect nest of some loops, outermost first, around a body."""
+    for loop in reversed([*loops]):
+        body = (replace(loop, body=body),)
+    return body
+
+
+def perfect_nest(loop: For) -> tuple[For, ...]:
+    """A loop, and each that is all the body of the one before."""
+    match loop.body:
+        case (For() as inner,):
+            return loop, *perfect_nest(inner)
+    return (loop,)
 
 
 def operand_of(reg: Reg) -> Operand:

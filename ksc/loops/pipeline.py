@@ -21,6 +21,7 @@ from ksc.loops.passes.reuse import reuse_buffers
 from ksc.loops.passes.tile import tile_marked_loops
 from ksc.loops.passes.unravel import unravel_loops
 from ksc.loops.products.blocks import block_products
+from ksc.loops.products.whole import absorb_loops
 from ksc.loops.recurrences.carry import carry_in_registers
 from ksc.loops.recurrences.forwards import run_forwards
 from ksc.loops.recurrences.skew import skew_recurrences
@@ -75,6 +76,7 @@ LOOP_PASSES = (
     LoopPass(
         "parallel", choose_threads, "run loops on threads where that pays", has_directive=True
     ),
+    LoopPass("absorb", absorb_loops, "make a loop around a product one of its own", always=True),
     LoopPass("zeros", skip_zeros, "skip the steps of a recurrence whose derivative is zero"),
     LoopPass("recurrences", carry_in_registers, "hand a recurrence's element on in a register"),
     LoopPass("pack", pack_rows, "transpose, once, the rows that lanes would gather"),

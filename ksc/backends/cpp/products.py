@@ -13,25 +13,33 @@ def multiplication(product: Product, names: Names) -> str:
     text = names.operand
     a, b, c, loops = product.left, product.right, product.target, product.loops
 
-    def shared(*accesses: Load | Store) -> For | None:
-        along = (x for x in loops if all(each.index.mentions((x.index,)) for each in accesses))
-        return next(along, None)
-
     def matrix(access: Load | Store, *axes: For | None) -> str:
         first = access.index.substitute({loop.index: loop.start for loop in loops})
         strides = (access.index.stride(loop.index) if loop else ZERO for loop in axes)
         return ", ".join([f"{text(access.buffer)} + ({text(first)})", *map(text, strides)])
 
-    i, j, k = shared(a, c), shared(b, c), shared(a, b)
-    fields = (
-        f"{{{matrix(c, i, j)}}}",
-        f"{{{matrix(a, i, k)}, {_bool(product.prim is not Prim.MUL)}}}",
-        f"{{{matrix(b, j, k)}, {_bool(product.prim is Prim.BOTH)}}}",
-        *(text(loop.count if loop and loop.count else ONE) for loop in (i, j, k)),
-        "-1" if product.is_negated else "1",
-        _bool(c.accumulate),
-    )
-    return f"ks::multiply(ctx, {{{', '.join(fields)}}}, {names.site(loops[0].span)});"
+    def digit(loop: For) -> str:
+        strides = (each.index.stride(loop.index) for each in (c, a, b))
+        return _braced(*map(text, (loop.count or ONE, *strides)))
+
+    i, j, k = (axis[0] if len(axis) == 1 else None for axis in product.axes)
+    args = [
+        _braced(
+            _braced(matrix(c, i, j)),
+            _braced(matrix(a, i, k), _bool(product.prim is not Prim.MUL)),
+            _braced(matrix(b, j, k), _bool(product.prim is Prim.BOTH)),
+            *(text(loop.count if loop and loop.count else ONE) for loop in (i, j, k)),
+            "-1" if product.is_negated else "1",
+            _bool(c.accumulate),
+        )
+    ]
+    if any(len(axis) > 1 for axis in product.axes):
+        args += (_braced(str(len(axis)), _braced(*map(digit, axis))) for axis in product.axes)
+    return f"ks::multiply(ctx, {', '.join(args)}, {names.site(loops[0].span)});"
+
+
+def _braced(*fields: str) -> str:
+    return f"{{{', '.join(fields)}}}"
 
 
 def _bool(flag: bool) -> str:

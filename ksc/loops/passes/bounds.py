@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ksc.lang.prims import Prim
-from ksc.loops.affine import Affine, Reg, cannot_wrap
+from ksc.loops.affine import ZERO, Affine, Reg, cannot_wrap
 from ksc.loops.context import Context
 from ksc.loops.edit import with_nested
 from ksc.loops.ir import (
@@ -26,9 +26,10 @@ from ksc.loops.ir import (
     regs_of,
     walk,
 )
-from ksc.loops.ops import Effect
+from ksc.loops.ops import COPY, Effect, arithmetic
 
 _SMALL = 2**16
+_MAX = arithmetic(Prim.MAX)
 
 
 class Knowledge:
@@ -108,9 +109,8 @@ class _Prover(Knowledge):
                     kept += self._needed(statement)
                 case For():
                     *hoisted, loop = self._loop(statement)
-                    for check in hoisted:
-                        assert isinstance(check, Check)
-                        kept += self._needed(check)
+                    for each in hoisted:
+                        kept += self._needed(each) if isinstance(each, Check) else [each]
                     kept.append(loop)
                 case If(condition, then, otherwise):
                     then = self.block(then, *self._implied(condition, holds=True))
@@ -164,6 +164,9 @@ class _Prover(Knowledge):
                 moved = self._swept(statement, loop, count, variable)
             if moved:
                 hoisted += moved
+            elif size := _size_outside(statement, variable):
+                hoisted.append(size)
+                variable -= {size.reg}
             else:
                 kept.append(statement)
                 blocked = blocked or _must_come_first(statement)
@@ -211,6 +214,15 @@ class _Prover(Knowledge):
             for end in ends
         ]
         return [each for part in swept for each in part or ()] if all(swept) else None
+
+
+def _size_outside(statement: Statement, variable: frozenset[Reg]) -> Let | None:
+    """A count follows its check out of a loop. If that does not run, it may be negative."""
+    match statement:
+        case Let(Reg(is_size=True), op, (n, *_)) if variable.isdisjoint(statement.reads):
+            if op is COPY or op is _MAX:
+                return replace(statement, op=_MAX, args=(n, ZERO)) if op is COPY else statement
+    return None
 
 
 def _must_come_first(statement: Statement) -> bool:

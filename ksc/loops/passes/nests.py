@@ -8,8 +8,9 @@ add a piece's sum to something.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial, reduce
 
 from ksc.lang.prims import Prim
 from ksc.lang.types import FLOAT, INTEGER
@@ -17,7 +18,7 @@ from ksc.loops import ops
 from ksc.loops.affine import ZERO, Affine, Reg
 from ksc.loops.context import Target
 from ksc.loops.dependence import Dependences, Obstacle, Reason, access_of
-from ksc.loops.edit import Code
+from ksc.loops.edit import Code, cloned
 from ksc.loops.ir import (
     WIDE,
     Assign,
@@ -104,11 +105,17 @@ def in_strips(
 def if_large(outer: For, inner: For, other: Statements) -> list[Statement]:
     """Other code for a nest that walks down the columns of an array, if that outgrows the cache."""
     assert outer.count and inner.count
+    sizes = {outer.count: _LEAST_ROW, outer.count * inner.count: _LEAST_ARRAY}
+    return if_at_least(sizes, other, outer)
+
+
+def if_at_least(
+    sizes: Mapping[Affine, int], other: Statements, *plain: Statement
+) -> list[Statement]:
+    """Other code in place of the plain, when each of some sizes is at least so much."""
     code = Code()
-    size = code.integer(Prim.MUL, outer.count, inner.count)
-    tests = [
-        code.test(Prim.GTE, n, Affine.of(least))
-        for n, least in ((outer.count, _LEAST_ROW), (size, _LEAST_ARRAY))
-    ]
-    is_large = code.test(Prim.AND, *tests)
-    return [*code, If(is_large, other, (outer,))]
+    tests = [code.test(Prim.GTE, code.canonical(n), Affine.of(least)) for n, least in sizes.items()]
+    if not tests:
+        return list(other)
+    are_large = reduce(partial(code.test, Prim.AND), tests)
+    return [*code, replace(cloned(If(are_large, other)), otherwise=plain)]

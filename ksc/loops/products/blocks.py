@@ -10,8 +10,8 @@ step needs, can leave it. What is left is a matrix times one vector, and takes i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ksc.lang.prims import Prim
@@ -21,12 +21,22 @@ from ksc.loops.affine import ONE, ZERO, Affine, Reg, product_of
 from ksc.loops.context import Context
 from ksc.loops.dependence import Dependences, Obstacle, access_of
 from ksc.loops.divergence import divergence
-from ksc.loops.edit import Code, cloned, each_loop, if_it_runs, with_nested
-from ksc.loops.ir import For, If, Let, Load, Statement, Statements, Store, walk
-from ksc.loops.passes.nests import if_large, in_strips
+from ksc.loops.edit import Code, each_loop, if_it_runs, with_nested
+from ksc.loops.ir import For, Let, Load, Statement, Statements, Store, walk
+from ksc.loops.passes.nests import if_at_least, if_large, in_strips
 from ksc.loops.products.fission import distributed, own_registers
 from ksc.loops.products.lifting import Steps, lifted
-from ksc.loops.products.terms import Form, Term, Vector, is_plain, may_guard, terms_of
+from ksc.loops.products.terms import (
+    Form,
+    Term,
+    Vector,
+    is_plain,
+    may_guard,
+    terms_of,
+    with_perfect_nests,
+)
+from ksc.loops.products.triangles import Triangles
+from ksc.loops.products.whole import as_whole_products
 from ksc.loops.vector.pack import packed
 
 _LEAST_EXTENT = 8
@@ -35,7 +45,18 @@ _MOST_GROWTH = 8  # of that block, for a matrix that each block must fetch from 
 _CACHED = 2**17  # the elements of a matrix that stays in the cache
 _ROWS = 32  # in a block of a matrix that multiplies one vector
 _COLUMNS = 2048  # in a block of one that a vector multiplies
+_STRIP = int(__import__("os").environ.get("STRIP", 12))  # rows in a block of a triangular matrix
+_BLK = int(__import__("os").environ.get("BLK", 32))
 _LEAST_WORK = 1000  # multiplications; a smaller product is better off on an outer loop's lanes
+_LEAST_SIDE = 4  # the rows, and the samples, that make it worth copying a window's patches
+
+
+@dataclass(frozen=True, slots=True)
+class _Cut:
+    """A product's multiplications, and the least that some sizes must be for it to pay."""
+
+    work: Affine
+    needs: Mapping[Affine, int]
 
 
 def block_products(body: Statements, context: Context) -> Statements:
@@ -45,7 +66,7 @@ def block_products(body: Statements, context: Context) -> Statements:
 
 
 def _matrix_size(rows: For, term: Term) -> Affine:
-    return product_of(loop.count or ONE for loop in (rows, term.inner))
+    return product_of(loop.count or ONE for loop in (rows, *term.columns))
 
 
 class _Blocker:
@@ -55,7 +76,8 @@ class _Blocker:
         self.least, self.rows = (2, 3) if eager else (_LEAST_EXTENT, _ROWS)
         self.samples = 3 if eager else _SAMPLES * context.target.width
         self.cached = 4 if eager else _CACHED
-        self.work: list[Affine] = []  # of each product for a loop with independent iterations
+        self.strip, self.side = (2, 1) if eager else (_STRIP, _LEAST_SIDE)
+        self.cuts: list[_Cut] = []  # of the nest in hand
 
     def block(self, statements: Statements) -> Statements:
         """Of code that no loop around it could run on lanes."""
@@ -63,6 +85,8 @@ class _Blocker:
         for each in statements:
             if not isinstance(each, For) or each.is_innermost:
                 done.append(with_nested(each, self.block))
+            elif whole := as_whole_products(each, self.dependences, self.context):
+                done += whole
             elif self._can_have_lanes(each):
                 done += self._independent(each) or self._in_rows(each) or [each]
             else:
@@ -72,32 +96,50 @@ class _Blocker:
     def _can_have_lanes(self, loop: For) -> bool:
         return not isinstance(self.dependences.of(loop).obstacle or divergence(loop), Obstacle)
 
-    def _terms(self, loop: For) -> Iterator[Term]:
-        return terms_of(loop, self.dependences, self.least)
+    def _terms(self, loop: For, block: For | None = None) -> Iterator[Term]:
+        return terms_of(loop, self.dependences, self.least, block)
+
+    def _opened(self, rows: For) -> For:
+        return with_perfect_nests(rows, self.dependences, self.least)
+
+    def _squared(
+        self, triangles: Triangles, size: int, change: Callable[[For], Sequence[Statement] | None]
+    ) -> Statements | None:
+        """`change` is given the loop over a block, in which the triangles have been squared off."""
+        if not (triangles.ragged and triangles.loop.start == ZERO):
+            return None
+        code, block = triangles.squared(size)
+        self.dependences = self.dependences.including(code)
+        if not (new := change(block)):
+            return None
+        self.context.remark(triangles.loop, "run in blocks, each a rectangle and a small triangle")
+        return each_loop(tuple(code), lambda each: new if each is block else [each])
 
     # Independent samples
 
     def _independent(self, nest: For) -> list[Statement] | None:
-        """Small products within the nest would lose its lanes, so a test of their size chooses."""
+        """Small products would lose the nest's lanes, so a test of their size chooses."""
         if any(isinstance(each, For) and each.directives for each in (nest, *nest.inside)):
             return None
-        self.work = []
+        self.cuts = []
         inside = with_nested(nest, lambda body: each_loop(body, lambda x: self._cut(x) or [x]))
-        if inside is nest:
-            return self._cut(nest)
-        if self.context.target.eager:
-            return [inside]
-        sizes = [each for each in self.work if not each.mentions(nest.changing)]
-        if not sizes:
+        code: list[Statement] | None = self._cut(nest) if inside is nest else [inside]
+        if not code or self.context.target.eager:
+            return code
+        known = [cut for cut in self.cuts if not cut.work.mentions(nest.changing)]
+        if not known:
             return None
-        code = Code()
-        is_large = code.test(Prim.GTE, code.canonical(sizes[0]), Affine.of(_LEAST_WORK))
-        return [*code, If(is_large, (cloned(inside),), (nest,))]
+        cut = min(known, key=lambda cut: len(cut.needs))
+        needs = {**cut.needs} if inside is nest else {**cut.needs, cut.work: _LEAST_WORK}
+        return if_at_least(needs, tuple(code), nest)
 
     def _cut(self, loop: For) -> list[Statement] | None:
         if loop.is_innermost or not (is_plain(loop, self.least) and self._can_have_lanes(loop)):
             return None
-        own, matrices = own_registers(loop), []
+        samples, matrices = loop.count or ONE, dict[Affine, dict[Affine, int]]()
+        if any(isinstance(each, For) and Triangles(each, 1).ragged for each in loop.inside):
+            loop = self._packed(loop)  # while the loops over its rows are whole
+        own = own_registers(loop)
 
         def is_alike(access: Load | Store) -> bool:
             return access.buffer not in loop.local & own and not access.index.mentions(own)
@@ -110,31 +152,53 @@ class _Blocker:
 
         def is_shared(term: Term) -> bool:
             is_constant = isinstance(term.matrix, Store) or term.matrix.buffer not in own
-            return is_alike(term.matrix) and is_constant and own.isdisjoint(term.inner.reads)
+            return is_alike(term.matrix) and is_constant and own.isdisjoint(term.bounds)
+
+        def of_rectangle(rows: For) -> list[Statement] | None:
+            if not (terms := [*filter(is_shared, self._terms(rows := self._opened(rows)))]):
+                return None
+            sides = [samples, rows.count or ONE] * all(len(term.columns) > 1 for term in terms)
+            matrices[_matrix_size(rows, terms[0])] = dict.fromkeys(sides, self.side)
+            return lifted(rows, terms, in_place, self.context)
+
+        def of_triangle(rows: For) -> Statements | None:
+            def of_strip(strip: For) -> list[Statement] | None:
+                terms = [*filter(is_shared, self._terms(strip))]
+                return (
+                    lifted(strip, terms, in_place, self.context, most=self.strip) if terms else None
+                )
+
+            if not (is_plain(rows, self.least) and (triangles := Triangles(rows, 1)).are_exact):
+                return None
+            if code := self._squared(triangles, self.strip, of_strip):
+                side = rows.count or ONE
+                matrices[product_of((side, side))] = {samples: self.side, side: 3 * self.strip}
+            return code
 
         def lift(statements: Statements) -> Statements:
             done = Code()
             for each in statements:
                 if not own.isdisjoint(each.reads):
                     done.append(each)
-                elif isinstance(each, For) and (terms := [*filter(is_shared, self._terms(each))]):
-                    matrices.append(_matrix_size(each, terms[0]))
-                    done += lifted(each, terms, in_place, self.context)
+                elif isinstance(each, For) and (code := of_rectangle(each) or of_triangle(each)):
+                    done += code
                 else:
                     done.append(with_nested(each, lift))
             return tuple(done)
 
         if (new := with_nested(loop, lift)) is loop:
             return None
-        new = packed(new, self.dependences) if "pack" in self.context.passes else new
         target = self.context.target
         blocked = self._in_blocks(
-            new, matrices, lambda block, room: distributed(block, room, target)
+            self._packed(new), [*matrices], lambda block, room: distributed(block, room, target)
         )
         if blocked:
-            self.work += [product_of((loop.count or ONE, size)) for size in matrices]
+            self.cuts += [_Cut(product_of((samples, size)), x) for size, x in matrices.items()]
             self.context.remark(loop, "run in blocks, with one matrix product for each")
         return blocked
+
+    def _packed(self, loop: For) -> For:
+        return packed(loop, self.dependences) if "pack" in self.context.passes else loop
 
     def _in_blocks(
         self,
@@ -175,27 +239,50 @@ class _Blocker:
     # Samples that depend on one another
 
     def _dependent(self, loop: For) -> list[Statement]:
-        rows = [each for each in loop.body if isinstance(each, For) and is_plain(loop, self.least)]
-        leaving = {
-            each: [term for term in self._terms(each) if self._can_leave(term, each, loop)]
-            for each in rows
+        if not is_plain(loop, self.least):
+            return [with_nested(loop, self.block)]
+        opened = with_nested(
+            loop, lambda body: [self._opened(x) if isinstance(x, For) else x for x in body]
+        )
+        if leaving := self._leaving(opened):
+            self.context.remark(loop, "run in blocks, with some matrix products once for each")
+            matrices = [_matrix_size(rows, term) for rows in leaving for term in leaving[rows]]
+            return self._in_blocks(opened, matrices, partial(self._around, opened, leaving)) or [
+                loop
+            ]
+
+        def around(block: For) -> Statements | None:
+            found = self._leaving(block)
+            return self._around(block, found, block, Affine.of(size)) if found else None
+
+        size = self.samples if self.context.target.eager else _BLK
+        squared = self._squared(Triangles(loop, 2), size, around)
+        plain = self._in_rows(loop) or [with_nested(loop, self.block)]
+        if not (squared and loop.count):
+            return plain
+        least = 1 if self.context.target.eager else 2 * size
+        return if_at_least({loop.count: least}, squared, *plain)
+
+    def _leaving(self, loop: For) -> dict[For, list[Term]]:
+        """The products that can leave a loop, by the loops over their rows."""
+        found = {
+            rows: [term for term in self._terms(rows, loop) if self._can_leave(term, rows, loop)]
+            for rows in loop.body
+            if isinstance(rows, For)
         }
-        if not any(leaving.values()):
-            return self._in_rows(loop) or [with_nested(loop, self.block)]
-        self.context.remark(loop, "run in blocks, with some matrix products once for each")
-        in_place = partial(self._is_row_of_step, loop=loop)
+        return {rows: terms for rows, terms in found.items() if terms}
 
-        def around(block: For, room: Affine) -> Statements:
-            steps, body = Steps(block, room), Code()
-            for each in block.body:
-                if isinstance(each, For) and leaving.get(each):
-                    body += lifted(each, leaving[each], in_place, self.context, steps=steps)
-                else:
-                    body.append(each)
-            return *steps.before, replace(block, body=self.block(tuple(body))), *steps.after
-
-        matrices = [_matrix_size(each, term) for each, terms in leaving.items() for term in terms]
-        return self._in_blocks(loop, matrices, around) or [loop]
+    def _around(
+        self, loop: For, leaving: Mapping[For, list[Term]], block: For, room: Affine
+    ) -> Statements:
+        """A block of a loop's steps, with the products before it and after it."""
+        steps, body, in_place = Steps(block, room), Code(), partial(self._is_row_of_step, loop=loop)
+        for each in block.body:
+            if isinstance(each, For) and each in leaving:
+                body += lifted(each, leaving[each], in_place, self.context, steps=steps)
+            else:
+                body.append(each)
+        return *steps.before, replace(block, body=self.block(tuple(body))), *steps.after
 
     def _is_row_of_step(self, access: Load | Store, loop: For) -> bool:
         """Whether it is affine in the loop's index, and nothing in the loop gets in its way."""
@@ -206,14 +293,18 @@ class _Blocker:
         others = loop.changing - inner - {loop.index}
         if access.buffer in others or access.index.mentions(others):
             return False
-        found = access_of(replace(access, subscripts=()))
-        return found is not None and not any(self.dependences.conflicts(found, loop))
+        bare = access_of(access)
+        every = (each for found in self.dependences.accesses(loop).values() for each in found)
+        same = [each for each in every if replace(each, loops=()) == bare]
+        return bool(same) and not any(
+            x for each in same for x in self.dependences.conflicts(each, loop)
+        )
 
     def _can_leave(self, term: Term, rows: For, loop: For) -> bool:
         matrix = term.matrix
         if matrix.index.mentions((loop.index,)) or not self._is_outside(matrix, loop):
             return False
-        if not loop.changing.isdisjoint(rows.reads | term.inner.reads):
+        if not loop.changing.isdisjoint(rows.reads | term.bounds):
             return False
         match term.form, term.factors, term.total:
             case Form.DIRECT, (Vector(code=(Load() as x,)), _) | (
@@ -234,7 +325,7 @@ class _Blocker:
         def walked_along(term: Term, index: Reg) -> bool:
             return term.matrix.index.stride(index) == ONE
 
-        found = list(self._terms(loop))
+        found = [term for term in self._terms(loop) if len(term.columns) == 1]
         with_vectors = [term for term in found if term.form is not Form.OUTER]
         if terms := [term for term in with_vectors if walked_along(term, term.inner.index)]:
             return self._with_vectors(loop, terms, self.rows)
@@ -243,7 +334,7 @@ class _Blocker:
         if self.context.target.eager:
             return self._with_vectors(loop, terms, self.rows)
         strips = tuple(self._with_vectors(loop, terms, _COLUMNS))
-        return if_large(cloned(loop), terms[0].inner, strips)
+        return if_large(loop, terms[0].inner, strips)
 
     def _with_vectors(self, loop: For, terms: list[Term], rows: int) -> list[Statement]:
         self.context.remark(loop, "run in blocks, with a matrix times a vector for each")

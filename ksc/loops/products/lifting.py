@@ -18,7 +18,18 @@ from ksc.loops import ops
 from ksc.loops.affine import ZERO, Affine, Reg
 from ksc.loops.context import Context
 from ksc.loops.edit import Code, cloned, if_it_runs
-from ksc.loops.ir import Alloc, For, Let, Lifetime, Load, Product, Statement, Store
+from ksc.loops.ir import (
+    Alloc,
+    For,
+    Let,
+    Lifetime,
+    Load,
+    Product,
+    Statement,
+    Store,
+    perfect_nest,
+    within,
+)
 from ksc.loops.products.terms import Factor, Form, Term, Vector
 
 # Whether a product may use an array where it lies, and so needs no table.
@@ -58,14 +69,21 @@ def lifted(
     taken, body = {term.total for term in terms}, Code()
     for each in outer.body:
         if isinstance(each, For) and each in lifter.following:
-            rest = tuple(statement for statement in each.body if statement not in taken)
-            is_needed = not all(_is_inert(statement) for statement in rest)
-            body += [replace(each, body=rest)] * is_needed + lifter.following[each]
+            columns = perfect_nest(each)
+            rest = [statement for statement in columns[-1].body if statement not in taken]
+            body += () if all(map(_is_inert, rest)) else within(columns, *rest)
+            body += lifter.following[each]
         else:
             body.append(each)
     is_needed = not all(map(_is_inert, body))
     code = [*lifter.before, *[replace(outer, body=tuple(body))] * is_needed, *lifter.after]
     return if_it_runs(outer, code) if lifter.touches_columns else code
+
+
+def _if_they_run(loops: Sequence[For], statements: list[Statement]) -> list[Statement]:
+    for loop in reversed(loops):
+        statements = if_it_runs(loop, statements)
+    return statements
 
 
 def _is_inert(statement: Statement) -> bool:
@@ -84,26 +102,26 @@ class _Lifter:
         self._tables: dict[Reg, Load] = {}
 
     def lift(self, term: Term) -> None:
-        inner, total = term.inner, term.total
+        columns, total = term.columns, term.total
         code = self.before if term.form is Form.DIRECT else self.after
         strengths = term.prim is not Prim.MUL, term.prim is Prim.BOTH
         left, right = (
-            self._operand(factor, inner, code, is_strong=is_strong)
+            self._operand(factor, columns, code, is_strong=is_strong)
             for factor, is_strong in zip(term.factors, strengths, strict=True)
         )
-        following, afterwards = self.following[inner], Code()
+        following, afterwards = self.following[term.inner], Code()
         if term.form is Form.DIRECT:
-            target = self._table(self.outer, self.before)
+            target = self._table((self.outer,), self.before)
             found = Load(Reg("sum", FLOAT), target.buffer, target.index)
             addition: list[Statement] = [found, replace(total, value=found.reg)]
-            following += if_it_runs(inner, addition) if isinstance(total, Store) else addition
+            following += _if_they_run(columns, addition) if isinstance(total, Store) else addition
         elif isinstance(total, Store) and (term.form is Form.OUTER or self.in_place(total)):
             target = total
         else:
-            target = self._table(inner, code)
+            target = self._table(columns, code)
             found = Load(Reg("sum", FLOAT), target.buffer, target.index)
-            afterwards.append(replace(inner, body=(found, replace(total, value=found.reg))))
-        loops = tuple(replace(each, body=()) for each in (self.outer, inner))
+            afterwards += within(columns, found, replace(total, value=found.reg))
+        loops = tuple(replace(each, body=()) for each in (self.outer, *columns))
         target = replace(target, value=Reg("term", FLOAT))
         product = Product(loops, left, right, term.prim, term.is_negated, target)
         if self.steps:
@@ -111,46 +129,54 @@ class _Lifter:
             product = for_all(product, self.steps.loop)
         code += map(cloned, (product, *afterwards))
 
-    def _table(self, loop: For, code: Code) -> Store:
-        """A place for each step of a loop."""
-        assert loop.count
-        self.touches_columns |= loop is not self.outer
+    def _table(self, loops: tuple[For, ...], code: Code) -> Store:
+        """A place for each step of a nest."""
+        is_row = loops[0] is self.outer
+        self.touches_columns |= not is_row
         steps, code = self.steps, self.steps.before if self.steps else code
-        size = Affine.of(self.most) if self.most and loop is self.outer else loop.count
-        if not size.is_natural:
-            length = Reg("length", INTEGER, is_size=True)
-            code.append(Let(length, ops.arithmetic(Prim.MAX), (size, ZERO)))
-            size = Affine.of(length)
+        extents = [steps.room] if steps else []
+        place = Affine.of(steps.loop.index) - steps.loop.start if steps else ZERO
+        for loop in loops:
+            assert loop.count
+            size = Affine.of(self.most) if self.most and is_row else loop.count
+            if size.has_index or not size.is_natural:
+                length = Reg("length", INTEGER, is_size=True)
+                code.append(Let(length, ops.arithmetic(Prim.MAX), (size, ZERO)))
+                size = Affine.of(length)
+            extents.append(size)
+            place = place * size + Affine.of(loop.index) - loop.start
         buffer = Reg("table", FLOAT, pointer=True)
-        code.append(Alloc(buffer, (steps.room, size) if steps else (size,), Lifetime.BLOCK, None))
-        row = Affine.of(steps.loop.index) - steps.loop.start if steps else ZERO
-        return Store(buffer, row * size + Affine.of(loop.index) - loop.start, ZERO, False)
+        code.append(Alloc(buffer, tuple(extents), Lifetime.BLOCK, None))
+        return Store(buffer, place, ZERO, False)
 
-    def _operand(self, factor: Factor, inner: For, code: Code, *, is_strong: bool) -> Load:
+    def _operand(
+        self, factor: Factor, columns: tuple[For, ...], code: Code, *, is_strong: bool
+    ) -> Load:
         match factor:
             case Load():
                 return factor
             case Vector(_, _, (Load(Reg(), Reg(type=element)) as load,), False):
                 if element is FLOAT and self.in_place(load):
                     return load
-        if factor.index is inner.index or factor.value not in self._tables:
-            self._tables[factor.value] = self._tabulate(factor, inner, code, is_strong=is_strong)
+        if factor.index is not self.outer.index or factor.value not in self._tables:
+            self._tables[factor.value] = self._tabulate(factor, columns, code, is_strong=is_strong)
         return replace(self._tables[factor.value], reg=Reg(factor.value.name, FLOAT))
 
-    def _tabulate(self, vector: Vector, inner: For, code: Code, *, is_strong: bool) -> Load:
-        is_row = vector.index is self.outer.index
-        loop = self.outer if is_row else inner
-        place = self._table(loop, self.before if is_row else code)
+    def _tabulate(
+        self, vector: Vector, columns: tuple[For, ...], code: Code, *, is_strong: bool
+    ) -> Load:
+        is_row, inner = vector.index is self.outer.index, columns[0]
+        place = self._table((self.outer,), self.before) if is_row else self._table(columns, code)
         is_known = is_row and vector.value not in inner.local
         step, value = Code(() if is_known else vector.code), vector.value
         if is_strong and self.flushes:  # see `vector/subnormals.py`
             value = step.let(ops.FLUSH, FLOAT, value)
         step.append(replace(place, value=value))
         if not is_row:
-            code.append(cloned(replace(loop, body=tuple(step))))
+            code += map(cloned, within(columns, *step))
         elif is_known:
             self.following[inner] += step
         else:
             own = cloned(replace(inner, body=tuple(s for s in step if s not in self.outer.body)))
-            self.following[inner] += if_it_runs(inner, [*own.body])
+            self.following[inner] += _if_they_run(columns, [*own.body])
         return Load(vector.value, place.buffer, place.index)

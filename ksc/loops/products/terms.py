@@ -4,21 +4,22 @@
                    y[k] += M[j, k] * d j          its transpose times one
                    M[j, k] += d j * x k           an outer product
 
-The last two are the reverse of the first. A vector's elements may be computed. A triangle is no
-such product: its short rows do better with the samples in the lanes, fused with all around them.
+The last two are the reverse of the first. A vector's elements may be computed. The loop over k may
+be a perfect nest, as that over a filter's channels and taps is.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from ksc.lang.prims import Prim
 from ksc.lang.types import FLOAT
-from ksc.loops.affine import Reg
-from ksc.loops.dependence import Dependences, access_of
+from ksc.loops.affine import ONE, Reg, product_of
+from ksc.loops.dependence import Dependences
 from ksc.loops.ir import (
+    MOST_DIGITS,
     Assign,
     Check,
     For,
@@ -31,10 +32,10 @@ from ksc.loops.ir import (
     Store,
     defined,
     loaded_type,
+    perfect_nest,
     walk,
 )
-
-_PRODUCTS = Prim.MUL, Prim.SCALE, Prim.BOTH
+from ksc.loops.products.summands import PRODUCTS, summands
 
 
 class Form(Enum):
@@ -71,19 +72,57 @@ class Term:
     is_negated: bool
 
     @property
+    def columns(self) -> tuple[For, ...]:
+        return perfect_nest(self.inner)
+
+    @property
+    def bounds(self) -> frozenset[Reg]:
+        """What the counts of its columns depend on."""
+        return frozenset().union(*(loop.reads for loop in self.columns))
+
+    @property
     def matrix(self) -> Load | Store:
         return next(x for x in (*self.factors, self.total) if isinstance(x, Load | Store))
 
 
-def terms_of(outer: For, dependences: Dependences, least: int) -> Iterator[Term]:
-    """A loop that is known to take fewer than the `least` steps is better off in registers."""
+def terms_of(
+    outer: For, dependences: Dependences, least: int, block: For | None = None
+) -> Iterator[Term]:
+    """A loop that is known to take fewer than the `least` steps is better off in registers.
+
+    The bounds of a `block` around the nest may show that its accesses keep apart.
+    """
     if not is_plain(outer, least) or outer.keeps_heap:
         return
     for inner in outer.body:
-        if not (isinstance(inner, For) and inner.is_innermost and is_plain(inner, least)):
+        columns = perfect_nest(inner) if isinstance(inner, For) else ()
+        if not (columns and columns[-1].is_innermost and len(columns) <= MOST_DIGITS):
             continue
-        if outer.changing.isdisjoint(inner.reads) and dependences.shares_only_memory(inner):
-            yield from filter(None, map(_Nest(outer, inner, dependences, least).term, inner.body))
+        size = product_of(loop.count or ONE for loop in columns).constant
+        is_even = all(is_plain(x, 1) and outer.changing.isdisjoint(x.reads) for x in columns)
+        if (
+            is_even
+            and (size is None or size >= least)
+            and dependences.shares_only_memory(columns[0])
+        ):
+            nest = _Nest(outer, columns, dependences, least, block)
+            yield from filter(None, map(nest.term, columns[-1].body))
+
+
+def with_perfect_nests(outer: For, dependences: Dependences, least: int) -> For:
+    """Takes apart each loop within it of which that makes nothing but terms."""
+    found = {term.inner for term in terms_of(outer, dependences, least)}
+    for inner in outer.body:
+        if not isinstance(inner, For) or inner in found or may_guard(inner):
+            continue
+        parts = summands(inner, dependences) or ()
+        if all(isinstance(each.total, Assign) or each.total.accumulate for each in parts):
+            nests = [each.nest for each in parts]
+            body = (new for old in outer.body for new in (nests if old is inner else [old]))
+            changed = replace(outer, body=tuple(body))
+            if nests and {t.inner for t in terms_of(changed, dependences, least)} >= set(nests):
+                outer = changed
+    return outer
 
 
 def is_plain(loop: For, least: int) -> bool:
@@ -101,10 +140,19 @@ def may_guard(statement: Statement) -> bool:
 
 
 class _Nest:
-    def __init__(self, outer: For, inner: For, dependences: Dependences, least: int) -> None:
-        self.outer, self.inner, self.dependences, self.least = outer, inner, dependences, least
-        self.before = outer.body[: outer.body.index(inner)]
-        self.made: dict[Operand, Statement] = {r: s for s in inner.body for r in defined(s)}
+    def __init__(
+        self,
+        outer: For,
+        columns: tuple[For, ...],
+        dependences: Dependences,
+        least: int,
+        block: For | None,
+    ) -> None:
+        self.outer, self.columns, self.dependences, self.least = outer, columns, dependences, least
+        self.block, self.inner, self.step = block, columns[0], columns[-1].body
+        self.indices = [loop.index for loop in columns]
+        self.before = outer.body[: outer.body.index(self.inner)]
+        self.made: dict[Operand, Statement] = {r: s for s in self.step for r in defined(s)}
 
     def term(self, total: Statement) -> Term | None:
         match total:
@@ -117,7 +165,7 @@ class _Nest:
         product, is_negated = self._only_for_the_sum(value), False
         if product and product.op.prim is Prim.NEG:
             product, is_negated = self._only_for_the_sum(product.args[0]), True
-        if not (product and product.op.prim in _PRODUCTS):
+        if not (product and product.op.prim in PRODUCTS):
             return None
         left, right = map(self._factor, product.args)
         if not (left and right and (form := self._form(total, left, right))):
@@ -133,16 +181,16 @@ class _Nest:
         j, k = self.outer.index, self.inner.index
         along = {each.index if isinstance(each, Vector) else None for each in (left, right)}
         if along == {None, k}:  # it will run before the outer loop
-            if any(map(may_guard, (*self.before, *self.inner.body))):
+            if any(map(may_guard, (*self.before, *self.step))):
                 return None
             is_fixed = self.inner.changing.isdisjoint(total.reads - {total.value})
             is_free = isinstance(total, Assign) or self._is_free(total, self.inner)
             return Form.DIRECT if is_fixed and is_free else None
         if not (isinstance(total, Store) and self._is_free(total, self.outer)):
             return None
-        if along == {None, j} and self._is_affine(total, k):
+        if along == {None, j} and self._is_affine(total, *self.indices):
             return Form.TRANSPOSED
-        if along == {j, k} and self._is_affine(total, j, k):
+        if along == {j, k} and self._is_affine(total, j, *self.indices):
             return Form.OUTER
         return None
 
@@ -151,15 +199,15 @@ class _Nest:
         if not isinstance(value, Reg):
             return None
         load = self.made.get(value)
-        if isinstance(load, Load) and self._is_affine(load, outer.index, inner.index):
+        if isinstance(load, Load) and self._is_affine(load, outer.index, *self.indices):
             return load if load.buffer.type is FLOAT and self._is_free(load, outer) else None
-        if found := self._slice(value, (*self.before, *inner.body), outer):
+        if found := self._slice(value, (*self.before, *self.step), outer):
             code, moving = found
-            if moving in ({inner.index}, {outer.index}):
-                return Vector(moving.pop(), value, code)
+            if moving in (set(self.indices), {outer.index}):
+                return Vector(outer.index if outer.index in moving else inner.index, value, code)
             if not moving:
                 return None
-        if (found := self._slice(value, inner.body, inner)) and not found[1]:
+        if (found := self._slice(value, self.step, inner)) and not found[1]:
             return Vector(outer.index, value, found[0], stays=True)
         return None
 
@@ -186,13 +234,19 @@ class _Nest:
         """Whether it moves with just these indices, as the elements of a vector or a matrix do."""
         read = access.reads - {access.value if isinstance(access, Store) else None}
         strides = [access.index.stride(index).constant for index in indices]
-        is_window = len(strides) > 1 and all(s is not None and abs(s) < self.least for s in strides)
+        are_small = all(s is not None and abs(s) < self.least for s in strides)
+        is_window = len(strides) > len(self.indices) and are_small
         is_number = loaded_type(access.buffer.type) is FLOAT
         moves = read & self.outer.changing == set(indices) and 0 not in strides
         return is_number and moves and not is_window
 
     def _is_free(self, access: Load | Store, loop: For) -> bool:
         """Whether it may change places with all else in the loop."""
-        around = () if loop is self.inner or access not in self.inner.body else (self.inner,)
-        found = access_of(access, around)
-        return found is not None and not any(self.dependences.conflicts(found, loop))
+        around = self.columns[loop is self.inner :] if access in self.step else ()
+        if (
+            self.block
+            and loop is self.outer
+            and self.dependences.is_free(access, (loop, *around), self.block)
+        ):
+            return True
+        return self.dependences.is_free(access, around, loop)
