@@ -7,6 +7,7 @@
 #include "lanes_memory.h"
 #include "product.h"
 #include "product_nests.h"
+#include "split.h"
 
 namespace ks {
 namespace products {
@@ -28,6 +29,7 @@ bool run_tile(const Tiles& t, Float* c, const Float* a, const Float* b, Integer 
     const Mask last = first_lanes(columns - (vectors - 1) * width);
     const Integer a_row = t.a_row, a_step = t.a_step, b_step = t.b_step, c_row = t.c_row;
     Floats sums[size] = {};
+#pragma GCC unroll 2
     for (Integer k = t.depth; k > 0; --k, a += a_step, b += b_step) {
         Floats y[vectors];
 #pragma GCC unroll 4
@@ -325,10 +327,26 @@ KS_INLINE bool should_transpose(const Product& p) {
     return p.c.column != 1 && p.c.row == 1;
 }
 
-KS_INLINE void run(Context& ctx, const Product& p, Site site) {
+inline void run(Context& ctx, const Product& p, Site site) {
     if (suits_rows(p)) return by_rows(ctx, p);
     const bool is_long = !is_double && !p.c.wide && p.depth > 32 * slice_depth;
     is_long ? in_doubles(ctx, p, site) : by_blocks(ctx, p, site);
+}
+
+// Threads that no loop around the product has taken share its longer side, if its sums lie apart.
+KS_INLINE void share(Context& ctx, const Product& p, Site site) {
+    const double work = double(p.n) * p.m * p.depth / width;
+    if (ctx.threads == 1 || work < 2 * Split::least_work) return run(ctx, p, site);
+    const Integer row = p.c.row, column = p.c.column;
+    if (!(column > 0 && row >= p.m * column) && !(row > 0 && column >= p.n * row)) return run(ctx, p, site);
+    const bool by_rows = p.n > p.m;
+    const Split team(ctx, 0, by_rows ? p.n : p.m, by_rows ? tile_rows : tile_vectors * width, work, 0);
+    team.run(ctx, [&](Context& own, int part) {
+        const Integer first = team.edge(part), count = team.edge(part + 1) - first;
+        const Integer i = by_rows ? first : 0, j = first - i;
+        run(own, {p.c.from(i, j), p.a.from(i, 0), p.b.from(j, 0), by_rows ? count : p.n, by_rows ? p.m : count,
+                  p.depth, p.sign, p.adds}, site);
+    });
 }
 
 }  // namespace products
@@ -337,9 +355,9 @@ void multiply(Context& ctx, const Product& p, Site site) {
     if (p.n <= 0 || p.m <= 0 || (p.depth <= 0 && p.adds)) return;
     if (max(p.n, p.depth) <= tiny_side && p.m <= 2 * width && p.c.column == 1 && !p.c.wide)
         return p.m > width ? products::tiny<true>(p) : products::tiny<false>(p);
-    if (!products::should_transpose(p)) return products::run(ctx, p, site);
+    if (!products::should_transpose(p)) return products::share(ctx, p, site);
     const Totals c{(Float*)p.c.data, p.c.column, p.c.row, p.c.wide};
-    products::run(ctx, {c, p.b, p.a, p.m, p.n, p.depth, p.sign, p.adds}, site);
+    products::share(ctx, {c, p.b, p.a, p.m, p.n, p.depth, p.sign, p.adds}, site);
 }
 
 }  // namespace ks

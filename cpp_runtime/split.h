@@ -28,20 +28,35 @@ struct Split {
 
     Integer start, stop, share;
     int parts;
+    double first = 1, last = 1;  // how much work there is at each end
 
     // `work` is in scalar cycles; `copied` is how many elements each part needs a copy of.
-    Split(const Context& ctx, Integer start, Integer stop, Integer grain, double work, Integer copied)
+    Split(const Context& ctx, Integer start, Integer stop, Integer grain, double work, Integer copied,
+          Integer least = 1)
         : start(start), stop(stop), share(stop - start), parts(1) {
         double worthwhile = work / (least_work + 8.0 * double(copied));
         Integer most = worthwhile < ctx.threads ? Integer(worthwhile) : ctx.threads;
         if (most < 2 || share < 2) return;
-        share = (share - 1) / most + 1;
+        share = max((share - 1) / most + 1, least);
         if (share < 4 * grain && grain > width) grain = width;
         share = (share + grain - 1) / grain * grain;
         parts = int((stop - start - 1) / share + 1);
     }
 
-    Integer edge(int part) const { return part < parts ? start + part * share : stop; }
+    // For a triangle, whose parts should have equal areas.
+    Split tilted(Integer at_first, Integer at_last) const {
+        Split other = *this;
+        other.first = max(at_first, Integer(1)), other.last = max(at_last, Integer(1));
+        return other;
+    }
+
+    Integer edge(int part) const {
+        if (part == 0 || part == parts) return part ? stop : start;
+        if (first == last) return start + part * share;
+        const double area = double(part) / parts;
+        const double here = __builtin_sqrt(first * first * (1 - area) + last * last * area);
+        return start + Integer((stop - start) * area * (first + last) / (first + here) + 0.5);
+    }
 
     template <class S>
     Copies<S> copies(Context& ctx, S* buffer, Integer size, Site site) const {

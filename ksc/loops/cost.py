@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from ksc.lang.prims import Prim
 from ksc.loops import ops
 from ksc.loops.affine import Affine, Reg
 from ksc.loops.divergence import Divergence
@@ -43,6 +44,8 @@ _PRODUCT_TERM = 0.1
 _STRIDED, _GATHERED = 1.0, 2.0  # for each lane of a load
 _STORED = 1.5  # what a store costs, as a multiple of that
 
+_CLAMPS = Prim.MIN, Prim.MAX, Prim.SELECT
+
 
 Guesses: TypeAlias = Mapping[Affine, int]  # for the counts that are not of the usual size
 
@@ -70,9 +73,25 @@ def expected(count: Affine, guesses: Guesses | None = None) -> int:
 
 
 def trips(loop: For, guesses: Guesses | None = None) -> int:
-    if loop.is_boundary:
-        return 1
+    if loop.is_boundary or loop.is_strips:
+        return (
+            1 if loop.is_boundary else 2
+        )  # a strip's own count has an index, so is taken for half
     return _USUAL_TRIPS if loop.count is None else expected(loop.count, guesses)
+
+
+def unclamped(value: Affine, lets: Mapping[Reg, Let], moving: Collection[Reg]) -> Affine:
+    """What a bound is where no strip or slice is cut short, from some `lets` that it may read."""
+
+    def source(let: Let) -> Affine | None:
+        args = [x for x in let.args if isinstance(x, Affine)]
+        if not (args and (let.op is ops.COPY or let.op.prim in _CLAMPS)):
+            return None
+        best = max(args, key=lambda x: (x.mentions(moving), x.constant is None))
+        return unclamped(best, lets, moving)
+
+    found = {reg: source(lets[reg]) for reg in value.regs() if reg in lets}
+    return value.substitute({reg: x for reg, x in found.items() if x})
 
 
 def own_cost(statement: Statement) -> float:

@@ -112,12 +112,14 @@ class Obstacle:
 class Summary:
     """With no `obstacle`, iterations share only reductions, and so may run in any order.
 
-    `sums` are the buffers in which several iterations may add to one element.
+    `sums` are the buffers in which several iterations may add to one element. No two that do are
+    further apart than the `reach`, if that is known.
     """
 
     obstacle: Obstacle | None
     reductions: Mapping[Reg, Prim] = field(default_factory=dict)
     sums: tuple[Reg, ...] = ()
+    reach: int | None = None
 
 
 def access_of(
@@ -303,15 +305,18 @@ class Dependences:
         if isinstance(reductions, Obstacle):
             return Summary(reductions)
         sums: dict[Reg, None] = {}
-        for a, b in self._carried(loop, loop):
+        distances = []
+        for a, b, distance in self._carried(loop, loop):
             if not a.commutes(b):
                 return Summary(Obstacle(Reason.CARRIED))
             sums.update(dict.fromkeys([a.buffer, b.buffer]))
+            distances.append(distance)
+        reach = max((abs(each or 0) for each in distances), default=0) if all(distances) else None
         obstacle = Obstacle(Reason.KEEPS_HEAP) if loop.keeps_heap else None
-        return Summary(obstacle, reductions, tuple(sums))
+        return Summary(obstacle, reductions, tuple(sums), reach)
 
-    def _carried(self, loop: For, outer: For) -> Iterator[tuple[Access, Access]]:
-        """The pairs, not both reads, that may meet in different iterations of the loop."""
+    def _carried(self, loop: For, outer: For) -> Iterator[tuple[Access, Access, int | None]]:
+        """The pairs, not both reads, that may meet in different iterations; and how far apart."""
         for memory, found in self.accesses(loop).items():
             if memory in loop.local:
                 continue
@@ -320,11 +325,11 @@ class Dependences:
             if not writes or self._has_own_rows(accesses, loop, outer):
                 continue
             if len(writes) * len(accesses) > _MOST_PAIRS:
-                yield from ((writes[0], other) for other in accesses)
+                yield from ((writes[0], other, None) for other in accesses)
                 continue
             for a, b in product(writes, accesses):
                 if (overlap := self.overlap(a, b, loop, outer)) and overlap.distance != 0:
-                    yield a, b
+                    yield a, b, overlap.distance
 
     def _has_own_rows(self, accesses: Sequence[Access], loop: For, outer: For) -> bool:
         """The usual case: all have subscripts that only this iteration has."""
@@ -345,7 +350,7 @@ class Dependences:
             is_perfect = not any(access_of(each) for each in outer.body)
             if is_perfect and self.shares_only_memory(outer):
                 pairs = self._carried(inner, outer)
-                return None if all(a.commutes(b) for a, b in pairs) else obstacle
+                return None if all(a.commutes(b) for a, b, _ in pairs) else obstacle
         return obstacle
 
     def most_terms(self, buffer: Reg, loop: For) -> float:

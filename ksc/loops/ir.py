@@ -168,6 +168,7 @@ class For(_Node):
     is_boundary: bool = False  # it is short, like a stencil's peeled edges, or it rarely runs
     vectors: Vectors | None = None
     is_block: bool = False  # it runs over a block of samples, which most often fills its vectors
+    is_strips: bool = False  # it runs over the strips of a loop, which count as much of its work
 
     @cached_property
     def count(self) -> Affine | None:
@@ -210,7 +211,8 @@ class Parallel(_Node):
     """Cuts `start..stop` into parts, and runs `body` for each with its two ends in `part`.
 
     A part has a multiple of `grain` iterations if it can, and its own register for each reduction.
-    `work` has the factors of an estimate of the cycles that all parts take.
+    All but the last have at `least` so many. `work` has the factors of an estimate of the cycles
+    that all parts take. If that is uneven, `ends` compares the first iteration's with the last's.
     """
 
     start: Affine
@@ -222,6 +224,8 @@ class Parallel(_Node):
     grain: int
     reductions: tuple[tuple[Reg, Prim], ...]
     buffers: tuple[Private, ...]
+    least: int = 1
+    ends: tuple[Affine, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -429,4 +433,4 @@ def inputs(statement: _Node) -> list[Operand]:
             return [operand_of(reg) for reg in sorted(regs, key=lambda reg: reg.number)]
     assert isinstance(statement, Parallel)
     private: list[Operand] = [x for each in statement.buffers for x in (each.original, each.size)]
-    return [statement.start, statement.stop, *statement.work, *private]
+    return [statement.start, statement.stop, *statement.work, *statement.ends, *private]

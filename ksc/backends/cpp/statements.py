@@ -286,7 +286,8 @@ class Emitter:
         with self.braces(""):
             mark = self._mark("stack")
             split = f"{text(parallel.start, parallel.stop)}, {parallel.grain}, {work}, {copied}"
-            self.line(f"const ks::Split {team}(ctx, {split});")
+            tilt = f".tilted({text(*parallel.ends)})" if parallel.ends else ""
+            self.line(f"const auto {team} = ks::Split(ctx, {split}, {parallel.least}){tilt};")
             for reg, _ in parallel.reductions:
                 parts = f"ctx.stack.alloc<{reg_type(reg)}>({team}.parts, nullptr)"
                 self.line(f"auto* const {text(reg)}_parts = {parts};")

@@ -296,7 +296,7 @@ class _Machine:
     def _parallel(self, parallel: Parallel) -> None:
         """Any cut is right, so it ignores the grain, and even a short loop has several parts."""
         start, stop = self.defined(parallel.start), self.defined(parallel.stop)
-        share = max(-((start - stop) // _PARTS), 1)
+        share = max(-((start - stop) // _PARTS), parallel.least)
         outer, heap, copies = self.frame, len(self.memory.heap), []
         with self.memory.region("threads", sums_commute=False) as threads:
             for threads.current in range(start, stop, share):

@@ -98,7 +98,7 @@ def in_strips(
     start = loop.start + Affine.of(strip) * size
     stop = body.integer(Prim.MIN, start + size, loop.stop)
     body += code(replace(loop, start=start, stop=stop, directives=within))
-    outer = For(strip, ZERO, strips, tuple(body), directives=around)
+    outer = For(strip, ZERO, strips, tuple(body), directives=around, is_strips=True)
     return [*before, replace(outer, keeps_heap=loop.keeps_heap, roots=loop.roots)]
 
 

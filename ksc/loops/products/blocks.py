@@ -45,8 +45,9 @@ _MOST_GROWTH = 8  # of that block, for a matrix that each block must fetch from 
 _CACHED = 2**17  # the elements of a matrix that stays in the cache
 _ROWS = 32  # in a block of a matrix that multiplies one vector
 _COLUMNS = 2048  # in a block of one that a vector multiplies
-_STRIP = int(__import__("os").environ.get("STRIP", 12))  # rows in a block of a triangular matrix
-_BLK = int(__import__("os").environ.get("BLK", 32))
+_STRIP = 12  # rows in a block of a triangular matrix
+_LEAST_STRIPS = 7  # with fewer, its fringes cost more than its rectangles save
+_STEPS = 32  # in a block of samples that each take more of a matrix, or less
 _LEAST_WORK = 1000  # multiplications; a smaller product is better off on an outer loop's lanes
 _LEAST_SIDE = 4  # the rows, and the samples, that make it worth copying a window's patches
 
@@ -172,7 +173,10 @@ class _Blocker:
                 return None
             if code := self._squared(triangles, self.strip, of_strip):
                 side = rows.count or ONE
-                matrices[product_of((side, side))] = {samples: self.side, side: 3 * self.strip}
+                matrices[product_of((side, side))] = {
+                    samples: self.side,
+                    side: _LEAST_STRIPS * self.strip,
+                }
             return code
 
         def lift(statements: Statements) -> Statements:
@@ -255,7 +259,7 @@ class _Blocker:
             found = self._leaving(block)
             return self._around(block, found, block, Affine.of(size)) if found else None
 
-        size = self.samples if self.context.target.eager else _BLK
+        size = self.samples if self.context.target.eager else _STEPS
         squared = self._squared(Triangles(loop, 2), size, around)
         plain = self._in_rows(loop) or [with_nested(loop, self.block)]
         if not (squared and loop.count):

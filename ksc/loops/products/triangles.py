@@ -19,6 +19,7 @@ from ksc.lang.prims import Prim
 from ksc.lang.types import INTEGER
 from ksc.loops import ops
 from ksc.loops.affine import ZERO, Affine, Reg
+from ksc.loops.cost import unclamped
 from ksc.loops.edit import Code, cloned, substituted, with_nested
 from ksc.loops.ir import (
     Assign,
@@ -35,7 +36,6 @@ from ksc.loops.passes.nests import in_strips
 from ksc.loops.products.summands import PRODUCTS
 from ksc.loops.products.terms import may_guard
 
-_CLAMPS = Prim.MIN, Prim.MAX, Prim.SELECT
 _ENDLESS = Affine.of(2**62)
 
 
@@ -69,17 +69,7 @@ class Triangles:
         return self.estimate(loop.count).stride(self.loop.index).constant in (1, -1)
 
     def estimate(self, value: Affine) -> Affine:
-        """What it is where no slice is clamped to its array."""
-
-        def unclamped(let: Let) -> Affine | None:
-            moving = [
-                x for x in let.args if isinstance(x, Affine) and x.mentions(self.loop.changing)
-            ]
-            is_clamp = let.op is ops.COPY or let.op.prim in _CLAMPS
-            return self.estimate(moving[-1]) if is_clamp and moving else None
-
-        lets = {reg: self.header[reg] for reg in value.regs() if reg in self.header}
-        return value.substitute({reg: x for reg, let in lets.items() if (x := unclamped(let))})
+        return unclamped(value, self.header, self.loop.changing)
 
     def squared(self, size: int) -> tuple[list[Statement], For]:
         """Code that runs the loop in blocks of a size, and the loop over one block within it."""

@@ -1,7 +1,8 @@
 """Split among threads the outermost loop of each nest that may be split and has enough work.
 
 Where several iterations may add to one element, each part adds to its own copy of the buffer. The
-copies are added up in order, so results are reproducible.
+copies are added up in order, so results are reproducible. But in the reverse of a stencil only
+neighbouring iterations meet. So there each part leaves its last few, the seam, for a second round.
 """
 
 from __future__ import annotations
@@ -10,14 +11,16 @@ from dataclasses import replace
 from functools import partial
 
 from ksc.lang.errors import CompileError
+from ksc.lang.prims import Prim
 from ksc.lang.types import INTEGER
 from ksc.loops import cost
-from ksc.loops.affine import Affine, Reg
+from ksc.loops.affine import ZERO, Affine, Reg
 from ksc.loops.context import Context
 from ksc.loops.dependence import Dependences, Mode, Obstacle, Reason
 from ksc.loops.edit import Code, with_accesses, with_nested
 from ksc.loops.explain import in_words
 from ksc.loops.ir import (
+    Check,
     For,
     If,
     Invoke,
@@ -30,9 +33,11 @@ from ksc.loops.ir import (
     Statements,
     Store,
 )
+from ksc.loops.ops import Effect, arithmetic
 from ksc.loops.schedule.share import Share, outermost_loops
 
 _UNKNOWN_TRIPS = 8
+_WIDEST_SEAM = 16
 _ENDLESS_WORK = (Affine.of(2**60),)
 
 
@@ -99,7 +104,10 @@ def _obstacle(loop: For, dependences: Dependences) -> Obstacle | None:
 def _split(loop: For, dependences: Dependences, context: Context) -> list[Statement]:
     assert loop.count and isinstance(loop.stop, Affine)
     summary, target = dependences.of(loop), context.target
-    copies = {buffer: replace(buffer) for buffer in summary.sums}
+    seam = summary.reach or 0
+    if seam > _WIDEST_SEAM or any(map(_may_fail, loop.inside)):  # errors must come in order
+        seam = 0
+    copies = {} if seam else {buffer: replace(buffer) for buffer in summary.sums}
     note = " (each thread sums into its own copy)" if copies else ""
     context.remark(loop, f"threaded{note}")
 
@@ -110,38 +118,79 @@ def _split(loop: For, dependences: Dependences, context: Context) -> list[Statem
         return access
 
     part = Reg("start", INTEGER, is_size=True), Reg("stop", INTEGER, is_size=True)
-    start, stop = map(Affine.of, part)
-    own = replace(with_accesses(loop, to_copy), start=start, stop=stop)
-    is_forced = target.eager or loop.directive("parallel")
-    before = Code()
+    rounds = For(Reg("round", INTEGER, is_index=True), ZERO, Affine.of(2), (), is_boundary=True)
+    (start, stop), before, body = map(Affine.of, part), Code(), Code()
+    if seam:
+        is_first = body.test(Prim.EQ, Affine.of(rounds.index), ZERO)
+        edge = _choice(body, body.test(Prim.EQ, stop, loop.stop), stop, stop - seam)
+        start, stop = _choice(body, is_first, start, edge), _choice(body, is_first, edge, stop)
+    body.append(replace(with_accesses(loop, to_copy), start=start, stop=stop))
+    work, ends = _work(loop)
     sizes = {buffer: before.canonical(dependences.sizes[buffer]) for buffer in copies}
     parallel = Parallel(
         loop.start,
         loop.stop,
         part,
-        (own,),
+        tuple(body),
         loop.span,
-        work=_ENDLESS_WORK if is_forced else (loop.count, *_work(loop.body, loop.changing)),
+        work=_ENDLESS_WORK if target.eager or loop.directive("parallel") else work,
         grain=target.width * loop.vectors.count if loop.vectors and not target.eager else 1,
         reductions=tuple(summary.reductions.items()),
         buffers=tuple(Private(new, old, sizes[old]) for old, new in copies.items()),
+        least=max(2 * seam, 1),
+        ends=() if seam else ends,
     )
-    return [*before, parallel]
+    return [*before, replace(rounds, body=(parallel,)) if seam else parallel]
 
 
-def _work(statements: Statements, changing: frozenset[Reg]) -> tuple[Affine, ...]:
-    """Factors that estimate a body's cycles: the counts down its costliest nest, where known."""
-    loops = _loops_in(statements)
-    if not loops:
-        return (Affine.of(1 + int(cost.scalar_cost(statements))),)
-    costliest = max(loops, key=lambda loop: cost.scalar_cost((loop,)))
-    straight = sum(cost.own_cost(each) for each in statements if not isinstance(each, For))
-    if straight > cost.scalar_cost((costliest,)):
-        return (Affine.of(int(cost.scalar_cost(statements))),)
-    count = costliest.count
-    if count is None or count.mentions(changing):
-        count = Affine.of(_UNKNOWN_TRIPS)
-    return count, *_work(costliest.body, changing)
+def _may_fail(statement: Statement) -> bool:
+    fails = isinstance(statement, Let) and Effect.FAILS in statement.op.effects
+    return fails or isinstance(statement, Check)
+
+
+def _choice(code: Code, condition: Reg, this: Affine, other: Affine) -> Affine:
+    reg = Reg("edge", INTEGER, is_size=True)
+    code.append(Let(reg, arithmetic(Prim.SELECT), (condition, this, other)))
+    return Affine.of(reg)
+
+
+def _work(loop: For) -> tuple[tuple[Affine, ...], tuple[Affine, ...]]:
+    """Factors that estimate its cycles: the counts down its costliest nest, where they are known.
+
+    If one of those follows the loop's index, what it is at either end comes second.
+    """
+    lets = {each.reg: each for each in loop.inside if isinstance(each, Let) and each.reg}
+    nest, cycles = _costliest_nest(loop)
+    factors: list[Affine] = []
+    ends: tuple[Affine, ...] = ()
+
+    def at_ends(value: Affine, outer: For) -> list[Affine]:
+        edges = outer.start, outer.start + (outer.count or ZERO)
+        places = (cost.unclamped(edge, lets, loop.changing) for edge in edges)
+        return [value.substitute({outer.index: place}) for place in places]
+
+    def is_known(value: Affine) -> bool:
+        return value.is_canonical() and not value.mentions(loop.changing)
+
+    for depth, each in enumerate(nest):
+        count = cost.unclamped(each.count or Affine.of(_UNKNOWN_TRIPS), lets, loop.changing)
+        for outer in reversed(nest[:depth]):
+            if count.mentions((outer.index,)):
+                both = at_ends(count, outer)
+                ends = ends or tuple(both * (outer is loop and all(map(is_known, both))))
+                count = both[count.stride(outer.index).offset >= 0]  # the longer, most likely
+        factors.append(count if is_known(count) else Affine.of(_UNKNOWN_TRIPS))
+    return (*factors, Affine.of(cycles)), ends
+
+
+def _costliest_nest(loop: For) -> tuple[list[For], int]:
+    """Its loops, and the cycles for a step of the last."""
+    inner = max(_loops_in(loop.body), key=lambda each: cost.scalar_cost((each,)), default=None)
+    straight = sum(cost.own_cost(each) for each in loop.body if not isinstance(each, For | Product))
+    if inner is None or straight > cost.scalar_cost((inner,)):
+        return [loop], 1 + int(cost.scalar_cost(loop.body))
+    nest, cycles = _costliest_nest(inner)
+    return [loop, *nest], cycles
 
 
 def _loops_in(statements: Statements) -> list[For]:
