@@ -18,6 +18,7 @@ from ksc.loops.passes.ravel import ravel_subscripts
 from ksc.loops.passes.reciprocals import share_reciprocals
 from ksc.loops.passes.registers import use_registers
 from ksc.loops.passes.reuse import reuse_buffers
+from ksc.loops.passes.sizes import unify_sizes
 from ksc.loops.passes.tile import tile_marked_loops
 from ksc.loops.passes.unravel import unravel_loops
 from ksc.loops.products.blocks import block_products
@@ -59,6 +60,7 @@ class LoopPass:
 
 
 LOOP_PASSES = (
+    LoopPass("sizes", unify_sizes, "use one name for sizes that have been checked to be equal"),
     LoopPass("forwards", run_forwards, "turn round a loop that need not walk backwards"),
     LoopPass("ravel", ravel_subscripts, "index by a position, not by its quotient and remainder"),
     LoopPass("interior", split_interiors, "peel the boundary off a stencil's loop"),

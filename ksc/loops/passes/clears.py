@@ -39,16 +39,22 @@ def _block(statements: Statements, dependences: Dependences, unused: frozenset[R
             new = _filling(statement, buffer, size, ()) if used.count(buffer) == 1 else ()
             if new and _obstacles(new, dependences) == _obstacles((statement,), dependences):
                 done[position], (statement,) = None, new
-        match statement:
-            case Alloc(buffer):
-                unused |= {buffer}
-            case For(k, start, Affine() as size, (Store(buffer, index, value, False),)):
-                is_clear = (start, index, value) == (ZERO, Affine.of(k), zero_of(FLOAT))
-                if is_clear and buffer in unused:
-                    cleared[buffer] = len(done), size
+        if isinstance(statement, Alloc):
+            unused |= {statement.buffer}
+        elif (clear := cleared_by(statement)) and clear[0] in unused:
+            cleared[clear[0]] = len(done), clear[1]
         unused -= set(used)
         done.append(statement)
     return tuple(statement for statement in done if statement)
+
+
+def cleared_by(statement: Statement) -> tuple[Reg, Affine] | None:
+    """The buffer that a loop fills with zeros, and how many."""
+    match statement:
+        case For(k, start, Affine() as size, (Store(buffer, index, value, False),)):
+            if (start, index, value) == (ZERO, Affine.of(k), zero_of(FLOAT)):
+                return buffer, size
+    return None
 
 
 def _filling(statement: Statement, buffer: Reg, size: Affine, nest: tuple[For, ...]) -> Statements:

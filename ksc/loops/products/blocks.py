@@ -26,6 +26,7 @@ from ksc.loops.ir import For, Let, Load, Statement, Statements, Store, walk
 from ksc.loops.passes.nests import if_at_least, if_large, in_strips
 from ksc.loops.products.fission import distributed, own_registers
 from ksc.loops.products.lifting import Steps, lifted
+from ksc.loops.products.outer import with_outer_products_together
 from ksc.loops.products.terms import (
     Form,
     Term,
@@ -83,7 +84,7 @@ class _Blocker:
     def block(self, statements: Statements) -> Statements:
         """Of code that no loop around it could run on lanes."""
         done = Code()
-        for each in statements:
+        for each in with_outer_products_together(statements, self._terms, self.context):
             if not isinstance(each, For) or each.is_innermost:
                 done.append(with_nested(each, self.block))
             elif whole := as_whole_products(each, self.dependences, self.context):
@@ -155,11 +156,13 @@ class _Blocker:
             is_constant = isinstance(term.matrix, Store) or term.matrix.buffer not in own
             return is_alike(term.matrix) and is_constant and own.isdisjoint(term.bounds)
 
-        def of_rectangle(rows: For) -> list[Statement] | None:
-            if not (terms := [*filter(is_shared, self._terms(rows := self._opened(rows)))]):
+        def of_rectangle(written: For) -> list[Statement] | None:
+            if not (terms := [*filter(is_shared, self._terms(rows := self._opened(written)))]):
                 return None
-            sides = [samples, rows.count or ONE] * all(len(term.columns) > 1 for term in terms)
-            matrices[_matrix_size(rows, terms[0])] = dict.fromkeys(sides, self.side)
+            matrices[size := _matrix_size(rows, terms[0])] = {}
+            if rows is not written or len(terms[0].columns) > 1:
+                matrices[size] = dict.fromkeys([samples, rows.count or ONE], self.side)
+                matrices[size][product_of((samples, size))] = _LEAST_WORK
             return lifted(rows, terms, in_place, self.context)
 
         def of_triangle(rows: For) -> Statements | None:
