@@ -250,8 +250,12 @@ class Simplifier(Builder):
         for position in positions:
             carry = slots[position]
             assert isinstance(carry, Carry)
-            is_float = carry.init.type is FLOAT
-            env[carry.param] = NEGATIVE_ZERO if is_float else self.zero_like(carry.init)
+            if carry.init.type is FLOAT:
+                env[carry.param] = NEGATIVE_ZERO
+            elif carry.init.type == Tensor(depth(carry.init.type), FLOAT):
+                env[carry.param] = self.prim("$zero", NEGATIVE_ZERO, carry.init)
+            else:
+                env[carry.param] = self.zero_like(carry.init)
             slots[position] = Sum(carry.init)
         return self.copy_loop(replace(loop, slots=tuple(slots)), env, hints)
 

@@ -55,14 +55,27 @@ def accumulators(loop: Loop) -> list[int]:
 class _Flow:
     def __init__(self) -> None:
         self.part_of: dict[Atom, _Part] = {}  # the values that are a part of a state plus something
-        self.size_of: dict[Atom | None, tuple[_Part, object]] = {}  # along an axis
+        self.size_of: dict[Atom | None, set[tuple[_Part, object]]] = {}  # along an axis
+        self.compared: dict[Atom, Sequence[Atom]] = {}  # by each test for equality
         self.escaped: set[int] = set()  # the slots that are put to any other use
 
     def block(self, block: Block) -> None:
         for binding in block.bindings:
+            known = self.size_of
             for inner in blocks(binding.op):
+                self.size_of = dict(known)  # what it checks holds only there
                 self.block(inner)
+            self.size_of = known
+            self._note_equal_sizes(binding)
             self.escape(self._binding(binding))
+
+    def _note_equal_sizes(self, binding: Binding) -> None:
+        match binding.op:
+            case Call(Prim.EQ, pair):
+                self.compared[binding.outs[0]] = pair
+            case Call(Prim.REQUIRE, (holds, *_)) if sizes := self.compared.get(holds):
+                parts = {part for size in sizes for part in self.size_of.get(size, ())}
+                self.size_of.update(dict.fromkeys(sizes, parts))
 
     def _binding(self, binding: Binding) -> Sequence[Atom]:
         """Gives what it reads in any other way."""
@@ -82,7 +95,7 @@ class _Flow:
                 self.part_of[binding.outs[0]] = replace(part, indices=(*part.indices, index))
                 return (index,)
             case Call(Prim.SIZE, (Const(axis), whole)) if whole in self.part_of:
-                self.size_of[binding.outs[0]] = self.part_of[whole], axis
+                self.size_of[binding.outs[0]] = {(self.part_of[whole], axis)}
                 return ()
             case If(_, then, otherwise):
                 for out, *arms in zip(binding.outs, then.results, otherwise.results, strict=True):
@@ -109,7 +122,8 @@ class _Flow:
 
     def _is_size(self, count: Atom | None, part: _Part) -> bool:
         return any(
-            self.size_of.get(count) == (_Part(part.slot, part.indices[:k]), len(part.indices) - k)
+            (_Part(part.slot, part.indices[:k]), len(part.indices) - k)
+            in self.size_of.get(count, ())
             for k in range(len(part.indices) + 1)
         )
 

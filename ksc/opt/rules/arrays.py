@@ -105,7 +105,8 @@ def plus_of_arrays(b: Builder, call: Call) -> Atom | None:
     if scalar_of(left.type) == UNIT:
         return left
     for zero, other in (call.args, call.args[::-1]):
-        if b.is_zero(zero) and b.zero_like(other) == zero and conforms(other.type, zero.type):
+        fits = b.is_zero(zero) and conforms(other.type, zero.type)
+        if fits and b.zero_like(other) == b.zero_like(zero):
             return other
     size = _small_size(b, left)
     if size and _is_literal(b, left) and _is_literal(b, right) and _small_size(b, right) == size:

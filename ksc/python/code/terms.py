@@ -42,6 +42,7 @@ class Term:
     twin: Operand | None = None  # what stands for it, if it turned out not to be needed
     is_double: bool = False  # see Note [Precision]
     is_inert: bool = False  # it is a global, or the like, which no transform moves
+    is_state: bool = False  # a loop carries it, or it is such an array plus something
 
     # What is known of an Integer
     original: Int | None = None  # if it is a size of a transform's copy of an argument

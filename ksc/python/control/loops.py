@@ -176,6 +176,8 @@ class _Loop:
     def _run(self, trial: _Trial) -> None:
         self.index = builder.counter(self.count)
         trial.params = [builder.variable(type_of(atom)) for atom in self._atoms(self.initial)]
+        for param in trial.params:
+            param.is_state = True
         unpacker = Unpacker(trial.params)
         for cell, layout in self.layouts.items():
             cell.write(unpacker.take(layout, cell.name))

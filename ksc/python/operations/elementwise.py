@@ -204,6 +204,9 @@ def apply(
     element = kernel_of(ufunc, dtypes, origin, on_arrays)
     if on_arrays:
         result = combined(operands, dtypes[:-1], dtypes[-1], element)
+        for total in operands if ufunc is np.add else operands[: ufunc is np.subtract]:
+            if isinstance(total, Array):
+                result.adds_to(total)
         if not getattr(RULES[ufunc, dtypes[0].kind], "__module__", "").startswith("ksc."):
             result.force()  # a user's kernel may read what is written later
         return result

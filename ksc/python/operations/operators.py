@@ -345,9 +345,10 @@ def unary(name: str, a: Value) -> Value:
 def in_place(name: str, a: Value, b: Value) -> Value:
     """a op= b"""
     if isinstance(a, Array):
-        return elementwise.store(
-            elementwise.as_operand(binary(name, a, b)), a, UFUNCS[name].__name__
-        )
+        new = elementwise.as_operand(binary(name, a, b))
+        if isinstance(new, Array) and name in ("add", "sub") and a.base.depth < builder.depth():
+            new.adds_to(a, in_place=True)
+        return elementwise.store(new, a, UFUNCS[name].__name__)
     if isinstance(a, Mutable) and lists.is_list(a) and name in ("add", "mul"):
         if (found := _on_arrays(name, a, b)) is not NotImplemented:  # NumPy's method comes first
             return found

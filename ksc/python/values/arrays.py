@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from ksc.lang.types import Type
-from ksc.python.code import builder, tensors
+from ksc.python.code import builder, integers, tensors
 from ksc.python.code.faults import fail
 from ksc.python.code.tensors import Index, Reader, Shape
 from ksc.python.code.terms import Atom, Linear, Term, as_atom, type_of
@@ -41,6 +41,7 @@ class Formula:
     def __init__(self, shape: Shape, t: Type, read: Reader, *, is_cheap: bool) -> None:
         self.shape, self.type, self.is_cheap = shape, tensors.tensor_type(len(shape), t), is_cheap
         self.tensor: Atom | None = None
+        self.state: Term | None = None  # that it adds to: see `Array.adds_to`
         self._read = read
         self._home, self._span = builder.current().scopes[-1], builder.current().span
         builder.current().work += 1
@@ -55,7 +56,13 @@ class Formula:
         """The tensor is made where Python would have made it, whichever block asks."""
         if self.tensor is None:
             with builder.back_in(self._home), builder.located(self._span):
-                self.tensor = tensors.tabulate(self.shape, self._read)
+                shape = tuple(
+                    integers.size(self.state, axis) if self.state and not isinstance(n, int) else n
+                    for axis, n in enumerate(self.shape)
+                )
+                self.tensor = tensors.tabulate(shape, self._read)
+            if isinstance(self.tensor, Term):
+                self.tensor.is_state = self.state is not None
         return self.tensor
 
 
@@ -148,6 +155,23 @@ class Array(Staged):
         content = self.base.value
         if isinstance(content, Formula) and not content.is_cheap:
             content.forced()
+
+    def adds_to(self, total: Array, *, in_place: bool = False) -> None:
+        """Notes that this new array is `total` plus something, which a loop may be adding up.
+
+        It then takes its extents from that, not from others that are only checked to be equal.
+        So the optimiser sees that the loop's state keeps its shape, and can make it a sum.
+        """
+        formula, old = self.base.value, total.base.value
+        is_whole = total.locate is None and total.rank == self.rank
+        if not (isinstance(formula, Formula) and is_whole) or builder.current().stretches:
+            return
+        if any(m == 1 and n != 1 for m, n in zip(total.shape, self.shape, strict=True)):
+            return
+        if isinstance(old, Formula):
+            formula.state = formula.state or old.state
+        elif isinstance(old, Term) and (old.is_state or in_place):
+            formula.state = old
 
     def reader(self) -> Reader:
         """Reads the elements as they are now, whatever is written later."""
