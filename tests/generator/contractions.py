@@ -8,11 +8,11 @@ from generator.terms import FLOAT, Below, Tensor, form
 
 
 def with_matrices(make):
-    """A helper function may have neither of the matrices that these read."""
+    """A helper function may lack the arrays that these read."""
 
     @wraps(make)
     def guarded(a, t, s, room):
-        return (make if {"a", "g"} <= set(s.variables) else total)(a, t, s, room)
+        return (make if set("aguv") <= set(s.variables) else total)(a, t, s, room)
 
     return guarded
 
@@ -169,9 +169,10 @@ def reused(a, t, s, room):
         i, j = a.fresh("i"), a.fresh("i")
         counts = {i: "(get$1$2 (size a))", j: "(get$2$2 (size a))"}
         rows, columns = a.random.sample([i, j], 2)
-        vector = form("add", read(a, s), f"(to_float {columns})")
-        term = times(a, f"(index (tuple {i} {j}) a)", form("cos", vector))
-        element = form("sin", over("sumbuild", counts[columns], columns, term))
+        vector = f"(index {columns} {'u' if columns == i else 'v'})"
+        vector = a.pick(vector, form("add", read(a, s), vector))
+        term = times(a, f"(index (tuple {i} {j}) a)", vector)
+        element = form(a.pick("sin", "tanh"), over("sumbuild", counts[columns], columns, term))
         return over("sumbuild", counts[rows], rows, element)
 
     found = norm()

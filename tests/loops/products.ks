@@ -31,3 +31,23 @@
 (def by_columns (Vec Float) ((x : Vec Float) (a : Tensor 2 Float))
   (build ($size 1 a) (lam (j : Integer)
     (sumbuild (size x) (lam (i : Integer) (mul (index i x) (index (tuple i j) a)))))))
+
+; The three taps are unrolled before any product is looked for.
+(def filtered Float (both : Tuple (Tensor 3 Float) (Tensor 2 Float))
+  (let ((w x) both)
+    (sumbuild (tuple ($size 0 w) (sub ($size 1 x) 2)) (lam ((o : Integer) (t : Integer))
+      (sin (sumbuild (tuple ($size 1 w) 3) (lam ((c : Integer) (k : Integer))
+        (mul (index (tuple o c k) w) (index (tuple c (add t k)) x)))))))))
+
+(def earlier_rows Float (x : Vec (Vec Float))
+  (sumbuild (size x) (lam (i : Integer)
+    (sumbuild i (lam (j : Integer) (sin (dot (index i x) (index j x))))))))
+
+(def solved Float (both : Tuple (Tensor 2 Float) (Vec (Vec Float)))
+  (let ((lower rows) both)
+    (sumbuild (size rows) (lam (r : Integer)
+      (sum (fold (lam ((x : Vec Float) (i : Integer))
+                   (let (known (sumbuild i (lam (k : Integer) (mul (index (tuple i k) lower) (index k x)))))
+                     (update i (sin (sub (index i x) known)) x)))
+                 (index r rows)
+                 (size (index r rows))))))))

@@ -133,3 +133,9 @@ def test_a_batch_of_small_or_large_products(side):
 def test_the_products_are_found(name, for_blocks, for_one):
     found = statements(TEXT, name, GRADIENT, kind=Product)
     assert sorted(len(each.loops) for each in found) == [2] * for_one + [3] * for_blocks
+
+
+@pytest.mark.parametrize(("name", "loops"), [("filtered", 4), ("earlier_rows", 3), ("solved", 3)])
+def test_a_window_or_a_triangle_makes_a_product_and_two_more_in_reverse(name, loops):
+    found = statements(TEXT, name, GRADIENT, kind=Product)
+    assert sum(len(each.loops) == loops for each in found) == 3

@@ -80,7 +80,7 @@ def test_a_mixtures_points_get_the_lanes_and_the_threads_and_no_tape_outlives_th
     gmm = (ROOT / "examples" / "gradbench" / "gmm.ks").read_text(encoding="utf-8")
     wrt_all = type(GRADIENT)(type(GRADIENT.wrt)((0, 1, 2, 3), True), False)
     found = statements(gmm, "log_likelihood", wrt_all, threaded=True, vector_bytes=64)
-    (points,) = [s for s in found if isinstance(s, Parallel) and s.buffers]
+    _, points = [s for s in found if isinstance(s, Parallel) and s.buffers]  # long rows, and short
     assert {loop.step for loop in points.body if isinstance(loop, For)} == {32, 8}
     assert not any(points.stop in s.extents for s in found if isinstance(s, Alloc))
 
