@@ -159,9 +159,3 @@
   (let ((n m) (size a))
     (sumbuild (mul n m) (lam (k : Integer)
       (mul (to_float k) (sin (index (tuple (mod k n) (div k n)) a)))))))
-
-; A row and a column, whose lengths are checked to be equal.
-(def paired_up Float (a : Tensor 2 Float)
-  (let ((n m) (size a))
-    (let (row (build (min n m) (lam (j : Integer) (sin (index (tuple 0 j) a)))))
-      (dot row (ts_add row (build n (lam (i : Integer) (index (tuple i 0) a))))))))

@@ -28,7 +28,6 @@ NAMES = [
     "layered",
     "flattened",
     "flattened_by_columns",
-    "paired_up",
 ]
 CORE = "inline,fix(carried-shapes,fix(hoist,contract,fuse),simplify)"
 OPTIONAL = [step.name for step in LOOP_PASSES if not step.always]
@@ -59,7 +58,9 @@ def acting_passes(name, passes="default", dtype="float64"):
 def test_each_pass_acts_on_some_kernel_and_can_be_left_out_or_run_alone():
     assert "block-sums" in acting_passes("normalised", dtype="float32")
     for step in OPTIONAL:
-        name = next(name for name in NAMES if step in acting_passes(name))
+        # Products would take the triangles, which some passes are for when they are small.
+        most = ",".join([CORE, *(each for each in OPTIONAL if each != "products" or each == step)])
+        name = next(name for name in NAMES if step in acting_passes(name, most))
         others = [other for other in OPTIONAL if other != step]
         assert step not in acting_passes(name, ",".join([CORE, *others]))
         assert acting_passes(name, f"{CORE},{step}").isdisjoint(others)

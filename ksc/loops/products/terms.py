@@ -10,6 +10,7 @@ be a perfect nest, as that over a filter's channels and taps is.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -110,13 +111,14 @@ def terms_of(
 
 
 def with_perfect_nests(outer: For, dependences: Dependences, least: int) -> For:
-    """Takes apart each loop within it of which that makes nothing but terms."""
-    found = {term.inner for term in terms_of(outer, dependences, least)}
+    """Takes apart each loop within it of which that makes nothing but terms, or fewer terms."""
+    found = Counter(term.inner for term in terms_of(outer, dependences, least))
     for inner in outer.body:
-        if not isinstance(inner, For) or inner in found or may_guard(inner):
+        if not isinstance(inner, For) or may_guard(inner):
             continue
         parts = summands(inner, dependences) or ()
-        if all(isinstance(each.total, Assign) or each.total.accumulate for each in parts):
+        adds = all(isinstance(each.total, Assign) or each.total.accumulate for each in parts)
+        if adds and not 0 < found[inner] <= len(parts):
             nests = [each.nest for each in parts]
             body = (new for old in outer.body for new in (nests if old is inner else [old]))
             changed = replace(outer, body=tuple(body))
