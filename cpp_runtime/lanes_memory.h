@@ -197,6 +197,31 @@ KS_INLINE void accumulate(S* data, Lanes<S> v, Masked... mask) {
         *(WideLanes*)data += v;
 }
 
+// At consecutive indices, downwards.
+
+template <class Vector, int... lane>
+KS_INLINE Vector reversed(Vector v) {
+    if constexpr (sizeof...(lane) < width)
+        return reversed<Vector, sizeof...(lane), lane...>(v);
+    else
+        return shuffle<lane...>(v, v);
+}
+
+template <class... Masked>
+KS_INLINE Floats load_reversed(const Float* data, Masked... mask) {
+    return reversed(load(data - (width - 1), reversed(mask)...));
+}
+
+template <class... Masked>
+KS_INLINE void store_reversed(Float* data, Floats v, Masked... mask) {
+    store(data - (width - 1), reversed(v), reversed(mask)...);
+}
+
+template <class... Masked>
+KS_INLINE void accumulate_reversed(Float* data, Floats v, Masked... mask) {
+    accumulate(data - (width - 1), reversed(v), reversed(mask)...);
+}
+
 // Rows, one for each lane.
 
 // Swaps the blocks on either side of the diagonal of two rows of a matrix.

@@ -30,7 +30,7 @@
 (def [rev log10] Float ((x : Float) (d : Float)) ($over ($scale d 0.4342944819032518) x))
 
 (edef sqrt Float Float (simd "ks::sqrt({0})") (python "numpy:sqrt") (cost 4) (fwd [rev sqrt])
-  ($singular "root"))
+  ($singular "root") ($prim "sqrt"))
 (def [rev sqrt] Float ((x : Float) (d : Float)) ($over d (mul 2.0 (sqrt x))))
 
 (edef cbrt Float Float

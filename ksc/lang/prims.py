@@ -55,6 +55,7 @@ class Prim(Enum):
     MAX = "max"
     MIN = "min"
     POW = "pow"
+    SQRT = "sqrt"
     SCALE = "$scale"
     BOTH = "$both"
     OVER = "$over"

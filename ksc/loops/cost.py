@@ -183,6 +183,6 @@ class OnLanes:
             return (
                 _SUM_ACROSS if is_store and access.buffer not in self.divergence.private else plain
             )
-        if step == 1 and access.buffer not in self.divergence.varying:
-            return plain
+        if step in (1, -1) and access.buffer not in self.divergence.varying:
+            return plain if step == 1 else plain + _CHEAP_VECTOR
         return width * (_GATHERED if stride is None else _STRIDED) * (_STORED if is_store else 1)

@@ -18,7 +18,9 @@ from ksc.loops.passes.ravel import ravel_subscripts
 from ksc.loops.passes.reciprocals import share_reciprocals
 from ksc.loops.passes.registers import use_registers
 from ksc.loops.passes.reuse import reuse_buffers
+from ksc.loops.passes.roots import compare_squares
 from ksc.loops.passes.sizes import unify_sizes
+from ksc.loops.passes.stores import drop_dead_stores
 from ksc.loops.passes.tile import tile_marked_loops
 from ksc.loops.passes.unravel import unravel_loops
 from ksc.loops.products.blocks import block_products
@@ -30,6 +32,7 @@ from ksc.loops.recurrences.zeros import skip_zeros
 from ksc.loops.schedule.lanes import choose_lanes
 from ksc.loops.schedule.threads import choose_threads
 from ksc.loops.vector.align import align_sums
+from ksc.loops.vector.finite import multiply_by_finite
 from ksc.loops.vector.jam import unroll_and_jam
 from ksc.loops.vector.pack import pack_rows
 from ksc.loops.vector.prefetch import prefetch
@@ -66,6 +69,7 @@ LOOP_PASSES = (
     LoopPass("interior", split_interiors, "peel the boundary off a stencil's loop"),
     LoopPass("unravel", unravel_loops, "make a nest of a loop whose index is divided"),
     LoopPass("bounds", remove_checks, "prove checks away, or make each once for a whole loop"),
+    LoopPass("stores", drop_dead_stores, "drop the last store to a buffer, if nothing reads it"),
     LoopPass("tile", tile_marked_loops, "tile the loops that ask for it", always=True),
     LoopPass("products", block_products, "run samples in blocks, with a matrix product for each"),
     LoopPass("interchange", interchange_loops, "make inner loops walk along the rows of arrays"),
@@ -73,6 +77,7 @@ LOOP_PASSES = (
     LoopPass("clears", drop_clears, "store a sum's first terms in place of zeros"),
     LoopPass("reuse", reuse_buffers, "write results over buffers that are dead"),
     LoopPass("reciprocals", share_reciprocals, "divide once for several derivatives"),
+    LoopPass("roots", compare_squares, "compare a square with a number, in place of its root"),
     LoopPass("registers", use_registers, "keep invariant loads and sums in registers"),
     LoopPass("vectorize", choose_lanes, "give loops the lanes where that pays", has_directive=True),
     LoopPass(
@@ -86,6 +91,7 @@ LOOP_PASSES = (
     LoopPass("unroll-and-jam", unroll_and_jam, "take the rows of a product two at a time"),
     LoopPass("prefetch", prefetch, "fetch ahead those rows, and what a scattering loop reads"),
     LoopPass("flush", flush_subnormals, "take subnormal derivatives for zero in inner loops"),
+    LoopPass("finite", multiply_by_finite, "drop the strong zeros of a finite number's products"),
     LoopPass("fma", fuse_products, "fuse products into the sums that accumulate them"),
     LoopPass("widen", widen_marked_loops, "turn scalars into vectors", always=True),
     LoopPass("align", align_sums, "line up vector sums into neighbouring elements"),

@@ -130,6 +130,9 @@ def condition(a, s):
         *[lambda: form(a.pick("gt", "lt"), read(a, s), "0.0137")] * 3,
         lambda: form(a.pick("lt", "gte", "eq", "ne"), i, a.pick(j, j, "1", "2", "(sub n 2)")),
         lambda: (f"(eq (mod {i} 2) 0)",),
+        lambda: form(
+            a.pick("lt", "lte", "gt", "gte"), form("sqrt", form("abs", read(a, s))), "0.61"
+        ),
     )
     return a.typed(BOOL, s, parts)
 

@@ -159,3 +159,17 @@
   (let ((n m) (size a))
     (sumbuild (mul n m) (lam (k : Integer)
       (mul (to_float k) (sin (index (tuple (mod k n) (div k n)) a)))))))
+
+; Only the short rows count.
+(def nearby Float (a : Vec (Vec Float))
+  (sumbuild (size a) (lam (i : Integer)
+    (let (x (index i a))
+      (if (lt (sqrt (dot x x)) 1.6) (sum (sin x)) 0.0)))))
+
+; Every other element of the first row is replaced.
+(def overwritten Float (a : Tensor 2 Float)
+  (let (((n m) (size a))
+        (b (fold (lam ((t : Tensor 2 Float) (j : Integer))
+                   (update (tuple 0 (mul 2 j)) (sin (index (tuple 1 j) a)) t))
+                 (constVec (tuple n m) 0.5) (div m 2))))
+    (sum (sin b))))

@@ -9,7 +9,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 
 import ksc
+import ksc.cli
 
+Vector = np.ndarray[tuple[int], np.dtype[np.float64]]
+Matrix = np.ndarray[tuple[int, int], np.dtype[np.float64]]
 rng = np.random.default_rng(0)
 
 
@@ -182,3 +185,23 @@ def test_threads_meet_at_the_seams_of_a_stencil():
         bend = np.diff(u, 2, axis=0)
         du = np.diff(np.pad(2 * bend, ((2, 2), (0, 0))), 2, axis=0)
         assert_close(gradient(roughness, threads)(u, weights), (du, bend**2), 0)
+
+
+def added_up(rows: Matrix, start: Vector):
+    total, other = start.copy(), start
+    for row in rows:
+        for weight in row:
+            total += weight * row
+        other = other - row
+    return total, other
+
+
+def test_arrays_that_a_loop_adds_up_are_sums_and_so_get_the_threads(capfd):
+    ksc.cli.main(["explain", __file__, "added_up"])
+    assert "each step needs" not in (text := capfd.readouterr().out) and "vectorised: " in text
+    compiled = ksc.jit(added_up, threads=2)
+    for n, m in (0, 3), (4, 0), (3000, 40):
+        rows, start = rng.integers(-9, 9, (n, m)) * 1.0, np.arange(m) * 1.0
+        assert_close(compiled(rows, start), added_up(rows, start), 0)
+    with pytest.raises(ValueError, match="broadcast"):
+        compiled(np.ones((2, 3)), np.ones(4))

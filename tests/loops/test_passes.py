@@ -28,6 +28,8 @@ NAMES = [
     "layered",
     "flattened",
     "flattened_by_columns",
+    "nearby",
+    "overwritten",
 ]
 CORE = "inline,fix(carried-shapes,fix(hoist,contract,fuse),simplify)"
 OPTIONAL = [step.name for step in LOOP_PASSES if not step.always]

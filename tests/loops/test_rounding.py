@@ -157,3 +157,34 @@ def test_equal_products_cancel_in_a_gradient():
 def test_only_the_products_of_an_accumulation_are_fused(body, fused):
     lets = statements(f"(def f Float (v : Vec Float) {body})", "f", kind=Let)
     assert {let.fusable for let in lets if let.op.prim is Prim.MUL} == {fused}
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_root_is_compared_as_it_is_rounded(dtype):
+    tests = {"lt": np.less, "lte": np.less_equal, "gt": np.greater, "gte": np.greater_equal}
+    limits = {f"{test}{k}": (test, c) for test in tests for k, c in enumerate((0.1, 3.0, 1e-5))}
+    text = "".join(
+        f"(def {name} (Vec Bool) (v : Vec Float)"
+        f"  (map (lam (x : Float) ({test} (sqrt x) {c:.9f})) v))"
+        for name, (test, c) in limits.items()
+    )
+    module = ksc.loads(text, dtype=dtype)
+    for name, (test, c) in limits.items():
+        square = np.array(c, dtype) ** 2
+        x = np.r_[square + np.spacing(square) * np.arange(-9, 9), 0, -0.0, -1, np.inf, np.nan]
+        with np.errstate(invalid="ignore"):
+            expected = tests[test](np.sqrt(x.astype(dtype)), np.array(c, dtype))
+        np.testing.assert_array_equal(module[name](x.astype(dtype)), expected)
+
+
+def test_a_direction_that_leaves_an_element_still_is_not_spoiled_by_its_infinite_weight():
+    def mixed(v, weights):
+        moved = np.sin(v)
+        total = np.zeros(4)
+        for k in range(len(v)):
+            total += np.array([moved[k, 0], moved[k, 1], moved[k, 2], moved[k, 3]]) * weights[k]
+        return np.concatenate([total, v.ravel(), v.ravel()])
+
+    v, weights = np.zeros((5, 4)), np.array([1.0, 2.0, np.inf, 4.0, np.nan])
+    expected = np.where(np.eye(4)[:, None], weights[:, None], 0)
+    np.testing.assert_array_equal(ksc.jacobian(ksc.jit(mixed))(v, weights)[:4], expected)

@@ -13,7 +13,7 @@ from ksc.backends.cpp.products import multiplication
 from ksc.backends.cpp.text import Names, element_type, reg_type
 from ksc.lang.prims import Prim
 from ksc.lang.symbols import Symbols
-from ksc.lang.types import BOG, STRING, UNIT
+from ksc.lang.types import BOG, FLOAT, STRING, UNIT
 from ksc.loops.affine import ONE, Reg
 from ksc.loops.ir import (
     Alloc,
@@ -203,7 +203,9 @@ class Emitter:
             kind = "own" if access.buffer.lanes else "each"
             return f"ks::{verb}_{kind}({buffer}, {self.text(index, *rest)})"
         address = f"{buffer} + {self.text(index)}"
-        if lanes.stride != ONE:
+        if lanes.stride == -ONE and access.buffer.type is FLOAT:
+            verb = f"{verb}_reversed"
+        elif lanes.stride != ONE:
             packs = isinstance(access, Load) and access.speculative and lanes.mask
             verb, rest = f"{verb}_{'to_pack' if packs else 'strided'}", [lanes.stride, *rest]
         return f"ks::{verb}({', '.join([address, *map(self.text, rest)])})"

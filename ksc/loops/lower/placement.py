@@ -73,7 +73,7 @@ class Placement(Values):
                 self.check_terms(use.binding)
                 return self.place(outs[0])
             case Call(Prim.ONEHOT, (_, index, _)) if use.position == 2:
-                if self.is_ready(index) and (whole := self.place(outs[0])):
+                if self._can_be_ready(index) and (whole := self.place(outs[0])):
                     with self.memory.blaming(use.binding.span):
                         return self.onehot_row(whole, index)
             case Call(Prim.COPY) if is_flat(outs[0].type) and (extents := self.extents(outs[0])):
@@ -88,6 +88,15 @@ class Placement(Values):
                     if isinstance(slot, Sum) and slot.init is init:
                         return self.place(out)
         return None
+
+    def _can_be_ready(self, index: Atom) -> bool:
+        """An index may be worked out after its term. A sum or a difference can be had sooner."""
+        match None if self.is_ready(index) else self.uses.code.op_of(index):
+            case Call(Prim.ADD | Prim.SUB as prim, (x, y)) if isinstance(index, Var):
+                if self._can_be_ready(x) and self._can_be_ready(y):
+                    sign = 1 if prim is Prim.ADD else -1
+                    self.values[index] = self.integer(x) + self.integer(y) * sign
+        return self.is_ready(index)
 
     def _before_additions(self, array: Atom) -> Atom:
         """The earliest version since which an array has only been added to. Those commute."""

@@ -16,6 +16,7 @@ from ksc.loops.ir import (
     Check,
     Declare,
     For,
+    Invoke,
     Let,
     Load,
     Statement,
@@ -57,6 +58,8 @@ def _promoted(loop: For, dependences: Dependences) -> list[Statement]:
             case Load(reg) if is_invariant and not checked and may_move(statement):
                 before.append(statement)
                 changing.discard(reg)
+            case Check() if is_invariant and not any(map(_has_effects, walk(tuple(body)))):
+                before.append(statement)  # its operand was loaded here, after `bounds` had run
             case Let(Reg(is_size=True), _, args) if args in checked:  # it is no size before that
                 body.append(statement)
             case Let(Reg() as reg, op) if is_invariant and op.is_speculable:
@@ -76,8 +79,14 @@ def _promoted(loop: For, dependences: Dependences) -> list[Statement]:
     before += [Declare(total, zero_of(FLOAT)) for total, _ in totals.values()]
     after = [store for _, store in totals.values()]
     whole = [*before, with_nested(loop, lambda _: body), *after]
-    touches_memory = after or any(isinstance(statement, Load) for statement in before)
+    touches_memory = after or any(isinstance(statement, Load | Check) for statement in before)
     return if_it_runs(loop, whole) if touches_memory else whole
+
+
+def _has_effects(statement: Statement) -> bool:
+    """Whether it may fail or print, and so must stay before a later check."""
+    is_opaque = isinstance(statement, Let) and bool(statement.op.effects)
+    return is_opaque or isinstance(statement, Check | Invoke)
 
 
 def _is_sum(statement: Store) -> bool:
