@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Container
 
-from ksc.lang.ir import Atom, Call, If, Stack, Sum, Var
+from ksc.lang.ir import Atom, Call, Carry, If, Stack, Sum, Var
 from ksc.lang.prims import Prim
 from ksc.opt.definitions import Definitions
 
@@ -32,6 +32,8 @@ def is_fresh(code: Definitions, array: Atom, local: Container[Var]) -> bool:
     match code.slot_of(array):
         case (_, Stack(), _):
             return True
+        case (_, Carry(_, init, True), _):
+            return is_fresh(code, init, local)
         case (loop, Sum(init), term):
             starts_fresh = init is not None and is_fresh(code, init, local)
             return starts_fresh or is_fresh(code, term, loop.body.defined)

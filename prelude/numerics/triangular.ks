@@ -3,21 +3,22 @@
 (forall (M B (is M (Tensor 2 Float) (Vec (Vec Float)))
              (is B (Tensor 2 Float) (Vec (Vec Float))))
   (def solve_lower B ((l : M) (b : B)) ($solve l b true false) ($later 1))
-  (def solve_upper B ((u : M) (b : B)) ($solve u b false false) ($later 1)))
-(forall (M (is M (Tensor 2 Float) (Vec (Vec Float))))
-  (def solve_lower (Vec Float) ((l : M) (b : Vec Float)) ($solve l b true false))
-  (def solve_upper (Vec Float) ((u : M) (b : Vec Float)) ($solve u b false false)))
-
-(forall (M B (is M (Tensor 2 Float) (Vec (Vec Float)))
-             (is B (Vec Float) (Tensor 2 Float) (Vec (Vec Float))))
-  (def $solve B ((t : M) (b : B) (lower : Bool) (derivative : Bool))
-    ($unmatrix b ($substituted ($square t) ($matrix b) lower false derivative)))
-
+  (def solve_upper B ((u : M) (b : B)) ($solve u b false false) ($later 1))
   (def cholesky_solve B ((l : M) (b : B))
     (let ((l ($square l))
           (_ ($require_definite l))
           (half ($substituted l ($matrix b) true false false)))
       ($unmatrix b ($substituted l half true true false)))))
+(forall (M (is M (Tensor 2 Float) (Vec (Vec Float))))
+  (def solve_lower (Vec Float) ((l : M) (b : Vec Float)) ($solved ($square l) b true false))
+  (def solve_upper (Vec Float) ((u : M) (b : Vec Float)) ($solved ($square u) b false false))
+  (def cholesky_solve (Vec Float) ((l : M) (b : Vec Float))
+    (let ((l ($square l)) (_ ($require_definite l))) ($solved l ($solved l b true false) true true))))
+
+(forall (M B (is M (Tensor 2 Float) (Vec (Vec Float)))
+             (is B (Vec Float) (Tensor 2 Float) (Vec (Vec Float))))
+  (def $solve B ((t : M) (b : B) (lower : Bool) (derivative : Bool))
+    ($unmatrix b ($substituted ($square t) ($matrix b) lower false derivative))))
 
 (forall (A (is A (Tensor 2 Float)))
   ; Of the matrix that has this Cholesky factor.
@@ -34,6 +35,26 @@
   ; T⁻¹ b or T⁻ᵀ b, where T is the lower or the upper triangle. Zeros win if b is a derivative.
   (def $substituted A ((t : A) (b : A) (lower : Bool) (transposed : Bool) (derivative : Bool))
     (let (_ ($same ($size 0 t) ($size 0 b))) ($substitution t b lower transposed derivative))
+    (expand 1))
+
+  ; The same for one vector, in loops that run along the rows of T. A loop over samples around them
+  ; can then have the lanes, and make matrix products of them.
+  (def $solved (Vec Float) ((t : A) (b : Vec Float) (lower : Bool) (transposed : Bool))
+    (let ((n ($size 0 t)) (_ ($same n (size b))))
+      (fold (lam ((x : Vec Float) (step : Integer))
+              (let ((i ($select (ne lower transposed) step (sub (sub n 1) step)))
+                    (first ($select lower 0 (add i 1)))
+                    (count ($select lower i (sub n first))))
+                (if transposed
+                    (let (found (div (index i x) ($entry t i i)))
+                      (fold (lam ((y : Vec Float) (k : Integer))
+                              (let (j (add first k))
+                                (update j (sub (index j y) (mul ($entry t i j) found)) y)))
+                            (update i found x) count))
+                    (let (known (sumbuild count (lam (k : Integer)
+                                  (mul ($entry t i (add first k)) (index (add first k) x)))))
+                      (update i (div (sub (index i x) known) ($entry t i i)) x)))))
+            b n))
     (expand 1))
 
   (def $triangle A ((lower : Bool) (a : A))

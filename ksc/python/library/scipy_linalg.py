@@ -21,14 +21,21 @@ def finite(a, check_finite):
 
 
 def real_solving(function, a, b):
-    """The matrix is real, so it solves for the two parts of a complex right side apart."""
+    """The matrix is real, so it solves for the two parts of a complex right side apart.
+
+    The function takes one matrix, and a matrix or a vector.
+    """
     if np.iscomplexobj(b):
         return real_solving(function, a, b.real) + 1j * real_solving(function, a, b.imag)
+    if np.ndim(a) == 2 and np.ndim(b) == 1:
+        return in_precision_of(function(matrices(a), np.asarray(b, float)), a, b)
     return in_precision_of(solving(function, matrices(a), np.asarray(b, float)), a, b)
 
 
 def substituted(t, b, lower, transposed):
     square = prelude("$square", t, shape=t.shape)
+    if b.ndim == 1:
+        return prelude("$solved", square, b, lower, transposed, dtype=float, shape=b.shape)
     return prelude("$substituted", square, b, lower, transposed, False, dtype=float, shape=b.shape)
 
 
