@@ -34,6 +34,7 @@ struct Totals {
 };
 
 // c(i, j) += sign * Σ_k a(i, k) b(j, k), for i < n, j < m and k < depth; or =, unless it `adds`.
+// A size is the count of a loop, and so may be negative.
 struct Product {
     Totals c;
     Factor a, b;

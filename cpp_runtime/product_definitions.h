@@ -353,6 +353,7 @@ KS_INLINE void share(Context& ctx, const Product& p, Site site) {
 
 void multiply(Context& ctx, const Product& p, Site site) {
     if (p.n <= 0 || p.m <= 0 || (p.depth <= 0 && p.adds)) return;
+    if (KS_UNLIKELY(p.depth < 0)) return multiply(ctx, {p.c, p.a, p.b, p.n, p.m, 0, 1, false}, site);
     if (max(p.n, p.depth) <= tiny_side && p.m <= 2 * width && p.c.column == 1 && !p.c.wide)
         return p.m > width ? products::tiny<true>(p) : products::tiny<false>(p);
     if (!products::should_transpose(p)) return products::share(ctx, p, site);

@@ -36,6 +36,7 @@ from ksc.loops.vector.finite import multiply_by_finite
 from ksc.loops.vector.jam import unroll_and_jam
 from ksc.loops.vector.pack import pack_rows
 from ksc.loops.vector.prefetch import prefetch
+from ksc.loops.vector.sink import sink_values
 from ksc.loops.vector.strips import strip_mine
 from ksc.loops.vector.subnormals import flush_subnormals
 from ksc.loops.vector.widen import widen_marked_loops
@@ -95,5 +96,6 @@ LOOP_PASSES = (
     LoopPass("fma", fuse_products, "fuse products into the sums that accumulate them"),
     LoopPass("widen", widen_marked_loops, "turn scalars into vectors", always=True),
     LoopPass("align", align_sums, "line up vector sums into neighbouring elements"),
+    LoopPass("sink", sink_values, "compute each vector just before its use, to spare registers"),
     LoopPass("block-sums", block_sums, "add up long float32 sums in blocks", always=True),
 )

@@ -147,6 +147,20 @@ def test_each_sample_takes_its_own_rows(function, keeps):
         assert_close(gradient(function)(q, k), (d @ k, d.T @ q))
 
 
+def from_column(lower, b, first):
+    x = b.copy()
+    for i in range(len(lower)):
+        x[:, i] = b[:, first:i] @ lower[i, first:i] + b[:, i // 2 : i] @ lower[i, i // 2 : i]
+    return x
+
+
+def test_a_block_whose_rows_have_no_column_in_common():
+    compiled = ksc.jit(from_column)
+    for n, first in product((64, 97), (1, 3, 70)):
+        lower, b = (rng.integers(-3, 4, (rows, n)) * 1.0 for rows in (n, 9))
+        np.testing.assert_array_equal(compiled(lower, b, first), from_column(lower, b, first))
+
+
 def overrunning(q, k):
     total = 0.0
     for i in range(len(q)):

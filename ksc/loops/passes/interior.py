@@ -44,20 +44,24 @@ class _Inside:
 
 def split_interiors(body: Statements, context: Context) -> Statements:
     dependences = Dependences(body)
+    settled: dict[Operand, Operand] = {}  # the tests that the interiors of outer loops decided
 
     def visit(statements: Statements) -> Statements:
         done: list[Statement] = []
         for statement in statements:
-            if isinstance(statement, For):
-                *boundary, statement = _split(statement, dependences)
-                done += boundary
+            match statement:
+                case For():
+                    *boundary, statement = _split(statement, dependences, settled)
+                    done += boundary
+                case Let(Reg() as reg, ops.COPY, (value,)) if value in (TRUE, FALSE):
+                    settled[reg] = value
             done.append(with_nested(statement, visit))
         return tuple(done)
 
     return visit(body)
 
 
-def _split(loop: For, dependences: Dependences) -> list[Statement]:
+def _split(loop: For, dependences: Dependences, settled: dict[Operand, Operand]) -> list[Statement]:
     """The boundary, if the loop does anything special there, and last the interior."""
     stop = loop.stop
     if not isinstance(stop, Affine) or len(loop.inside) > _LARGEST_BODY:
@@ -72,7 +76,7 @@ def _split(loop: For, dependences: Dependences) -> list[Statement]:
     below = max(0, *(inside.below for inside in found.values()))
     above = max(0, *(inside.above for inside in found.values()))
     known: dict[Operand, Operand] = {reg: inside.value for reg, inside in found.items()}
-    interior = _decided(loop.body, known, {})
+    interior = _decided(loop.body, settled | known, {})
     return [
         *(_boundary(loop, stop, below, above) if below or above else ()),
         replace(loop, start=Affine.of(below), stop=stop - above, body=interior),
