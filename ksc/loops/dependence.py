@@ -253,25 +253,25 @@ class Dependences:
         self, value: Affine, loops: Sequence[For], index: Reg, varying: frozenset[Reg]
     ) -> tuple[Affine, Affine] | None:
         """Bounds on what a value takes in the inner loops of one iteration."""
-        least = most = value
-        for inner in reversed(loops):
-            if not (least.mentions((inner.index,)) or most.mentions((inner.index,))):
+        bounds = [value, value]
+        for inner, side in product(reversed(loops), (0, 1)):
+            if not bounds[side].mentions((inner.index,)):
                 continue
-            stride, stop = least.stride(inner.index), inner.stop
-            if stride != most.stride(inner.index) or not isinstance(stop, Affine):
+            stride, stop = bounds[side].stride(inner.index), inner.stop
+            if not (isinstance(stop, Affine) and (stride.is_natural or (-stride).is_natural)):
                 return None
             start = self._bounds.get((Prim.MAX, inner.start), inner.start)
             ends = start, self._bounds.get((Prim.MIN, stop), stop) - 1
-            if not (stride.is_natural or (-stride).is_natural):
-                return None
-            first, last = ends if stride.is_natural else ends[::-1]
-            least, most = (
-                least.substitute({inner.index: first}),
-                most.substitute({inner.index: last}),
-            )
+            end = ends[side if stride.is_natural else 1 - side]
+            bounds[side] = bounds[side].substitute({inner.index: end})
+        least, most = bounds
         is_fixed = all(r is index or r not in varying for end in (least, most) for r in end.regs())
         is_affine = is_fixed and least.is_canonical() and most.is_canonical()
         return (least, most) if is_affine else None
+
+    def range_in(self, value: Affine, access: Access, loop: For) -> tuple[Affine, Affine] | None:
+        """Bounds on what a value takes where an access is, in a whole run of a loop."""
+        return self._range(value, (loop, *access.loops), loop.index, loop.changing)
 
     def conflicts(self, access: Access, loop: For) -> Iterator[Access]:
         """The accesses in a loop with which this one cannot change places."""
@@ -290,10 +290,7 @@ class Dependences:
         if loop.start == ZERO or a.buffer is not b.buffer or a.buffer in self.may_alias:
             return False
         for x, y in zip(a.subscripts, b.subscripts, strict=False):
-            p, q = (
-                self._range(value, (loop, *each.loops), loop.index, loop.changing)
-                for value, each in ((x, a), (y, b))
-            )
+            p, q = self.range_in(x, a, loop), self.range_in(y, b, loop)
             if p and q and any(_is_small_and_natural(v[0] - u[1] - 1) for u, v in ((p, q), (q, p))):
                 return True
         return False

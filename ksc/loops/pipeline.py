@@ -32,6 +32,7 @@ from ksc.loops.recurrences.zeros import skip_zeros
 from ksc.loops.schedule.lanes import choose_lanes
 from ksc.loops.schedule.threads import choose_threads
 from ksc.loops.vector.align import align_sums
+from ksc.loops.vector.columns import copy_columns
 from ksc.loops.vector.finite import multiply_by_finite
 from ksc.loops.vector.jam import unroll_and_jam
 from ksc.loops.vector.pack import pack_rows
@@ -81,6 +82,7 @@ LOOP_PASSES = (
     LoopPass("roots", compare_squares, "compare a square with a number, in place of its root"),
     LoopPass("registers", use_registers, "keep invariant loads and sums in registers"),
     LoopPass("vectorize", choose_lanes, "give loops the lanes where that pays", has_directive=True),
+    LoopPass("columns", copy_columns, "copy out, once, the columns that lanes would gather"),
     LoopPass(
         "parallel", choose_threads, "run loops on threads where that pays", has_directive=True
     ),

@@ -179,3 +179,17 @@ def reused(a, t, s, room):
     for _ in range(a.pick(1, 1, 2)):
         found = form(a.pick("add", "mul"), found, norm())
     return found
+
+
+@nest(1.5, only(FLOAT))
+@with_matrices
+def paired(a, t, s, room):
+    """Each pair of rows, of which it reads the first column and the last."""
+    i, j = a.fresh("i"), a.fresh("i")
+    count, first = part_of(a, i, "n")
+    gaps = (
+        f"(sub (index (tuple {i} {c}) a) (index (tuple (add {first} {j}) {c}) a))"
+        for c in ("0", "(sub m 1)")
+    )
+    term = form("mul", form("sin", form("mul", *gaps)), formula(a, s.bind(**{i: Below("n")}), 1))
+    return over("sumbuild", "n", i, over("sumbuild", count, j, term))

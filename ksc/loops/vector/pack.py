@@ -7,12 +7,14 @@ Sums into such a row are collected the same way, and scattered once at the end.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from ksc.lang.errors import Span
 from ksc.lang.prims import Prim
 from ksc.lang.types import FLOAT, INTEGER
 from ksc.loops import ops
-from ksc.loops.affine import ZERO, Affine, Reg
+from ksc.loops.affine import ONE, ZERO, Affine, Reg
 from ksc.loops.context import Context
 from ksc.loops.dependence import Access, Dependences, Mode, access_of
 from ksc.loops.edit import Code, each_loop, with_nested
@@ -32,11 +34,14 @@ from ksc.loops.ir import (
 
 
 @dataclass(frozen=True, slots=True)
-class _Row:
+class Line:
+    """A row of an array; or a column, whose elements are a `pitch` apart."""
+
     buffer: Reg
-    start: Affine  # for the current iteration of the vectorised loop
-    length: Affine  # a bound on what is touched, so the row may overhang its buffer
+    start: Affine
+    length: Affine  # a bound on what is touched, so the line may overhang its buffer
     is_sum: bool
+    pitch: Affine = ONE
 
 
 def pack_rows(body: Statements, context: Context) -> Statements:
@@ -45,7 +50,7 @@ def pack_rows(body: Statements, context: Context) -> Statements:
 
 
 def packed(loop: For, dependences: Dependences) -> For:
-    copies: dict[_Row, Reg] = {}
+    copies: dict[Line, Reg] = {}
 
     def visit(statement: Statement, around: tuple[For, ...], position: int) -> Statement:
         if isinstance(statement, Load | Store) and len(around) > 1:
@@ -58,11 +63,20 @@ def packed(loop: For, dependences: Dependences) -> For:
         return with_nested(statement, lambda block: [visit(s, around, position) for s in block])
 
     body = [visit(statement, (), position) for position, statement in enumerate(loop.body)]
+    if not copies:
+        return loop
+    return replace(loop, body=with_copies(tuple(body), copies, dependences, loop.span))
+
+
+def with_copies(
+    body: Statements, copies: Mapping[Line, Reg], dependences: Dependences, span: Span | None
+) -> Statements:
+    """Fills the copies of some lines before a body, and adds those of sums back after it."""
     before, after = Code(), Code()
     for row, copy in copies.items():
         size = dependences.sizes[row.buffer]
         length = _bounded_length(before, row, size)
-        before.append(Alloc(copy, (length,), Lifetime.BLOCK, loop.span))
+        before.append(Alloc(copy, (length,), Lifetime.BLOCK, span))
         column = Reg("c", INTEGER, is_index=True)
         here = Affine.of(column)
         if row.is_sum:
@@ -70,11 +84,11 @@ def packed(loop: For, dependences: Dependences) -> For:
             after.append(For(column, ZERO, length, _scatter(row, copy, here)))
         else:
             before.append(For(column, ZERO, length, _gather(row, copy, here, size)))
-    return replace(loop, body=(*before, *body, *after)) if copies else loop
+    return *before, *body, *after
 
 
-def _gather(row: _Row, copy: Reg, column: Affine, size: Affine) -> Statements:
-    code, x, place = Code(), Reg("x", FLOAT), row.start + column
+def _gather(row: Line, copy: Reg, column: Affine, size: Affine) -> Statements:
+    code, x, place = Code(), Reg("x", FLOAT), row.start + row.pitch * column
     is_inside = code.test(
         Prim.AND, code.test(Prim.GTE, place, ZERO), code.test(Prim.LT, place, size)
     )
@@ -82,14 +96,14 @@ def _gather(row: _Row, copy: Reg, column: Affine, size: Affine) -> Statements:
     return *code, If(is_inside, move)
 
 
-def _scatter(row: _Row, copy: Reg, column: Affine) -> Statements:
+def _scatter(row: Line, copy: Reg, column: Affine) -> Statements:
     """What overhangs the row is zero. Adding that could undo another thread's sum."""
     code = Code([Load(x := Reg("x", FLOAT), copy, column)])
     is_term = code.test(Prim.NE, x, zero_of(FLOAT))
-    return *code, If(is_term, (Store(row.buffer, row.start + column, x, True),))
+    return *code, If(is_term, (Store(row.buffer, row.start + row.pitch * column, x, True),))
 
 
-def _bounded_length(code: Code, row: _Row, size: Affine) -> Affine:
+def _bounded_length(code: Code, row: Line, size: Affine) -> Affine:
     """A count from another array may be huge if its loop never runs; no row outgrows its buffer."""
     if row.length.constant is not None or not row.start.is_natural:
         return row.length
@@ -109,7 +123,7 @@ def _may_move(access: Access, loop: For, dependences: Dependences) -> bool:
     return all(position < access.position for position in others)
 
 
-def _row_of(access: Access, loop: For) -> _Row | None:
+def _row_of(access: Access, loop: For) -> Line | None:
     place, buffer = access.index, access.buffer
     if place is None or access.mode is Mode.WRITE or place.stride(loop.index).constant in (0, 1):
         return None
@@ -123,7 +137,7 @@ def _row_of(access: Access, loop: For) -> _Row | None:
         return None
     if length.mentions(loop.changing) or start.mentions(loop.changing - {loop.index}):
         return None
-    return _Row(buffer, start, length, access.mode is Mode.ADD)
+    return Line(buffer, start, length, access.mode is Mode.ADD)
 
 
 def _longest(loop: For, around: tuple[For, ...]) -> Affine | None:
