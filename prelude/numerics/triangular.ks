@@ -10,10 +10,13 @@
           (half ($substituted l ($matrix b) true false false)))
       ($unmatrix b ($substituted l half true true false)))))
 (forall (M (is M (Tensor 2 Float) (Vec (Vec Float))))
-  (def solve_lower (Vec Float) ((l : M) (b : Vec Float)) ($solved ($square l) b true false))
-  (def solve_upper (Vec Float) ((u : M) (b : Vec Float)) ($solved ($square u) b false false))
+  (def solve_lower (Vec Float) ((l : M) (b : Vec Float))
+    ($substituted_vector ($square l) b true false))
+  (def solve_upper (Vec Float) ((u : M) (b : Vec Float))
+    ($substituted_vector ($square u) b false false))
   (def cholesky_solve (Vec Float) ((l : M) (b : Vec Float))
-    (let ((l ($square l)) (_ ($require_definite l))) ($solved l ($solved l b true false) true true))))
+    (let ((l ($square l)) (_ ($require_definite l)))
+      ($substituted_vector l ($substituted_vector l b true false) true true))))
 
 (forall (M B (is M (Tensor 2 Float) (Vec (Vec Float)))
              (is B (Vec Float) (Tensor 2 Float) (Vec (Vec Float))))
@@ -39,7 +42,8 @@
 
   ; The same for one vector, in loops that run along the rows of T. A loop over samples around them
   ; can then have the lanes, and make matrix products of them.
-  (def $solved (Vec Float) ((t : A) (b : Vec Float) (lower : Bool) (transposed : Bool))
+  (def $substituted_vector (Vec Float)
+    ((t : A) (b : Vec Float) (lower : Bool) (transposed : Bool))
     (let ((n ($size 0 t)) (_ ($same n (size b))))
       (fold (lam ((x : Vec Float) (step : Integer))
               (let ((i ($select (ne lower transposed) step (sub (sub n 1) step)))

@@ -193,3 +193,16 @@ def paired(a, t, s, room):
     )
     term = form("mul", form("sin", form("mul", *gaps)), formula(a, s.bind(**{i: Below("n")}), 1))
     return over("sumbuild", "n", i, over("sumbuild", count, j, term))
+
+
+@nest(3, only(FLOAT))
+@with_matrices
+def spaced(a, t, s, room):
+    """Inner products are written to every other row of a matrix."""
+    i, j, k, x = *(a.fresh("i") for _ in range(3)), a.fresh("t")
+    term = times(a, f"(index (tuple {i} {k}) a)", f"(index (tuple {j} {k}) g)")
+    body = form("update", f"(tuple (mul 2 {i}) {j})", over("sumbuild", "m", k, term), x)
+    for index, count, start in (j, "m", x), (i, "n", "(constVec (tuple (mul 2 n) m) 0.5)"):
+        step = form("lam", f"(({x} : (Tensor 2 Float)) ({index} : Integer))", body)
+        body = form("fold", step, start, count)
+    return form("sum", form("sin", body))

@@ -173,3 +173,9 @@
                    (update (tuple 0 (mul 2 j)) (sin (index (tuple 1 j) a)) t))
                  (constVec (tuple n m) 0.5) (div m 2))))
     (sum (sin b))))
+
+; Each pair of points in the plane.
+(def planar Float (a : Tensor 2 Float)
+  (sumbuild ($size 0 a) (lam (i : Integer)
+    (sumbuild i (lam (j : Integer)
+      (sin (sumbuild 2 (lam (c : Integer) (mul (index (tuple i c) a) (index (tuple j c) a))))))))))

@@ -30,6 +30,7 @@ NAMES = [
     "flattened_by_columns",
     "nearby",
     "overwritten",
+    "planar",
 ]
 CORE = "inline,fix(carried-shapes,fix(hoist,contract,fuse),simplify)"
 OPTIONAL = [step.name for step in LOOP_PASSES if not step.always]

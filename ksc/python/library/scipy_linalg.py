@@ -35,7 +35,9 @@ def real_solving(function, a, b):
 def substituted(t, b, lower, transposed):
     square = prelude("$square", t, shape=t.shape)
     if b.ndim == 1:
-        return prelude("$solved", square, b, lower, transposed, dtype=float, shape=b.shape)
+        return prelude(
+            "$substituted_vector", square, b, lower, transposed, dtype=float, shape=b.shape
+        )
     return prelude("$substituted", square, b, lower, transposed, False, dtype=float, shape=b.shape)
 
 
