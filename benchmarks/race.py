@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from rich.console import Console
 from rich.progress import track
 
-from harness import ROOT, isolation, report
+from harness import ROOT, ceilings, isolation, report
 from harness.agreement import difference
 from harness.contestants import Contestant, Enzyme, Jax, Ksc, NumPy, Tool
 from harness.report import KSC, KSC_LOOPS, KSC_THREADED, Row
@@ -120,9 +120,10 @@ def main() -> None:
             rows.append(row)
 
     peers = [Jax().name, *[Enzyme().name] * options.enzyme, *(name for name, _ in options.tool)]
-    print(report.markdown(rows, peers))
+    limits = isolation.call(ceilings.measure)
+    print(report.markdown(rows, peers, limits))
     if options.page:
-        report.publish(rows, peers, options.seconds, options.page)
+        report.publish(rows, peers, limits, options.seconds, options.page)
     sys.exit(any(row.faults for row in rows))
 
 

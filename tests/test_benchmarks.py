@@ -6,6 +6,7 @@ import pytest
 import ksc
 from harness import PROGRAMS, general_inputs, report
 from harness.agreement import difference
+from harness.ceilings import Ceilings
 from harness.contestants import Measurement
 from harness.workloads import WORKLOADS, Suite
 
@@ -55,7 +56,7 @@ def test_publishing_replaces_the_tables_and_keeps_the_prose(tmp_path):
         report.Row(workload, {"ksc": Measurement(0.001, None), "JAX": Measurement(seconds, None)})
         for workload, seconds in zip(GENERAL, [0.002, 0.008], strict=False)
     ]
-    report.publish(rows, ["JAX"], 1, page)
+    report.publish(rows, ["JAX"], Ceilings(1e10, 1e10), 1, page)
     text = page.read_text(encoding="utf-8")
     assert text.startswith("Before.\n") and text.endswith("\nAfter.\n") and "stale" not in text
     assert "| 1.00 | 8.00 | 8.00 |" in text and "geometric mean of the speed-ups is 4.00" in text

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean
 
+from harness.ceilings import Ceilings
 from harness.contestants import MIN_RUNS, Measurement
 from harness.workloads import Suite, Workload
 
@@ -48,13 +49,14 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, rule, *rows])
 
 
-def markdown(rows: Sequence[Row], peers: Sequence[str]) -> str:
+def markdown(rows: Sequence[Row], peers: Sequence[str], ceilings: Ceilings) -> str:
     gradbench, general, product = ([r for r in rows if r.workload.suite is s] for s in Suite)
     threaded = [row for row in rows if KSC_THREADED in row.measurements | row.faults]
     sections = [
         ("GradBench derivatives", gradbench, lambda some: _times(some, peers)),
         ("Gradients of other programs", general, _general),
         ("The float32 matrix product", product, _product),
+        ("The ceilings", gradbench + general, lambda some: _shares(some, ceilings)),
         ("Two threads", threaded, _threads),
         ("Compiling and memory", gradbench + general, _resources),
     ]
@@ -93,6 +95,22 @@ def _product(rows: Sequence[Row]) -> str:
             for row in rows
         ],
     )
+
+
+def _shares(rows: Sequence[Row], ceilings: Ceilings) -> str:
+    timed = {r.workload.name: ceilings.shares(r.workload, t) for r in rows if (t := r.figure(KSC))}
+    cells = [
+        [name, *(f"{share:.0%}" if share else "–" for share in shares)]
+        for name, shares in timed.items()
+        if any(shares)
+    ]
+    return f"""\
+On one core, NumPy's matrix product does {number(ceilings.multiply_adds / 1e9)} billion \
+multiply-adds a second, and a large copy reads and writes {number(ceilings.bytes / 1e9)} GB.
+These are ksc's shares of that, by the counts in `benchmarks/harness/ceilings.py`. A dash means \
+that there is little of it.
+
+{table(["workload", "of the peak", "of the bandwidth"], cells)}"""
 
 
 def _threads(rows: Sequence[Row]) -> str:
@@ -175,11 +193,14 @@ def draw(rows: Sequence[Row], peers: Sequence[str], path: Path) -> None:
         figure.savefig(path, metadata={"Date": None})
 
 
-def publish(rows: Sequence[Row], peers: Sequence[str], seconds: float, page: Path) -> None:
+def publish(
+    rows: Sequence[Row], peers: Sequence[str], ceilings: Ceilings, seconds: float, page: Path
+) -> None:
     """Replace what stands between the page's markers, or add it at the end."""
     chart = page.with_suffix(".svg")
     draw(rows, peers, chart)
     before, _, rest = (page.read_text(encoding="utf-8") if page.exists() else "").partition(BEGIN)
     after = rest.partition(END)[2] or "\n"
-    parts = [BEGIN, f"![Speed-ups]({chart.name})", method(seconds), markdown(rows, peers), END]
+    tables = markdown(rows, peers, ceilings)
+    parts = [BEGIN, f"![Speed-ups]({chart.name})", method(seconds), tables, END]
     page.write_text(before + "\n\n".join(parts) + after, encoding="utf-8")
