@@ -16,7 +16,7 @@ from ksc.loops.affine import ZERO, Affine, Reg
 from ksc.loops.context import Context
 from ksc.loops.dependence import Dependences, fills
 from ksc.loops.edit import Code, with_nested
-from ksc.loops.ir import Alloc, For, If, Statement, Statements, Store, walk, zero_of
+from ksc.loops.ir import Alloc, For, If, Product, Statement, Statements, Store, walk, zero_of
 
 
 def drop_clears(body: Statements, context: Context) -> Statements:
@@ -33,7 +33,7 @@ def _block(statements: Statements, dependences: Dependences, unused: frozenset[R
             statement, partial(_block, dependences=dependences, unused=inherited)
         )
         inside = walk((statement,)) if unused or cleared else ()
-        used = [reg for each in inside for reg in each.reads if reg.pointer]
+        used = [r for s in inside if not isinstance(s, Product) for r in s.reads if r.pointer]
         for buffer in [reg for reg in cleared if reg in used]:
             position, size = cleared.pop(buffer)
             new = _filling(statement, buffer, size, ()) if used.count(buffer) == 1 else ()
@@ -65,6 +65,10 @@ def _filling(statement: Statement, buffer: Reg, size: Affine, nest: tuple[For, .
                 code = Code()
                 total = code.compute(Prim.PLUS, zero_of(FLOAT), statement.value)
                 return *code, replace(statement, value=total, accumulate=False)
+        case Product(loops, target=Store(accumulate=True) as target) if target.buffer is buffer:
+            along = [loop for loop in loops if target.index.mentions((loop.index,))]
+            if not nest and len(along) == 1 and fills(target.index, along, size):
+                return (replace(statement, target=replace(target, accumulate=False)),)
         case For(body=body):
             for k, inner in enumerate(body):
                 if filling := _filling(inner, buffer, size, (*nest, statement)):

@@ -23,6 +23,7 @@ from ksc.loops.dependence import Dependences, Obstacle, access_of
 from ksc.loops.divergence import divergence
 from ksc.loops.edit import Code, each_loop, if_it_runs, with_nested
 from ksc.loops.ir import For, Let, Load, Statement, Statements, Store, walk
+from ksc.loops.passes.clears import drop_clears
 from ksc.loops.passes.nests import if_at_least, if_large, in_strips
 from ksc.loops.products.fission import distributed, own_registers
 from ksc.loops.products.lifting import Steps, lifted
@@ -195,6 +196,8 @@ class _Blocker:
 
         if (new := with_nested(loop, lift)) is loop:
             return None
+        if "clears" in self.context.passes:  # while each sample's arrays are its own
+            new = with_nested(new, lambda body: drop_clears(body, self.context))
         target = self.context.target
         blocked = self._in_blocks(
             self._packed(new), [*matrices], lambda block, room: distributed(block, room, target)
