@@ -7,22 +7,22 @@ from dataclasses import dataclass
 
 from ksc.loops.context import Context
 from ksc.loops.ir import Procedure, Procedures, Statements
-from ksc.loops.passes.blocked_sums import block_sums
-from ksc.loops.passes.bounds import remove_checks
-from ksc.loops.passes.clears import drop_clears
+from ksc.loops.passes.arithmetic.blocked_sums import block_sums
+from ksc.loops.passes.arithmetic.fma import fuse_products
+from ksc.loops.passes.arithmetic.reciprocals import share_reciprocals
+from ksc.loops.passes.arithmetic.roots import compare_squares
 from ksc.loops.passes.dead import drop_unread
-from ksc.loops.passes.fma import fuse_products
+from ksc.loops.passes.indices.bounds import remove_checks
+from ksc.loops.passes.indices.interior import split_interiors
+from ksc.loops.passes.indices.ravel import ravel_subscripts
+from ksc.loops.passes.indices.sizes import unify_sizes
+from ksc.loops.passes.indices.unravel import unravel_loops
 from ksc.loops.passes.interchange import interchange_loops
-from ksc.loops.passes.interior import split_interiors
-from ksc.loops.passes.ravel import ravel_subscripts
-from ksc.loops.passes.reciprocals import share_reciprocals
-from ksc.loops.passes.registers import use_registers
-from ksc.loops.passes.reuse import reuse_buffers
-from ksc.loops.passes.roots import compare_squares
-from ksc.loops.passes.sizes import unify_sizes
-from ksc.loops.passes.stores import drop_dead_stores
+from ksc.loops.passes.memory.clears import drop_clears
+from ksc.loops.passes.memory.registers import use_registers
+from ksc.loops.passes.memory.reuse import reuse_buffers
+from ksc.loops.passes.memory.stores import drop_dead_stores
 from ksc.loops.passes.tile import tile_marked_loops
-from ksc.loops.passes.unravel import unravel_loops
 from ksc.loops.products.blocks import block_products
 from ksc.loops.products.whole import absorb_loops
 from ksc.loops.recurrences.carry import carry_in_registers

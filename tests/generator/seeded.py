@@ -38,10 +38,10 @@ class Slip:
 
 SLIPS = {
     "a stencil's boundary is one too narrow": Slip(
-        "passes.interior:_inside", "(near + 1, 0)", "(near, 0)"
+        "passes.indices.interior:_inside", "(near + 1, 0)", "(near, 0)"
     ),
     "an index equal to the size is proved in range": Slip(
-        "passes.bounds:_Prover._needed", "size - index - 1", "size - index"
+        "passes.indices.bounds:_Prover._needed", "size - index - 1", "size - index"
     ),
     "a dependence between neighbours is missed": Slip(
         "dependence:Dependences._solve", "Overlap(gap.constant // step)", "Overlap(0)"
@@ -55,13 +55,13 @@ SLIPS = {
         "False",
     ),
     "a buffer is reused while it is still read": Slip(
-        "passes.reuse:_coalescible", "== Overlap(0)", "is not None"
+        "passes.memory.reuse:_coalescible", " or read.index != write.index", ""
     ),
     "a sum that reaches part of a buffer is taken to fill it": Slip(
         "dependence:fills", "(number, weight) == (index, size)", "number == index"
     ),
     "a load leaves a loop that may not run": Slip(
-        "passes.registers:_promoted", "if touches_memory", "if after"
+        "passes.memory.registers:_promoted", "if touches_memory", "if after"
     ),
     "the last of a stencil's sums is lost": Slip(
         "vector.align:_aligned", "group.shifts[-1]", "group.shifts[-1] - 1"

@@ -30,7 +30,7 @@ from ksc.loops.ir import (
     within,
     zero_of,
 )
-from ksc.loops.passes.clears import cleared_by
+from ksc.loops.passes.memory.clears import cleared_by
 from ksc.loops.products.lifting import Steps, lifted
 from ksc.loops.products.terms import Form, Term
 

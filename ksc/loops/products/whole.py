@@ -39,7 +39,7 @@ _LEAST_SIDE = 6
 def as_whole_products(
     nest: For, dependences: Dependences, context: Context
 ) -> list[Statement] | None:
-    """A nest of three loops is left to `blocks.py`, and one with a short axis to the lanes."""
+    """A nest of three loops is left to `samples.py`, and one with a short axis to the lanes."""
     terms = summands(nest, dependences) or ()
     products = [found for term in terms if (found := _product(term, nest))]
     if len(products) < len(terms) or not products:

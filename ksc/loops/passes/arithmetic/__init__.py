@@ -1,0 +1,1 @@
+"""Passes that choose how numbers are divided, compared and added up."""

@@ -1,0 +1,1 @@
+"""Passes that make indices affine, and their checks few."""

@@ -1,0 +1,1 @@
+"""Passes that spare loads, stores and buffers."""
