@@ -11,6 +11,7 @@ from collections.abc import Container
 from ksc.lang.ir import Atom, Call, Carry, If, Stack, Sum, Var
 from ksc.lang.prims import Prim
 from ksc.opt.definitions import Definitions
+from ksc.opt.updates.versions import updated_states
 
 
 def is_fresh(code: Definitions, array: Atom, local: Container[Var]) -> bool:
@@ -32,8 +33,9 @@ def is_fresh(code: Definitions, array: Atom, local: Container[Var]) -> bool:
     match code.slot_of(array):
         case (_, Stack(), _):
             return True
-        case (_, Carry(_, init, True), _):
-            return is_fresh(code, init, local)
+        case (loop, Carry(_, init, True), _):  # zeros are made before they are written to
+            is_made = code.is_zero(init) and code.position_of(array) in updated_states(loop)
+            return is_made or is_fresh(code, init, local)
         case (loop, Sum(init), term):
             starts_fresh = init is not None and is_fresh(code, init, local)
             return starts_fresh or is_fresh(code, term, loop.body.defined)

@@ -41,7 +41,8 @@
     (expand 1))
 
   ; The same for one vector, in loops that run along the rows of T. A loop over samples around them
-  ; can then have the lanes, and make matrix products of them.
+  ; can then have the lanes, and make matrix products of them. They do not write over b, which a
+  ; gradient may need, and would then have to save at each of the n² writes.
   (def $substituted_vector (Vec Float)
     ((t : A) (b : Vec Float) (lower : Bool) (transposed : Bool))
     (let ((n ($size 0 t)) (_ ($same n (size b))))
@@ -50,15 +51,15 @@
                     (first ($select lower 0 (add i 1)))
                     (count ($select lower i (sub n first))))
                 (if transposed
-                    (let (found (div (index i x) ($entry t i i)))
+                    (let (found (div (sub (index i b) (index i x)) ($entry t i i)))
                       (fold (lam ((y : Vec Float) (k : Integer))
                               (let (j (add first k))
-                                (update j (sub (index j y) (mul ($entry t i j) found)) y)))
+                                (update j (add (index j y) (mul ($entry t i j) found)) y)))
                             (update i found x) count))
                     (let (known (sumbuild count (lam (k : Integer)
                                   (mul ($entry t i (add first k)) (index (add first k) x)))))
-                      (update i (div (sub (index i x) known) ($entry t i i)) x)))))
-            b n))
+                      (update i (div (sub (index i b) known) ($entry t i i)) x)))))
+            (constVec n 0.0) n))
     (expand 1))
 
   (def $triangle A ((lower : Bool) (a : A))

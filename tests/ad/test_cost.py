@@ -121,6 +121,18 @@ def test_second_derivatives_of_a_factorisation_keep_a_few_matrices(monkeypatch):
     np.testing.assert_allclose(ksc.grad(m.slope)(a, u), ksc.grad(m.tangent)(a, u), atol=1e-8)
 
 
+def test_the_gradient_of_a_solve_keeps_a_few_vectors():
+    m = within(
+        4,  # half a matrix for each step is 16 MB
+        """(def f Float (l : Tensor 2 Float)
+             (sum (fold (lam ((b : Vec Float) (i : Integer)) (cholesky_solve l b))
+                        (constVec ($size 0 l) 1.0)
+                        100)))""",
+    )
+    expected = -100 * (1 + np.tri(200)) * np.tri(200)
+    np.testing.assert_allclose(ksc.grad(m.f)(np.eye(200)), expected)
+
+
 EVOLUTION = """
 (def f Float ((u : Vec Float) (n : Integer))
   (sum ($with "{}"
