@@ -108,7 +108,7 @@ def _shares(rows: Sequence[Row], ceilings: Ceilings) -> str:
 On one core, NumPy's matrix product does {number(ceilings.multiply_adds / 1e9)} billion \
 multiply-adds a second, and a large copy reads and writes {number(ceilings.bytes / 1e9)} GB.
 These are ksc's shares of that, by the counts in `benchmarks/harness/ceilings.py`. A dash means \
-that there is little of it.
+that there is little of it, and over 100% that the data stays in a cache.
 
 {table(["workload", "of the peak", "of the bandwidth"], cells)}"""
 
