@@ -91,7 +91,7 @@ def test_the_tape_of_a_factorisation_is_a_few_matrices(name, counts):
 
 def test_a_linear_sweep_and_a_table_keep_no_tape(counts):
     u, x = np.ones((8, 8)), np.arange(9.0)
-    assert run(counts, BENCHMARKS, "gauss_seidel", (u, u, 9), GRADIENT)[1]["allocated"] == 2 * 64
+    assert run(counts, BENCHMARKS, "gauss_seidel", (u, u, 9), GRADIENT)[1]["allocated"] == u.size
     assert (
         run(counts, BENCHMARKS, "edit_distance", (x, x, 1.0), GRADIENT)[1]["allocated"]
         < 2 * 100 + 20
