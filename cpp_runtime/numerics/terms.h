@@ -148,13 +148,16 @@ inline bool walk(Bog term, double weight, int& steps, Rows& rows) {
     return false;
 }
 
+inline double times(double a, double b) { return a == 0 || b == 0 ? 0 : a * b; }
+
 // The terms that some rows reach, numbered so that each comes after its parts. Vertex 0 is zero.
+// No multiple is a part: it is the weight of an edge, so all the multiples of a term share its list.
 class Graph {
     struct Vertex {
         int parts[2];
-        double weight;  // of the first part
-        Entry* list;    // once it is expanded
-        int length;
+        double weights[2];
+        Entry* list;  // once it is expanded
+        int length, size_class;
         int readers;               // that are not expanded
         int paths, first, last;    // bounds on the number of the rows that reach it, and on theirs
         int swept_by;
@@ -168,18 +171,17 @@ class Graph {
     List<int> pending, order;
     Entry* free_lists[32] = {};  // by the logarithm of their room
 
-    static int size_class(int length) { return 64 - __builtin_clzl(2l * length - 1) - 1; }
-
-    Entry* new_list(int length) {
-        Entry *&head = free_lists[size_class(length)], *const list = head;
-        if (!list) return room.alloc<Entry>(1l << size_class(length));
-        return head = *(Entry**)list, list;
+    Entry* new_list(Vertex& v, int most) {
+        v.size_class = 63 - __builtin_clzl(2l * most - 1);
+        Entry*& head = free_lists[v.size_class];
+        if (!head) return v.list = room.alloc<Entry>(1l << v.size_class);
+        return v.list = head, head = *(Entry**)head, v.list;
     }
 
     void done_with(Vertex& v) {
         if (--v.readers || !v.length) return;
-        *(Entry**)v.list = free_lists[size_class(v.length)];
-        free_lists[size_class(v.length)] = v.list;
+        *(Entry**)v.list = free_lists[v.size_class];
+        free_lists[v.size_class] = v.list;
     }
 
     static void reached(Vertex& v, int paths, int first, int last) {
@@ -191,15 +193,14 @@ class Graph {
 
     void expand(Vertex& v, Vertex& a, Vertex& b) {
         const Entry *x = a.list, *const x_end = x + a.length, *y = b.list, *const y_end = y + b.length;
-        Entry* out = v.list = new_list(a.length + b.length);
-        while (x != x_end && y != y_end) {
-            if (x->column == y->column)
-                *out++ = {x->column, x->value + y->value}, ++x, ++y;
-            else
-                *out++ = x->column < y->column ? *x++ : *y++;
+        Entry* out = new_list(v, a.length + b.length);
+        while (x != x_end || y != y_end) {
+            const Integer column = y == y_end || (x != x_end && x->column < y->column) ? x->column : y->column;
+            double value = 0;
+            if (x != x_end && x->column == column) value += times(v.weights[0], x++->value);
+            if (y != y_end && y->column == column) value += times(v.weights[1], y++->value);
+            *out++ = {column, value};
         }
-        for (; x != x_end; ++x) *out++ = {x->column, x->value == 0 ? 0 : v.weight * x->value};
-        for (; y != y_end; ++y) *out++ = *y;
         v.length = int(out - v.list);
         room.ctx.spend(v.length);
         done_with(a), done_with(b);
@@ -217,12 +218,15 @@ class Graph {
             const bool is_sum = term->tag == BoxSum::sum_tag, is_scaled = term->tag == Scaled::own_tag;
             const Bog parts[2] = {is_sum ? ((BoxSum*)term)->earlier : is_scaled ? ((Scaled*)term)->term : nullptr,
                                   is_sum ? ((BoxSum*)term)->later : nullptr};
-            Vertex v{{}, is_scaled ? ((Scaled*)term)->weight : 1.0};
+            Vertex v{{}, {is_scaled ? ((Scaled*)term)->weight : 1.0, 1.0}};
             for (int k = 0; k < 2; ++k)
                 if (parts[k] && !(v.parts[k] = numbers[parts[k]])) unnumbered.push(parts[k]);
             if (unnumbered.last() != term) continue;
             if (int& number = numbers[unnumbered.pop()]; !number) {
-                if (!parts[0]) *(v.list = new_list(v.length = 1)) = {((Unknown*)term)->column, 1};
+                for (int k = 0; k < 2; ++k)
+                    if (const Vertex& part = vertices[v.parts[k]]; part.parts[0] && !part.parts[1])
+                        v.parts[k] = part.parts[0], v.weights[k] = times(v.weights[k], part.weights[0]);
+                if (!parts[0]) *new_list(v, v.length = 1) = {((Unknown*)term)->column, 1};
                 if (vertices.size >> 31) fail(room.site, "out of memory: the Jacobian has too many terms");
                 number = int(vertices.size), vertices.push(v), room.ctx.spend(1);
             }
@@ -233,10 +237,10 @@ class Graph {
     void expand_shared() {
         for (Integer k = vertices.size; --k;)
             for (int part : vertices[k].parts)
-                reached(vertices[part], vertices[k].paths, vertices[k].first, vertices[k].last);
+                if (const Vertex& v = vertices[k]; v.paths) reached(vertices[part], v.paths, v.first, v.last);
         for (Integer k = 1; k < vertices.size; ++k) {
             Vertex &v = vertices[k], &a = vertices[v.parts[0]], &b = vertices[v.parts[1]];
-            const bool is_ready = a.list && (b.list || !v.parts[1]);
+            const bool is_ready = v.paths && a.list && (b.list || !v.parts[1]);
             if (is_ready && Integer(a.length) + b.length < 2l * v.reach()) expand(v, a, b);
         }
     }
@@ -258,8 +262,7 @@ class Graph {
             for (const Entry* e = v.list; e != v.list + v.length; ++e)
                 if (e->value != 0) rows.add(e->column, v.share * e->value);
             if (v.list) continue;
-            vertices[v.parts[0]].share += v.weight * v.share;
-            vertices[v.parts[1]].share += v.share;
+            for (int k = 0; k < 2; ++k) vertices[v.parts[k]].share += times(v.weights[k], v.share);
         }
         rows.finish();
     }

@@ -54,7 +54,7 @@ _Equal: TypeAlias = dict[Atom, Atom]
 
 
 def fuse(body: Body, facts: Facts) -> Body:
-    block = _fuse_block(body.block, facts, {})
+    block = _fuse_block(body.block, facts, {}, {})
     if block is not body.block:
         return simplify(Body(body.params, block), facts)
     views = _cheap_producers(block, facts)
@@ -64,12 +64,12 @@ def fuse(body: Body, facts: Facts) -> Body:
     return simplify(body, facts, views=views) if views else body
 
 
-def _fuse_block(block: Block, facts: Facts, outer: _Equal) -> Block:
+def _fuse_block(block: Block, facts: Facts, outer: _Equal, tests: dict[Atom, Call]) -> Block:
+    """`tests` gathers the comparisons, which may have been hoisted far from their assertions."""
     equal = dict(outer)
     done: list[Binding] = []
     producers: dict[Var, Binding] = {}
     reductions: list[Binding] = []
-    tests: dict[Atom, Call] = {}
     branches: dict[Atom, list[Binding]] = defaultdict(list)
     for binding in block.bindings:
         later: list[Binding] = []
@@ -101,7 +101,7 @@ def _fuse_block(block: Block, facts: Facts, outer: _Equal) -> Block:
     equal, inner = dict(outer), []
     for each in done:
         _note_equality(each, tests, equal)
-        inner.append(with_blocks(each, lambda nested: _fuse_block(nested, facts, equal)))
+        inner.append(with_blocks(each, lambda nested: _fuse_block(nested, facts, equal, tests)))
     return with_bindings(block, inner)
 
 
