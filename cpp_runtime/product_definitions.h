@@ -234,7 +234,9 @@ inline void by_rows(Context& ctx, const Product& p) {
         x[held] = p.sign * p.a(0, k), rows[held] = &p.b(0, k);
         if (++held == together) add([] { return together; }, x, rows), held = 0;
     }
-    for (int r = 0; r < held; ++r) add([] { return 1; }, x + r, rows + r);
+    int r = 0;
+    for (; r + 4 <= held; r += 4) add([] { return 4; }, x + r, rows + r);
+    for (; r < held; ++r) add([] { return 1; }, x + r, rows + r);
 }
 
 inline bool suits_rows(const Product& p) {

@@ -30,7 +30,6 @@ from ksc.loops.ir import (
 # Code is compiled once for all sizes, so these are guesses.
 _USUAL_TRIPS = 32
 _DATA_TRIPS = 12  # where the count comes from the data, as in a row of a sparse matrix
-SHORT_TRIPS = 3  # as for a point in space
 
 ROUND = 0.7  # of a loop
 _CHEAP = 0.4  # a processor does several such things at once

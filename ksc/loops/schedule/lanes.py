@@ -14,7 +14,7 @@ from ksc.loops.dependence import Dependences, Obstacle, Reason
 from ksc.loops.divergence import Divergence, divergence, divergence_of_marked
 from ksc.loops.edit import Code, with_nested
 from ksc.loops.explain import in_words
-from ksc.loops.ir import Assign, For, If, Let, Statement, Statements, Vectors
+from ksc.loops.ir import Assign, For, If, Let, Statement, Statements, Store, Vectors
 from ksc.loops.schedule.share import Share, outermost_loops
 from ksc.loops.vector.pack import packed
 
@@ -22,7 +22,7 @@ _JAMMED_SIZE = 1200  # the most statements that jamming may make of one loop
 _JAMMED_SUMS = 6  # four vectors for each of more would not fit in registers
 _WORTH_JAMMING = 0.25  # a share of a loop's cost. More vectors hide latency, but not gathers
 _LIGHT_BLOCK = 20  # the cost of its operations
-_SHORT = 4  # the longest inner loops for which a nest has a second version
+_SHORT = 16, 8, 4  # the longest inner loops for which a nest may have a second version
 
 
 def choose_lanes(body: Statements, context: Context) -> Statements:
@@ -51,20 +51,27 @@ class _Scheduler:
         return final, found if final is loop else divergence_of_marked(final)
 
     def schedule(self, loop: For, share: Share) -> list[Statement]:
-        is_minor = not self.is_eager and share.is_minor(loop)
+        """Where the best loop for the lanes depends on sizes, a test chooses between two nests."""
+        is_minor, within = not self.is_eager and share.is_minor(loop), share.within(loop)
+
+        def scalar() -> For:
+            return with_nested(loop, lambda body: outermost_loops(body, within, self.schedule))
+
         if self._gets_lanes(loop):
             if loop.is_block:
                 return [self._marked(loop, _jam_of_block(loop))]
-            return [self._marked(loop, 0 if is_minor else self._jam(loop))]
-        within = share.within(loop)
-        scalar = with_nested(loop, lambda body: outermost_loops(body, within, self.schedule))
-        if is_minor or not (count := self._short_count(loop)):
-            return [scalar]
-        remark = f"vectorised after all if its inner loops have at most {_SHORT} steps"
+            marked = self._marked(loop, 0 if is_minor else self._jam(loop))
+            if is_minor or not (loop.count and (count := _sliding_count(loop))):
+                return [marked]
+            self.context.remark(loop, "not vectorised after all if its window is the longer")
+            return _if_at_most(count, loop.count, marked, scalar())
+        plain = scalar()
+        if is_minor or not (short := self._short_count(loop)):
+            return [plain]
+        count, most = short
+        remark = f"vectorised after all if its inner loops have at most {most} steps"
         self.context.remark(loop, remark)
-        code = Code()
-        is_short = code.test(Prim.LTE, count, Affine.of(_SHORT))
-        return [*code, If(is_short, (replace(loop, vectors=Vectors()),), (scalar,))]
+        return _if_at_most(count, Affine.of(most), replace(loop, vectors=Vectors()), plain)
 
     def _marked(self, loop: For, jam: int) -> For:
         """With a `jam` of 0 there is only the masked loop, which is half the code."""
@@ -93,8 +100,8 @@ class _Scheduler:
         self.context.remark(loop, f"not vectorised: {why}")
         return False
 
-    def _short_count(self, loop: For) -> Affine | None:
-        """The count of the inner loops, if the loop should have the lanes when that is small."""
+    def _short_count(self, loop: For) -> tuple[Affine, int] | None:
+        """The count of the inner loops, and up to what the loop should have the lanes."""
         if not self.is_enabled or isinstance(self.candidate(loop), Obstacle):
             return None
         inner = [each for each in loop.inside if isinstance(each, For)]
@@ -104,8 +111,11 @@ class _Scheduler:
         (count,) = counts
         if count.mentions(loop.changing) or count == loop.count:
             return None
-        costs = _Costs(self, {**self.costs.guesses, count: cost.SHORT_TRIPS})
-        return count if costs.on_vectors(loop) < costs.on_scalars(loop) else None
+        for most in _SHORT:
+            costs = _Costs(self, {**self.costs.guesses, count: most * 3 // 4})
+            if costs.on_vectors(loop) < costs.on_scalars(loop):
+                return count, most
+        return None
 
     def _jam(self, loop: For) -> int:
         """How many vectors to run together."""
@@ -126,6 +136,27 @@ class _Scheduler:
         sums = max(len({s.reg for s in i.inside if isinstance(s, Assign)}) for i in innermost)
         most = 4 if sums <= _JAMMED_SUMS and not self.is_eager else 2
         return next((jam for jam in (most, 2) if jam * len(inside) <= _JAMMED_SIZE), 0)
+
+
+def _if_at_most(count: Affine, most: Affine, then: For, otherwise: For) -> list[Statement]:
+    code = Code()
+    test = code.test(Prim.LTE, count, most)
+    return [*code, If(test, (then,), (otherwise,))]
+
+
+def _sliding_count(loop: For) -> Affine | None:
+    """That of an inner loop j which adds to b[i + j]. Each vector then waits for the one before.
+
+    One of the two loops is over a window, and the other is far longer. That one needs the lanes.
+    """
+    for inner in () if loop.directives else loop.inside:
+        if isinstance(inner, For) and inner.is_innermost and (count := inner.count):
+            stores = (each.index for each in inner.body if isinstance(each, Store))
+            indices = loop.index, inner.index
+            slides = any(all(x.stride(i).constant in (1, -1) for i in indices) for x in stores)
+            if slides and count.constant is None and not count.mentions(loop.changing):
+                return count
+    return None
 
 
 def _jam_of_block(loop: For) -> int:

@@ -2,9 +2,10 @@
 
 Note [Broadcasting]
 An extent stretches if it is the constant 1, which an argument's is if it is 1 in the call, and that
-of `x[:1]` is checked to be. Any two others are checked to be equal, once, so no loop has a test in
-it. If such a check fails over a 1, as that of `x[:k] + y` can, the call compiles again with
-`stretches`, under which every extent may be 1.
+of `x[:1]` is checked to be. So does a *thin* one, which is at most 1, as that of `x[k : k + 1]` is.
+Any two others are checked to be equal, once, so no loop has a test in it. If such a check fails
+over a 1, as that of `x[:k] + y` can, the call compiles again with `stretches`, under which every
+extent may be 1.
 """
 
 from __future__ import annotations
@@ -66,11 +67,23 @@ def _broadcast(m: Int, n: Int) -> Int:
     if m == 1 or n == 1:
         return n if m == 1 else m
     if not _may_stretch(m, n) and not _may_stretch(n, m):
-        return same_size(m, n, _MISMATCH, Stretch)
+        if _is_thin(m) == _is_thin(n):
+            return same_size(m, n, _MISMATCH, Stretch)
+        _require_fit(*((m, n) if _is_thin(m) else (n, m)), Stretch, m, n)
+        return n if _is_thin(m) else m
     is_one = integers.equal(m, 1)
     fits = either(integers.equal(m, n), either(is_one, integers.equal(n, 1)))
     require(fits, ValueError, _MISMATCH, m, n)
     return integers.choose(is_one, n, m)
+
+
+def _is_thin(extent: Int) -> bool:
+    return not isinstance(extent, int) and integers.is_natural(1 - extent)
+
+
+def _require_fit(extent: Int, to: Int, kind: type[ValueError], *shown: Int) -> None:
+    fits = either(integers.equal(extent, 1), integers.equal(extent, to))
+    require(fits, kind, _MISMATCH, *shown)
 
 
 def _may_stretch(extent: Int, to: Int) -> bool:
@@ -87,13 +100,15 @@ def stretched(array: Array, shape: Shape) -> Array:
         same_size(n, 1, _MISMATCH)
     steps: list[Int] = []
     for n, target in zip(array.shape[max(0, -extra) :], shape[max(0, extra) :], strict=True):
-        if n == 1 or not _may_stretch(n, target):
+        if _is_thin(n) and not _is_thin(target) and target != 1:
+            _require_fit(n, target, ValueError, n, target)
+            steps.append(0)
+        elif n == 1 or not _may_stretch(n, target):
             steps.append(int(n != 1))
             same_size(n, n if n == 1 else target, _MISMATCH, Stretch)
         else:
-            is_one = integers.equal(n, 1)
-            require(either(is_one, integers.equal(n, target)), ValueError, _MISMATCH, n, target)
-            steps.append(integers.choose(is_one, 0, 1))
+            _require_fit(n, target, ValueError, n, target)
+            steps.append(integers.choose(integers.equal(n, 1), 0, 1))
     if extra == 0 and all(step == 1 for step in steps):
         return array
     if extra > 0 or any(

@@ -81,6 +81,9 @@ def resolve(key: slice, size: Int) -> Stride:
             1,
         )
         count = 1  # see Note [Broadcasting]
+    elif key.start is not None and key.stop is not None and step == 1:
+        first, last = (integer(end, "a slice's bound") for end in (key.start, key.stop))
+        count = integers.minimum(count, 1) if last - first == 1 else count
     return Stride(start, count, step)
 
 

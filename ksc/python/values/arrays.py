@@ -20,7 +20,7 @@ from enum import IntEnum
 
 from ksc.lang.types import Type
 from ksc.python.code import builder, integers, tensors
-from ksc.python.code.faults import fail
+from ksc.python.code.faults import canonical, fail
 from ksc.python.code.tensors import Index, Reader, Shape
 from ksc.python.code.terms import Atom, Linear, Term, as_atom, type_of
 from ksc.python.values.cells import Region, Shared, Staged, StaleBefore, Value, region, writes_in
@@ -166,7 +166,7 @@ class Array(Staged):
         is_whole = total.locate is None and total.rank == self.rank
         if not (isinstance(formula, Formula) and is_whole) or builder.current().stretches:
             return
-        if any(m == 1 and n != 1 for m, n in zip(total.shape, self.shape, strict=True)):
+        if [*map(canonical, total.shape)] != [*map(canonical, self.shape)]:
             return
         if isinstance(old, Formula):
             formula.state = formula.state or old.state
