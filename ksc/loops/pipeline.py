@@ -13,6 +13,7 @@ from ksc.loops.passes.arithmetic.reciprocals import share_reciprocals
 from ksc.loops.passes.arithmetic.roots import compare_squares
 from ksc.loops.passes.dead import drop_unread
 from ksc.loops.passes.indices.bounds import remove_checks
+from ksc.loops.passes.indices.collapse import collapse_loops
 from ksc.loops.passes.indices.interior import split_interiors
 from ksc.loops.passes.indices.ravel import ravel_subscripts
 from ksc.loops.passes.indices.sizes import unify_sizes
@@ -72,6 +73,7 @@ LOOP_PASSES = (
     LoopPass("unravel", unravel_loops, "make a nest of a loop whose index is divided"),
     LoopPass("bounds", remove_checks, "prove checks away, or make each once for a whole loop"),
     LoopPass("stores", drop_dead_stores, "drop the last store to a buffer, if nothing reads it"),
+    LoopPass("collapse", collapse_loops, "make one loop of two that walk through memory as one"),
     LoopPass("tile", tile_marked_loops, "tile the loops that ask for it", always=True),
     LoopPass("products", block_products, "run samples in blocks, with a matrix product for each"),
     LoopPass("interchange", interchange_loops, "make inner loops walk along the rows of arrays"),
