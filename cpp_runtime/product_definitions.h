@@ -337,7 +337,7 @@ inline void run(Context& ctx, const Product& p, Site site) {
 
 // Threads that no loop around the product has taken share its longer side, if its sums lie apart.
 KS_INLINE void share(Context& ctx, const Product& p, Site site) {
-    const double work = double(p.n) * p.m * p.depth / width;
+    const double work = double(p.n) * p.m * p.depth * 2 / width;
     if (ctx.threads == 1 || work < 2 * Split::least_work) return run(ctx, p, site);
     const Integer row = p.c.row, column = p.c.column;
     if (!(column > 0 && row >= p.m * column) && !(row > 0 && column >= p.n * row)) return run(ctx, p, site);

@@ -24,7 +24,7 @@ struct Copies {
 };
 
 struct Split {
-    static constexpr double least_work = 2e5;  // scalar cycles that make a thread worth waking
+    static constexpr double least_work = 1e5;  // scalar cycles that make a thread worth waking
 
     Integer start, stop, share;
     int parts;

@@ -89,6 +89,11 @@ class Affine:
         return all(c > 0 and all(r.is_size or r.is_index for r in regs) for regs, c in self.terms)
 
     @property
+    def degree(self) -> int:
+        """The most registers that a term multiplies."""
+        return max((len(product) for product, _ in self.terms), default=0)
+
+    @property
     def offset(self) -> int:
         """The constant term."""
         return next((c for product, c in self.terms if not product), 0)

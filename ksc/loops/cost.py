@@ -68,7 +68,7 @@ def expected(count: Affine, guesses: Guesses | None = None) -> int:
         return max(count.constant, 0)
     if guesses and count in guesses:
         return guesses[count]
-    return _USUAL_TRIPS // 2 if count.has_index else _USUAL_TRIPS
+    return _USUAL_TRIPS // 2 if count.has_index else int(_USUAL_TRIPS**count.degree)
 
 
 def trips(loop: For, guesses: Guesses | None = None) -> int:

@@ -197,6 +197,9 @@ class For(_Node):
         return next((each for each in self.directives if each.kind == kind), None)
 
 
+Work: TypeAlias = tuple[tuple[Affine, ...], ...]  # a sum of products, which may outgrow an Integer
+
+
 @dataclass(frozen=True, slots=True)
 class Private:
     """Each part adds to a `copy` of its own, and the copies are then added to the `original`."""
@@ -211,8 +214,8 @@ class Parallel(_Node):
     """Cuts `start..stop` into parts, and runs `body` for each with its two ends in `part`.
 
     A part has a multiple of `grain` iterations if it can, and its own register for each reduction.
-    All but the last have at `least` so many. `work` has the factors of an estimate of the cycles
-    that all parts take. If that is uneven, `ends` compares the first iteration's with the last's.
+    All but the last have at `least` so many. `work` estimates the cycles that all parts take. If
+    that is uneven, `ends` compares the first iteration's with the last's.
     """
 
     start: Affine
@@ -220,7 +223,7 @@ class Parallel(_Node):
     part: tuple[Reg, Reg]
     body: Statements
     span: Span | None
-    work: tuple[Affine, ...]
+    work: Work
     grain: int
     reductions: tuple[tuple[Reg, Prim], ...]
     buffers: tuple[Private, ...]
@@ -433,4 +436,5 @@ def inputs(statement: _Node) -> list[Operand]:
             return [operand_of(reg) for reg in sorted(regs, key=lambda reg: reg.number)]
     assert isinstance(statement, Parallel)
     private: list[Operand] = [x for each in statement.buffers for x in (each.original, each.size)]
-    return [statement.start, statement.stop, *statement.work, *statement.ends, *private]
+    factors = (factor for term in statement.work for factor in term)
+    return [statement.start, statement.stop, *factors, *statement.ends, *private]

@@ -283,7 +283,7 @@ class Emitter:
 
     def _parallel(self, parallel: Parallel) -> None:
         text, team = self.text, self.names.fresh("team")
-        work = " * ".join(f"double({text(factor)})" for factor in parallel.work)
+        work = " + ".join(" * ".join(f"double({text(x)})" for x in term) for term in parallel.work)
         copied = " + ".join(text(private.size) for private in parallel.buffers) or "0"
         with self.braces(""):
             mark = self._mark("stack")

@@ -4,12 +4,13 @@
 
 Each loop moves two of the three arrays, and that says which axis of the product it belongs to:
 here o is the rows, x the columns, and c and k the depth. One that moves all three stays a loop.
-So does the outermost, until it has had its chance of the threads.
+So does the outermost that moves no window, until it has had its chance of the threads.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from ksc.lang.types import FLOAT
 from ksc.loops.affine import Reg, product_of
@@ -59,10 +60,18 @@ def as_whole_products(
             code += within(along, replace(total, value=zero_of(FLOAT)))
     for product in products:
         batch = [loop for loop in product.loops if not any(loop in axis for axis in product.axes)]
-        outside = batch or [product.loops[0]]
+        outside = batch or [min(product.loops, key=partial(_slides, product))]
         inside = tuple(loop for loop in product.loops if loop not in outside)
         code += within(outside, replace(product, loops=inside))
     return if_at_least(dict.fromkeys(sides, least), tuple(map(cloned, code)), nest)
+
+
+def _slides(product: Product, loop: For) -> bool:
+    """Whether its index is added to another, as k and x are in u[c, x + k]."""
+    others = [each.index for each in product.loops if each is not loop]
+    places = (each.index for each in (product.left, product.right, product.target))
+    moved = (place for place in places if place.mentions((loop.index,)))
+    return any(place.stride(loop.index) in map(place.stride, others) for place in moved)
 
 
 def _product(term: Summand, nest: For) -> Product | None:

@@ -22,23 +22,21 @@ from ksc.loops.explain import in_words
 from ksc.loops.ir import (
     Check,
     For,
-    If,
     Invoke,
     Let,
     Load,
     Parallel,
     Private,
-    Product,
     Statement,
     Statements,
     Store,
 )
 from ksc.loops.ops import Effect, arithmetic
 from ksc.loops.schedule.share import Share, outermost_loops
+from ksc.loops.schedule.work import Estimate
 
-_UNKNOWN_TRIPS = 8
 _WIDEST_SEAM = 16
-_ENDLESS_WORK = (Affine.of(2**60),)
+_ENDLESS_WORK = ((Affine.of(2**60),),)
 
 
 def choose_threads(body: Statements, context: Context) -> Statements:
@@ -74,7 +72,8 @@ def _why_not(
         return "a loop around it has the threads"
     if obstacle := _obstacle(loop, dependences):
         return in_words(obstacle)
-    is_small = (share.is_nested and loop.is_innermost) or share.is_minor(loop)
+    is_row = loop.is_innermost and (loop.count or ZERO).degree < 2
+    is_small = (share.is_nested and is_row) or share.is_minor(loop)
     if is_small and not (demanded or context.target.eager):
         return "it is too little of the work"
     return None
@@ -125,7 +124,7 @@ def _split(loop: For, dependences: Dependences, context: Context) -> list[Statem
         edge = _choice(body, body.test(Prim.EQ, stop, loop.stop), stop, stop - seam)
         start, stop = _choice(body, is_first, start, edge), _choice(body, is_first, edge, stop)
     body.append(replace(with_accesses(loop, to_copy), start=start, stop=stop))
-    work, ends = _work(loop)
+    estimate = Estimate(loop)
     sizes = {buffer: before.canonical(dependences.sizes[buffer]) for buffer in copies}
     parallel = Parallel(
         loop.start,
@@ -133,12 +132,12 @@ def _split(loop: For, dependences: Dependences, context: Context) -> list[Statem
         part,
         tuple(body),
         loop.span,
-        work=_ENDLESS_WORK if target.eager or loop.directive("parallel") else work,
+        work=_ENDLESS_WORK if target.eager or loop.directive("parallel") else estimate.work(),
         grain=target.width * loop.vectors.count if loop.vectors and not target.eager else 1,
         reductions=tuple(summary.reductions.items()),
         buffers=tuple(Private(new, old, sizes[old]) for old, new in copies.items()),
         least=max(2 * seam, 1),
-        ends=() if seam else ends,
+        ends=() if seam else estimate.ends(),
     )
     return [*before, replace(rounds, body=(parallel,)) if seam else parallel]
 
@@ -152,54 +151,3 @@ def _choice(code: Code, condition: Reg, this: Affine, other: Affine) -> Affine:
     reg = Reg("edge", INTEGER, is_size=True)
     code.append(Let(reg, arithmetic(Prim.SELECT), (condition, this, other)))
     return Affine.of(reg)
-
-
-def _work(loop: For) -> tuple[tuple[Affine, ...], tuple[Affine, ...]]:
-    """Factors that estimate its cycles: the counts down its costliest nest, where they are known.
-
-    If one of those follows the loop's index, what it is at either end comes second.
-    """
-    lets = {each.reg: each for each in loop.inside if isinstance(each, Let) and each.reg}
-    nest, cycles = _costliest_nest(loop)
-    factors: list[Affine] = []
-    ends: tuple[Affine, ...] = ()
-
-    def at_ends(value: Affine, outer: For) -> list[Affine]:
-        edges = outer.start, outer.start + (outer.count or ZERO)
-        places = (cost.unclamped(edge, lets, loop.changing) for edge in edges)
-        return [value.substitute({outer.index: place}) for place in places]
-
-    def is_known(value: Affine) -> bool:
-        return value.is_canonical() and not value.mentions(loop.changing)
-
-    for depth, each in enumerate(nest):
-        count = cost.unclamped(each.count or Affine.of(_UNKNOWN_TRIPS), lets, loop.changing)
-        for outer in reversed(nest[:depth]):
-            if count.mentions((outer.index,)):
-                both = at_ends(count, outer)
-                ends = ends or tuple(both * (outer is loop and all(map(is_known, both))))
-                count = both[count.stride(outer.index).offset >= 0]  # the longer, most likely
-        factors.append(count if is_known(count) else Affine.of(_UNKNOWN_TRIPS))
-    return (*factors, Affine.of(cycles)), ends
-
-
-def _costliest_nest(loop: For) -> tuple[list[For], int]:
-    """Its loops, and the cycles for a step of the last."""
-    inner = max(_loops_in(loop.body), key=lambda each: cost.scalar_cost((each,)), default=None)
-    straight = sum(cost.own_cost(each) for each in loop.body if not isinstance(each, For | Product))
-    if inner is None or straight > cost.scalar_cost((inner,)):
-        return [loop], 1 + int(cost.scalar_cost(loop.body))
-    nest, cycles = _costliest_nest(inner)
-    return [loop, *nest], cycles
-
-
-def _loops_in(statements: Statements) -> list[For]:
-    found: list[For] = []
-    for statement in statements:
-        if isinstance(statement, For):
-            found.append(statement)
-        elif isinstance(statement, Product):
-            found += _loops_in(statement.nest)
-        elif isinstance(statement, If):
-            found += _loops_in(statement.then + statement.otherwise)
-    return found
