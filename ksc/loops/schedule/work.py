@@ -63,7 +63,7 @@ class Estimate:
 
 
 def _nests(statements: Statements, around: tuple[For, ...]) -> Iterator[_Nest]:
-    """A branch's shorter arm does not count. Nor does streaming data, which another core must fetch."""
+    """A branch's shorter arm does not count, nor streamed data, which another core must fetch."""
     free = (Product, Load, Store) if around[0].is_innermost else Product
     straight = (each for each in statements if not isinstance(each, free))
     yield _Nest(around, max(cost.ROUND, sum(map(cost.own_cost, straight))))

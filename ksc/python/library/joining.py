@@ -18,6 +18,9 @@ from ksc.python.library.arguments import (
 from ksc.python.library.creation import spanned
 from ksc.python.operations.creation import iota
 from ksc.python.operations.primitives import is_known, known, unsupported
+from ksc.python.operations.shapes import rotated
+
+_STENCIL = 4  # the longest roll that is read in place
 
 
 @overload(np.concatenate)
@@ -211,16 +214,17 @@ def resize(a, new_shape):
 
 @overload(np.roll)
 def roll(a, shift, axis=None):
-    if axis is None:
-        return np.roll(np.ravel(a), sum(integers(shift)), 0).reshape(np.shape(a))
-    a, shifts, axes = np.asarray(a), integers(shift), integers(axis)
+    if axis is None and np.ndim(a) != 1:
+        return _in_two_copies(np.ravel(a), 0, sum(integers(shift))).reshape(np.shape(a))
+    a, shifts, axes = np.asarray(a), integers(shift), integers(0 if axis is None else axis)
     shifts = shifts * len(axes) if len(shifts) == 1 else shifts
     for k, by in zip(axes * len(shifts) if len(axes) == 1 else axes, shifts, strict=True):
-        a = _rolled(a, axis_of(k, a.ndim), by)
+        rolled = rotated if is_known(by) and abs(by) <= _STENCIL else _in_two_copies
+        a = rolled(a, axis_of(k, a.ndim), by)
     return a
 
 
-def _rolled(a, axis, shift):
+def _in_two_copies(a, axis, shift):
     n = a.shape[axis]
     k, rolled = shift % max(n, 1), np.empty_like(a)
     rolled[along(axis, slice(k, None))] = a[along(axis, slice(n - k))]

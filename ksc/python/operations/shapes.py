@@ -19,10 +19,10 @@ from ksc.python.code.faults import (
 )
 from ksc.python.code.logic import negation
 from ksc.python.code.tensors import Index, Shape, unravel
-from ksc.python.code.terms import Int
+from ksc.python.code.terms import Atom, Int
 from ksc.python.dispatch import intrinsic
 from ksc.python.operations.creation import as_array, integers_of
-from ksc.python.values.arrays import Array, Order
+from ksc.python.values.arrays import Array, Order, formula, kept_order
 from ksc.python.values.cells import Value
 from ksc.python.values.numbers import python_int
 from ksc.python.values.objects import integer, known, shape_value
@@ -104,6 +104,23 @@ def diagonal(a: Value, offset: Value = 0, axis1: Value = 0, axis2: Value = 1) ->
     view = array.view((*(array.shape[x] for x in rest), count), locate, Order.UNKNOWN)
     view.is_writeable = False
     return view
+
+
+@intrinsic()
+def rotated(a: Value, axis: int, by: Value) -> Array:
+    """np.roll by a few places, as a formula. Away from the ends it reads as a stencil does."""
+    array, shift = as_array(a), integer(by, "a shift")
+    array.force()
+    read, n = array.reader(), array.shape[axis]
+    first = integers.remainder(-shift, integers.maximum(n, 1))
+
+    def element(index: Index) -> Atom:
+        i, j = index[axis] - shift, index[axis] + first
+        wrapped = integers.choose(integers.less(j, n), j, j - n)
+        place = integers.choose(integers.within(i, 0, n - 1), i, wrapped)
+        return read((*index[:axis], place, *index[axis + 1 :]))
+
+    return formula(array.shape, array.dtype, element, kept_order(array))
 
 
 def _ravel(index: Sequence[Int], sizes: Sequence[Int]) -> Int:

@@ -18,7 +18,7 @@ from ksc.loops.affine import ZERO, Affine, Reg, cannot_wrap
 from ksc.loops.context import Context
 from ksc.loops.dependence import Dependences
 from ksc.loops.edit import Code, cloned, substituted, with_nested
-from ksc.loops.ir import Alloc, For, If, Let, Operand, Statement, Statements, inputs, walk
+from ksc.loops.ir import Alloc, Declare, For, If, Let, Operand, Statement, Statements, inputs, walk
 
 _WIDEST_BOUNDARY = 8
 _SHORTEST_LOOP = 32  # one that is known to be shorter is mostly boundary
@@ -45,28 +45,37 @@ class _Inside:
 def split_interiors(body: Statements, context: Context) -> Statements:
     dependences = Dependences(body)
     settled: dict[Operand, Operand] = {}  # the tests that the interiors of outer loops decided
+    variables = {each.reg for each in walk(body) if isinstance(each, Declare)}
+    copied: dict[Reg, Reg] = {}  # a checked count has a register of its own
 
     def visit(statements: Statements) -> Statements:
         done: list[Statement] = []
         for statement in statements:
             match statement:
                 case For():
-                    *boundary, statement = _split(statement, dependences, settled)
+                    *boundary, statement = _split(statement, dependences, settled, copied)
                     done += boundary
                 case Let(Reg() as reg, ops.COPY, (value,)) if value in (TRUE, FALSE):
                     settled[reg] = value
+                case Let(Reg(is_size=True) as reg, ops.COPY, (Affine() as size,)):
+                    sources = (x for x in size.regs() if not (x.is_index or x in variables))
+                    copied.update((reg, x) for x in sources if size == Affine.of(x))
             done.append(with_nested(statement, visit))
         return tuple(done)
 
     return visit(body)
 
 
-def _split(loop: For, dependences: Dependences, settled: dict[Operand, Operand]) -> list[Statement]:
+def _split(
+    loop: For, dependences: Dependences, settled: dict[Operand, Operand], copied: dict[Reg, Reg]
+) -> list[Statement]:
     """The boundary, if the loop does anything special there, and last the interior."""
     stop = loop.stop
     if not isinstance(stop, Affine) or len(loop.inside) > _LARGEST_BODY:
         return [loop]
+    sizes = {copied[reg]: Affine.of(reg) for reg in stop.regs() if reg in copied}
     lets = [each for each in loop.inside if isinstance(each, Let)]
+    lets = [substituted(each, sizes, {}) for each in lets] if sizes else lets
     found = {let.reg: it for let in lets if let.reg and (it := _inside(let, loop.index, stop))}
     if not found or (stop.constant or _SHORTEST_LOOP) < _SHORTEST_LOOP:
         return [loop]
@@ -110,15 +119,16 @@ def _inside(let: Let, index: Reg, stop: Affine) -> _Inside | None:
         return None
     tie = (b - a).substitute({index: ZERO}) * slope  # where a = b
     if (near := _small(tie)) is not None:
-        sign, ends = slope, (near + 1, 0)
+        sign, with_tie, without_tie = slope, (near + 1, 0), (near, 0)
     elif (near := _small(stop - tie)) is not None:
-        sign, ends = -slope, (0, near)
+        sign, with_tie, without_tie = -slope, (0, near), (0, near - 1)
     else:
         return None
     if prim in (Prim.MAX, Prim.MIN):
-        return _Inside(a if (sign > 0) == (prim is Prim.MAX) else b, *ends)
-    if prim in _HOLDS_FOR_SIGN:
-        return _Inside(TRUE if sign in _HOLDS_FOR_SIGN[prim] else FALSE, *ends)
+        return _Inside(a if (sign > 0) == (prim is Prim.MAX) else b, *without_tie)
+    if signs := _HOLDS_FOR_SIGN.get(prim):
+        ends = without_tie if (sign in signs) == (0 in signs) else with_tie
+        return _Inside(TRUE if sign in signs else FALSE, *ends)
     return None
 
 
