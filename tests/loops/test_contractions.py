@@ -52,6 +52,16 @@ def by_taps(w, x):
     return np.sum(np.sin(out))
 
 
+def by_shifted_products(w, x):
+    outputs, _, height, width = w.shape
+    rows, columns = x.shape[2] - height + 1, x.shape[3] - width + 1
+    out = np.zeros((len(x), outputs, rows, columns), x.dtype)
+    for i in range(height):
+        for j in range(width):
+            out += np.einsum("oc,ncyx->noyx", w[:, :, i, j], x[:, :, i : i + rows, j : j + columns])
+    return np.sum(np.sin(out))
+
+
 def by_windows(w, x):
     windows = sliding_window_view(x, (3, 2), axis=(2, 3))
     return np.sum(np.sin(np.einsum("ocij,ncyxij->noyx", w, windows)))
@@ -66,7 +76,7 @@ def convolution_gradient(w, x):
     return np.einsum("noyx,ncyxij->ocij", d, windows), dx
 
 
-@pytest.mark.parametrize("function", [by_pixels, by_taps, by_windows])
+@pytest.mark.parametrize("function", [by_pixels, by_taps, by_shifted_products, by_windows])
 @pytest.mark.parametrize(("dtype", "rtol"), [("float64", 1e-11), ("float32", 2e-4)])
 def test_a_convolution(function, dtype, rtol):
     shapes = [*product((0, 2), (2, 7, 37), (0, 1, 5), (4, 21)), (2, 135, 45, 6), (3, 7, 2, 150)]

@@ -52,6 +52,26 @@ def test_checks_are_proved_or_hoisted_but_never_dropped():
     assert not any(isinstance(s, Check) for s in in_loops)
 
 
+def test_loops_become_one_only_if_they_walk_through_memory_as_one():
+    text = """
+      (def f (Tensor 2 Float) ((a : Tensor 2 Float) (v : Vec Float))
+        (build (size a) (lam ((i : Integer) (j : Integer)) (mul (index (tuple i j) a) {}))))"""
+    passes = SCALAR["passes"] + ",collapse"
+    for factor, loops in ("2.0", 1), ("(to_float j)", 2), ("(index i v)", 2):
+        assert len(statements(text.format(factor), "f", kind=For, passes=passes)) == loops
+
+
+def test_a_comparison_of_counts_that_has_been_hoisted_still_lets_loops_fuse():
+    text = """
+      (def f Float ((a : Vec Float) (b : Vec Float) (steps : Integer))
+        (sumbuild steps (lam (k : Integer)
+          (let ((_ ($require (eq (size a) (size b)) "sizes differ" 0 0))
+                (e (build (size a) (lam (i : Integer) (exp (mul (to_float k) (index i a)))))))
+            (sumbuild (size b) (lam (i : Integer) (mul (index i e) (index i b))))))))"""
+    passes = "inline,hoist,fix(fuse),simplify"
+    assert not statements(text, "f", kind=Alloc, passes=passes)
+
+
 def test_both_spellings_of_a_product_are_one_nest_with_no_temporary():
     def nest(name):
         found = statements(PRODUCT, name, kind=Alloc | For | Load | Store, **SCALAR)

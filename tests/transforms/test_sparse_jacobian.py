@@ -113,6 +113,19 @@ def test_rows_that_share_their_work_are_right_and_cheap():
     assert large.work < 20 * small.work and large.bytes < 20 * small.bytes
 
 
+@pytest.mark.parametrize("solve", ["solve_lower", "solve_upper"])
+def test_a_dense_triangle_takes_cubic_time_and_square_memory(solve):
+    text = f"(def f (Vec Float) ((b : Vec Float) (t : Tensor 2 Float)) ({solve} t b))"
+    jacobian, costs = ksc.jacobian(ksc.loads(text).f, "b", sparse=True), []
+    for n in 100, 400:
+        t = np.eye(n) + np.tril(RNG.normal(0, 0.02, (n, n)))
+        t, b = t if solve == "solve_lower" else t.T.copy(), np.ones(n)
+        np.testing.assert_allclose(jacobian(b, t).toarray(), np.linalg.inv(t), atol=1e-12)
+        costs.append(invocation(jacobian, [b, t], {}).run())
+    small, large = costs
+    assert large.work < 80 * small.work and large.bytes < 24 * small.bytes
+
+
 def test_floats_are_counted_in_the_order_in_which_they_are_written():
     args = [(2.0, 3.0), (5.0, 7.0)], [[1.0, 1.0], [1.0]], 11.0
     matrix = ksc.jacobian(module().laid_out, ("s", "pairs", "rows"), sparse=True)(*args)
