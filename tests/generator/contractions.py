@@ -4,15 +4,16 @@ from functools import wraps
 
 from generator.nests import formula, nest, read, total
 from generator.productions import only
-from generator.terms import FLOAT, Below, Tensor, form
+from generator.terms import FLOAT, Below, Tensor, form, vec
 
 
 def with_matrices(make):
-    """A helper function may lack the arrays that these read."""
+    """A helper function may lack the arrays that these read, and other variables may hide them."""
 
     @wraps(make)
     def guarded(a, t, s, room):
-        return (make if set("aguv") <= set(s.variables) else total)(a, t, s, room)
+        has_vectors = (s.variables.get("u"), s.variables.get("v")) == (vec("n"), vec("m"))
+        return (make if has_vectors and {"a", "g"} <= set(s.variables) else total)(a, t, s, room)
 
     return guarded
 
