@@ -151,7 +151,7 @@ inline bool walk(Bog term, double weight, int& steps, Rows& rows) {
 inline double times(double a, double b) { return a == 0 || b == 0 ? 0 : a * b; }
 
 // The terms that some rows reach, numbered so that each comes after its parts. Vertex 0 is zero.
-// No multiple is a part: it is the weight of an edge, so all the multiples of a term share its list.
+// A multiple becomes the weight of an edge, so that all the multiples of a term share its list.
 class Graph {
     struct Vertex {
         int parts[2];
@@ -191,6 +191,13 @@ class Graph {
         v.paths = v.paths < (1 << 30) - paths ? v.paths + paths : 1 << 30;
     }
 
+    // Unless the two weights' product is out of range, which a whole path's need not be.
+    void skip_multiple(int& part, double& weight) {
+        const Vertex& v = vertices[part];
+        if (v.parts[0] && !v.parts[1] && __builtin_isnormal(weight * v.weights[0]))
+            part = v.parts[0], weight *= v.weights[0];
+    }
+
     void expand(Vertex& v, Vertex& a, Vertex& b) {
         const Entry *x = a.list, *const x_end = x + a.length, *y = b.list, *const y_end = y + b.length;
         Entry* out = new_list(v, a.length + b.length);
@@ -223,9 +230,7 @@ class Graph {
                 if (parts[k] && !(v.parts[k] = numbers[parts[k]])) unnumbered.push(parts[k]);
             if (unnumbered.last() != term) continue;
             if (int& number = numbers[unnumbered.pop()]; !number) {
-                for (int k = 0; k < 2; ++k)
-                    if (const Vertex& part = vertices[v.parts[k]]; part.parts[0] && !part.parts[1])
-                        v.parts[k] = part.parts[0], v.weights[k] = times(v.weights[k], part.weights[0]);
+                for (int k = 0; k < 2; ++k) skip_multiple(v.parts[k], v.weights[k]);
                 if (!parts[0]) *new_list(v, v.length = 1) = {((Unknown*)term)->column, 1};
                 if (vertices.size >> 31) fail(room.site, "out of memory: the Jacobian has too many terms");
                 number = int(vertices.size), vertices.push(v), room.ctx.spend(1);

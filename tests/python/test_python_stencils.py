@@ -37,12 +37,24 @@ def test_a_roll_is_a_copy():
     slope_agrees(f, RNG.normal(size=40), backend="cpp")
 
 
+def test_so_is_a_roll_by_nothing():
+    def f(u):
+        for rolled in np.roll(u, ()), np.roll(u, (), ()), np.roll(u, 0):
+            rolled += 1
+
+    agrees(f, np.zeros(3))
+
+
 def column_times(g, x, k):
     return g[:, k : k + 1] * x
 
 
 def column_added(g, x, k):
     x += g[:, k : k + 1]
+
+
+def column_contracted(g, x, k):
+    return np.einsum("ij,ij->i", g[:, k : k + 1], x)
 
 
 def column_grown(g, x, k):
@@ -52,12 +64,28 @@ def column_grown(g, x, k):
     return total
 
 
-@pytest.mark.parametrize("function", [column_times, column_added, column_grown])
+@pytest.mark.parametrize("function", [column_times, column_added, column_contracted, column_grown])
 def test_a_slice_of_at_most_one_place_broadcasts(function):
     for k, columns in product((0, 2, 3, -1, -2, -4), (4, 0, 1)):
         g, x = RNG.normal(size=(2, 3)), RNG.normal(size=(2, columns))
         agrees(lambda g, x, k: function(g, x, k), g, x, k)  # which has learnt from no other call
     slope_agrees(function, RNG.normal(size=(2, 3)), RNG.normal(size=(2, 4)), 1)
+
+
+def test_a_computed_extent_of_one_broadcasts_in_einsum():
+    def f(g, x, k):
+        return np.einsum("ij,ij->i", g[:, :k], x)
+
+    for k in 2, 3, 1:
+        agrees(f, RNG.normal(size=(2, 3)), RNG.normal(size=(2, 3)), k)
+
+
+def test_only_the_mask_of_a_sum_stretches():
+    def f(a, mask):
+        return np.sum(a, where=mask)
+
+    assert agrees(f, np.ones((3, 4)), np.ones((3, 1), bool)) == 12
+    assert isinstance(agrees(f, np.ones((3, 1)), np.ones((3, 4), bool)), ValueError)
 
 
 def batched(w, x):

@@ -126,6 +126,15 @@ def test_a_dense_triangle_takes_cubic_time_and_square_memory(solve):
     assert large.work < 80 * small.work and large.bytes < 24 * small.bytes
 
 
+def test_two_weights_may_have_a_product_that_is_out_of_range():
+    def f(x, a, b, c):
+        return np.array([(np.sum(x) * a * b + x[1]) * c])
+
+    jacobian, x = ksc.jacobian(f, sparse=True), np.full(1000, 1e-250)
+    for big in 1e200, 1e-200:
+        np.testing.assert_allclose(jacobian(x, big, big, 1 / big).toarray()[0, 0], big)
+
+
 def test_floats_are_counted_in_the_order_in_which_they_are_written():
     args = [(2.0, 3.0), (5.0, 7.0)], [[1.0, 1.0], [1.0]], 11.0
     matrix = ksc.jacobian(module().laid_out, ("s", "pairs", "rows"), sparse=True)(*args)

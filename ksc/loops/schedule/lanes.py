@@ -101,7 +101,7 @@ class _Scheduler:
         return False
 
     def _short_count(self, loop: For) -> tuple[Affine, int] | None:
-        """The count of the inner loops, and up to what the loop should have the lanes."""
+        """The count of the inner loops, and the most for which the lanes are better out here."""
         if not self.is_enabled or isinstance(self.candidate(loop), Obstacle):
             return None
         inner = [each for each in loop.inside if isinstance(each, For)]
@@ -112,7 +112,8 @@ class _Scheduler:
         if count.mentions(loop.changing) or count == loop.count:
             return None
         for most in _SHORT:
-            costs = _Costs(self, {**self.costs.guesses, count: most * 3 // 4})
+            typical = most * 3 // 4  # of the counts that the next limit would leave out
+            costs = _Costs(self, {**self.costs.guesses, count: typical})
             if costs.on_vectors(loop) < costs.on_scalars(loop):
                 return count, most
         return None

@@ -63,7 +63,8 @@ class Estimate:
 
 
 def _nests(statements: Statements, around: tuple[For, ...]) -> Iterator[_Nest]:
-    """A branch's shorter arm does not count, nor streamed data, which another core must fetch."""
+    """Only the longer arm of a branch counts."""
+    # A loop along one array gains nothing on its accesses, since the data must change cores.
     free = (Product, Load, Store) if around[0].is_innermost else Product
     straight = (each for each in statements if not isinstance(each, free))
     yield _Nest(around, max(cost.ROUND, sum(map(cost.own_cost, straight))))

@@ -217,6 +217,8 @@ def roll(a, shift, axis=None):
     if axis is None and np.ndim(a) != 1:
         return _in_two_copies(np.ravel(a), 0, sum(integers(shift))).reshape(np.shape(a))
     a, shifts, axes = np.asarray(a), integers(shift), integers(0 if axis is None else axis)
+    if len(shifts) == 0 or len(axes) == 0:
+        return a.copy("K")
     shifts = shifts * len(axes) if len(shifts) == 1 else shifts
     for k, by in zip(axes * len(shifts) if len(axes) == 1 else axes, shifts, strict=True):
         rolled = rotated if is_known(by) and abs(by) <= _STENCIL else _in_two_copies

@@ -11,9 +11,11 @@ from typing import TypeAlias
 import numpy as np
 
 from ksc.python.code.faults import fail, same_size
+from ksc.python.code.tensors import Shape
 from ksc.python.dispatch import intrinsic
 from ksc.python.operations.containers import to_tuple
 from ksc.python.operations.creation import as_array
+from ksc.python.operations.elementwise import broadcast_shapes, stretched
 from ksc.python.operations.products import contract
 from ksc.python.values.arrays import Array, Order
 from ksc.python.values.cells import Value
@@ -73,6 +75,7 @@ def einsum(subscripts: Value, operands: Sequence[Value]) -> Value:
             same_size(array.shape[row.index(label)], n, "einsum: a diagonal has sizes {} and {}")
     if len(arrays) == 1 and output and set(rows[0]) == set(output):
         return _relabelled(arrays[0], rows[0], output)
+    arrays = _broadcast(arrays, rows)
     dtype = np.result_type(*(array.dtype for array in arrays))
     while len(arrays) > 2:
         i, j = min(combinations(range(len(rows)), 2), key=lambda pair: _cost(rows, output, *pair))
@@ -84,6 +87,20 @@ def einsum(subscripts: Value, operands: Sequence[Value]) -> Value:
     if isinstance(found, Array) and found.rank > 1:
         found.order = Order.UNKNOWN  # NumPy lays it out like the operands
     return found
+
+
+def _broadcast(arrays: Sequence[Array], rows: Sequence[Labels]) -> list[Array]:
+    """An extent that is known to be 1 stays so, since `contract` need not loop along it."""
+    pairs = list(zip(arrays, rows, strict=True))
+    sizes: dict[str, Shape] = {}
+    for array, row in pairs:
+        for label, n in zip(row, array.shape, strict=True):
+            sizes[label] = broadcast_shapes(sizes.get(label, ()), (n,))
+
+    def wide(array: Array, row: Labels) -> Shape:
+        return tuple(1 if n == 1 else sizes[x][0] for x, n in zip(row, array.shape, strict=True))
+
+    return [stretched(array, wide(array, row)) for array, row in pairs]
 
 
 def _needed(rows: Sequence[Labels], output: Labels, i: int, j: int) -> Labels:

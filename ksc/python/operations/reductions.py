@@ -45,8 +45,11 @@ def reduce(
         if start is None:
             fail(ValueError, f"`{ufunc.__name__}` has no identity, so `where` needs `initial`")
         filling = _identity(ufunc, result)
+        a = as_array(a, result)
         a = elementwise.where(
-            where, as_array(a, result), Scalar(start if filling is None else filling, result)
+            elementwise.stretched(as_array(where), a.shape),
+            a,
+            Scalar(start if filling is None else filling, result),
         )
     source = selection_in(a) if axes and not known(keepdims, "`keepdims`") else None
     is_neutral = ufunc is not np.multiply or result.kind != "c"  # (1 + 0j) × ∞ has a NaN

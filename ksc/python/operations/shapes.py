@@ -108,7 +108,10 @@ def diagonal(a: Value, offset: Value = 0, axis1: Value = 0, axis2: Value = 1) ->
 
 @intrinsic()
 def rotated(a: Value, axis: int, by: Value) -> Array:
-    """np.roll by a few places, as a formula. Away from the ends it reads as a stencil does."""
+    """np.roll by a few places, as a formula.
+
+    The `wrapped` place is always right. But the test lets the `interior` pass find a stencil.
+    """
     array, shift = as_array(a), integer(by, "a shift")
     array.force()
     read, n = array.reader(), array.shape[axis]

@@ -48,7 +48,7 @@ def _as_one(outer: For, inner: For) -> For | None:
     maps = [x for each in inner.inside for x in inputs(each) if isinstance(x, Affine)]
     if m.mentions(outer.changing) or any(x.stride(i) != x.stride(j) * m for x in maps):
         return None
-    # Every step has an element of its own, so their number cannot overflow.
+    # If an array has an element for each step, their number cannot overflow.
     places = (each.index for each in inner.inside if isinstance(each, Load | Store))
     if not any(place.mentions((j,)) for place in places):
         return None
@@ -58,7 +58,7 @@ def _as_one(outer: For, inner: For) -> For | None:
 
 
 def _is_plain(loop: For) -> bool:
-    is_even = (
-        loop.start == ZERO and loop.count and loop.count.is_natural and not loop.count.has_index
-    )
-    return bool(is_even) and not (loop.directives or loop.is_boundary or loop.keeps_heap)
+    count = loop.count
+    is_size = count is not None and count.is_natural and not count.has_index
+    is_special = loop.directives or loop.is_boundary or loop.keeps_heap
+    return loop.start == ZERO and is_size and not is_special
