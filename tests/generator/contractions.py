@@ -34,6 +34,7 @@ def tensor(a, names, counts, body):
 
 
 def times(a, left, right):
+    left = form("neg", left) if a.chance(0.1) else left
     term = form("mul", *a.random.sample([left, right], 2))
     return form("neg", term) if a.chance(0.1) else term
 

@@ -103,6 +103,18 @@ def test_a_long_float32_contraction_keeps_its_digits():
     assert_allclose(ksc.jit(crossed)(a, a.transpose(1, 0, 3, 2).copy()), 4900, rtol=2e-5)
 
 
+def negated_matrix(w, x):
+    return np.sum(np.sin(-x @ w)) + np.sum(np.sin(-x @ -w[:, 0]))
+
+
+def test_a_matrix_may_be_negated():
+    for n, m in (3, 2), (70, 45):
+        w, x = rng.normal(0, 0.2, (m, 9)), rng.normal(size=(n, m))
+        d = -np.cos(x @ w)
+        d[:, 0] += np.cos(x @ w[:, 0])
+        assert_close(gradient(negated_matrix)(w, x), (x.T @ d, d @ w.T))
+
+
 # Triangles
 
 

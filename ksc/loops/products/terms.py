@@ -169,10 +169,19 @@ class _Nest:
             product, is_negated = self._only_for_the_sum(product.args[0]), True
         if not (product and product.op.prim in PRODUCTS):
             return None
-        left, right = map(self._factor, product.args)
+        operands = [self._negated_element(each) or each for each in product.args]
+        is_negated ^= sum(x is not y for x, y in zip(operands, product.args, strict=True)) == 1
+        left, right = map(self._factor, operands)
         if not (left and right and (form := self._form(total, left, right))):
             return None
         return Term(form, self.inner, total, (left, right), product.op.prim, is_negated)
+
+    def _negated_element(self, value: Operand) -> Reg | None:
+        """The matrix's element, where the value is its negative, as in (−M) x."""
+        match self.made.get(value):
+            case Let(_, op, (Reg() as x,)) if op.prim is Prim.NEG:
+                return x if isinstance(self._factor(x), Load) else None
+        return None
 
     def _only_for_the_sum(self, value: Operand) -> Let | None:
         let, readers = self.made.get(value), sum(value in s.reads for s in self.inner.inside)
