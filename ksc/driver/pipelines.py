@@ -12,6 +12,7 @@ from ksc.opt.passes.hoist import hoist
 from ksc.opt.passes.raising import raise_updates
 from ksc.opt.passes.recursion.base_cases import inline_base_cases
 from ksc.opt.passes.stale_reads import refresh_reads
+from ksc.opt.passes.tabulate import tabulate
 from ksc.opt.passes.unswitch import unswitch
 from ksc.opt.pipeline import PASSES, Job, Named, Pass, parse
 from ksc.opt.simplify import simplify
@@ -64,6 +65,11 @@ for _pass in (
         "make sums and stacks of loops that update an array",
     ),
     Pass("hoist", lambda body, job, _: hoist(body, job.facts), "move work out of loops"),
+    Pass(
+        "tabulate",
+        lambda body, job, _: tabulate(body, job.facts),
+        "keep in a table what an inner loop computes again and again",
+    ),
     Pass("fuse", lambda body, job, _: fuse(body, job.facts), "join loops, to save temporaries"),
     Pass(
         "unswitch",
@@ -88,7 +94,8 @@ for _pass in (
     PASSES.add(_pass.name, _pass, yields=_pass.name not in _RESERVED)
 
 _CORE = (
-    "inline,decide,fix(carried-shapes,refresh,raise,fix(hoist,fuse),unswitch,contract,simplify),"
+    "inline,decide,"
+    "fix(carried-shapes,refresh,raise,fix(hoist,fuse),tabulate,unswitch,contract,simplify),"
     "base-cases"
 )
 _LOOPS = ",".join(step.name for step in LOOP_PASSES if not step.always)

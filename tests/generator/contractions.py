@@ -208,3 +208,25 @@ def spaced(a, t, s, room):
         step = form("lam", f"(({x} : (Tensor 2 Float)) ({index} : Integer))", body)
         body = form("fold", step, start, count)
     return form("sum", form("sin", body))
+
+
+@nest(2, only(FLOAT))
+@with_matrices
+def weighted(a, t, s, room):
+    """Each step of an outer loop works out the same costly weights."""
+    i, j, k, weight = *(a.fresh("i") for _ in range(3)), a.fresh("t")
+    element = a.pick(
+        f"(index {k} v)",
+        f"(index (tuple {j} {k}) a)",
+        f"(mul (index {j} u) (index (tuple {j} {k}) a))",
+        f"(sumbuild n (lam (z : Integer) (index (tuple z {k}) a)))",
+    )
+    inside = s.bind(**{j: Below("n"), k: Below("m")})
+    element = a.pick(element, form("add", element, read(a, inside)))
+    costly = a.pick(form("sin", element), form("div", element, "(add 1.5 (abs (index 0 v)))"))
+    inside = inside.bind(**{i: Below("n"), weight: FLOAT})
+    term = times(a, weight, form("add", f"(index (tuple {i} {k}) a)", formula(a, inside, 1)))
+    body = form("let", form(form(weight, costly)), term)
+    for index, size in a.random.sample([(j, "n"), (k, "m")], 2):
+        body = form("tanh", over("sumbuild", size, index, body))
+    return over("sumbuild", a.pick("n", "n", "(max 0 (sub n 2))"), i, body)

@@ -72,6 +72,24 @@ def test_a_comparison_of_counts_that_has_been_hoisted_still_lets_loops_fuse():
     assert not statements(text, "f", kind=Alloc, passes=passes)
 
 
+@pytest.mark.parametrize(
+    ("angle", "axes"),
+    [
+        ("(index k v)", [1]),
+        ("(index (tuple k j) a)", [2]),
+        ("(mul (index j v) (index k v))", []),  # that would be larger than any argument
+        ("(mul (to_float (add i j)) (index k v))", []),
+    ],
+)
+def test_what_each_step_would_compute_again_is_tabulated(angle, axes):
+    text = f"""
+      (def f Float ((v : Vec Float) (a : Tensor 2 Float) (n : Integer))
+        (sumbuild n (lam (i : Integer) (sumbuild n (lam (j : Integer) (sumbuild n (lam (k : Integer)
+          (tanh (mul (to_float (add i j)) (sin {angle}))))))))))"""
+    tables = statements(text, "f", kind=Alloc, passes="inline,fix(hoist,tabulate)")
+    assert [len(table.extents) for table in tables] == axes
+
+
 def test_both_spellings_of_a_product_are_one_nest_with_no_temporary():
     def nest(name):
         found = statements(PRODUCT, name, kind=Alloc | For | Load | Store, **SCALAR)
