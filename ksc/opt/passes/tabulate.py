@@ -97,13 +97,9 @@ def _before(outer: Loop, table: Binding, fixed: Sequence[Binding], facts: Facts)
 
 def _split(binding: Binding, around: _Around, facts: Facts) -> tuple[Binding, Binding] | None:
     """The loop that makes an inner loop's tables, and the inner loop as it reads them."""
-    loop = binding.op
-    if (
-        not isinstance(loop, Loop)
-        or loop.directives
-        or not loop.count
-        or loop.count in around.local
-    ):
+    if not isinstance(loop := binding.op, Loop) or loop.directives:
+        return None
+    if loop.count is None or loop.count in around.local:  # a table must be rectangular
         return None
     varying = {*around.varying, *loop_params(loop)} - {loop.index}
     local = {*around.local, *loop_params(loop), *loop.body.defined}
