@@ -219,7 +219,7 @@ def weighted(a, t, s, room):
         f"(index {k} v)",
         f"(index (tuple {j} {k}) a)",
         f"(mul (index {j} u) (index (tuple {j} {k}) a))",
-        f"(sumbuild n (lam (z : Integer) (index (tuple z {k}) a)))",
+        f"(index (tuple 0 {k}) a)",
     )
     inside = s.bind(**{j: Below("n"), k: Below("m")})
     element = a.pick(element, form("add", element, read(a, inside)))
@@ -228,5 +228,7 @@ def weighted(a, t, s, room):
     term = times(a, weight, form("add", f"(index (tuple {i} {k}) a)", formula(a, inside, 1)))
     body = form("let", form(form(weight, costly)), term)
     for index, size in a.random.sample([(j, "n"), (k, "m")], 2):
-        body = form("tanh", over("sumbuild", size, index, body))
+        skipped, step = a.pick(0, 0, 1), a.fresh("i")
+        body = form("let", f"(({index} (add {step} {skipped})))", body)
+        body = form("tanh", over("sumbuild", f"(max 0 (sub {size} {skipped}))", step, body))
     return over("sumbuild", a.pick("n", "n", "(max 0 (sub n 2))"), i, body)

@@ -79,6 +79,7 @@ def test_a_comparison_of_counts_that_has_been_hoisted_still_lets_loops_fuse():
         ("(index (tuple k j) a)", [2]),
         ("(mul (index j v) (index k v))", []),  # that would be larger than any argument
         ("(mul (to_float (add i j)) (index k v))", []),
+        ("(add (exp (index k v)) (f v a (add i k)))", []),  # each level would keep its own
     ],
 )
 def test_what_each_step_would_compute_again_is_tabulated(angle, axes):

@@ -86,6 +86,7 @@ def test_only_the_mask_of_a_sum_stretches():
 
     assert agrees(f, np.ones((3, 4)), np.ones((3, 1), bool)) == 12
     assert isinstance(agrees(f, np.ones((3, 1)), np.ones((3, 4), bool)), ValueError)
+    assert isinstance(agrees(f, np.ones(3), np.ones((1, 3), bool)), ValueError)
 
 
 def batched(w, x):

@@ -40,7 +40,7 @@ def weighted(x, w, count):
 
 
 @pytest.mark.parametrize("backend", ["interpreter", "cpp"])
-@pytest.mark.parametrize(("w", "count"), [([1.0, 2.0], 3), ([1.0, -2.0], 2)])
+@pytest.mark.parametrize(("w", "count"), [([1.0, 2.0], 3), ([1.0], 10**15), ([1.0, -2.0], 2)])
 def test_a_table_fails_only_if_its_loop_runs(backend, w, count):
     assert agrees(weighted, np.empty(0), np.array(w), count, backend=backend) == 0
     assert isinstance(agrees(weighted, np.ones(2), np.array(w), count, backend=backend), Exception)
@@ -69,3 +69,43 @@ def test_a_masked_entry_of_a_table_has_no_derivative():
 
     slope = ksc.grad(jit(f, "cpp"))(np.array([0.0, 4.0, -1.0]), np.array([1.0, 3.0]))
     np.testing.assert_array_equal(slope, [0.0, 1.0, 0.0])
+
+
+def shifted(x, w, row, start, count):
+    total = 0.0
+    for i in range(len(x)):
+        for j, element in enumerate(w[0, start:]):
+            total += math.sin(x[i] * math.exp(element) / w[row, 0] + j)
+        for j in range(count):
+            total += math.sin(x[i] * math.exp(w[row, j + 1]))
+    return total
+
+
+@pytest.mark.parametrize(("row", "start", "count"), list(product((0, 2), (0, 2, 9), (0, 5, 6))))
+def test_a_table_stops_where_its_array_does(row, start, count):
+    agrees(shifted, RNG.normal(size=3), RNG.normal(size=(2, 6)), row, start, count, backend="cpp")
+
+
+def test_a_test_still_comes_before_what_it_guards():
+    def too_long(x, w, count):
+        total = 0.0
+        for i in range(len(x)):
+            if i + count > len(w):
+                raise ValueError("too long")
+            for j in range(count):
+                total += x[i] * math.exp(w[j])
+        return total
+
+    def endless(x, w):
+        total = 0.0
+        for i in range(len(x)):
+            for j in range(len(w)):
+                assert w[j] > x[i]
+                v = w[j]
+                while v < 1.0:
+                    v *= 2
+                total += math.sin(x[i] * v)
+        return total
+
+    assert isinstance(agrees(too_long, np.ones(2), np.ones(3), 4, backend="cpp"), ValueError)
+    assert isinstance(agrees(endless, np.full(2, 0.1), np.array([0.3, 0.0])), AssertionError)

@@ -1,165 +1,227 @@
 """Tabulate what an inner loop computes alike in every iteration of an outer one.
 
     loop m (λi. loop n (λj. g i (exp x[j])))
-      =>   let t = build (if m > 0 then n else 0) (λj. exp x[j])
-           in loop m (λi. loop n (λj. g i t[j]))
+      =>   let t = build (min n (size x)) (λj. exp x[j])
+           in loop m (λi. loop n (λj. g i t[$bound j (size x)]))
 
-A nest of inner loops gives a table with an axis for each. A value must come from an array that has
-those axes too, so that its table is no larger: one for all pairs might not fit in memory.
+A table is made ahead of the program's own tests, so making it must be harmless. It holds only
+arithmetic that cannot fail, and it stops where the arrays that it reads do; the index is checked
+where it was. A nest of inner loops gives it an axis for each, provided that one of those arrays has
+them all: a table for all pairs might not fit in memory.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
 
-from ksc.lang.editing import substitute, with_bindings, with_blocks
+from ksc.lang.errors import Span
 from ksc.lang.ir import (
     Atom,
     Binding,
     Block,
     Body,
     Call,
+    If,
     Loop,
-    Stack,
+    Origin,
     Var,
     integer,
     loop_params,
     reads,
+    walk,
 )
 from ksc.lang.prims import Prim
-from ksc.lang.types import FLOAT, Tensor
+from ksc.lang.types import BOOL, FLOAT, INTEGER, rank_of
+from ksc.opt.builder import Atoms
 from ksc.opt.dead import prune
 from ksc.opt.facts import Facts
-from ksc.opt.simplify import simplify
+from ksc.opt.simplify import Env, Simplifier
 
 _WORTH_A_LOAD = 4  # the cost of a division
 
-_Axes: TypeAlias = frozenset[Var]  # loops, by their indices
+
+@dataclass(frozen=True, slots=True)
+class _Position:
+    """An inner loop's index, if any, plus some numbers from outside the outer loop."""
+
+    index: Var | None
+    offsets: tuple[Atom, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class _Around:
-    """What lies around an inner loop, as far out as the outer one."""
+class _Limit:
+    """A position must be below the `source`, or below its size if it has an `axis`."""
 
-    varying: Set[Atom]  # changes with the outer loop
-    local: Set[Atom]  # is defined within it
-    indices: _Axes  # of the loops in between
-    positions: dict[Atom, _Axes]  # numbers that differ in each step of one of those
-    parts: dict[Atom, _Axes]  # of arrays, which were picked out by such positions
+    position: _Position
+    source: Atom
+    axis: int | None
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Table:
+    value: Var
+    code: Block
+    counts: dict[Var, Atom]  # of the inner loops, by their indices
+    limits: tuple[_Limit, ...]
+
+    def axis_of(self, limit: _Limit) -> Var:
+        """A position that does not move is first reached in the innermost loop, at the latest."""
+        return limit.position.index or list(self.counts)[-1]
 
 
 def tabulate(body: Body, facts: Facts) -> Body:
-    block = _in_block(body.block, facts)
-    return body if block is body.block else simplify(Body(body.params, block), facts)
+    loops = [binding.op for binding in walk(body.block) if isinstance(binding.op, Loop)]
+    plans = {loop: plan for loop in loops if (plan := _Nest(loop, facts).tables())}
+    if not plans:
+        return body
+    b = _Tabulator(facts, body, plans)
+    return b.body(body.params, b.copy(body.block, {}))
 
 
-def _in_block(block: Block, facts: Facts) -> Block:
-    """Outer loops come first, since their tables are made least often."""
-    done = []
-    for binding in block.bindings:
-        *tables, binding = _after_its_tables(binding, facts)
-        done += [*tables, with_blocks(binding, lambda inner: _in_block(inner, facts))]
-    return with_bindings(block, done)
+class _Nest:
+    """Finds the *formulas* of an outer loop: the values that a table could hold."""
+
+    def __init__(self, outer: Loop, facts: Facts) -> None:
+        self.outer, self.facts = outer, facts
+        self.local: set[Atom] = {*loop_params(outer), *outer.body.defined}
+        self.formulas: dict[Atom, Binding] = {}
+        self.costly: set[Atom] = set()
+        self.positions: dict[Atom, _Position] = {}
+        self.limits: dict[Atom, tuple[_Limit, ...]] = {}  # on the way to an element or a position
+        self.counts: dict[Atom | None, Atom] = {}  # as they were before they were checked
+
+    def tables(self) -> list[_Table]:
+        """Across a recursive call, each level would keep its own."""
+        found = list(self._in_block(self.outer.body, {}))
+        ops = (each.op for each in walk(self.outer.body if found else Block((), ())))
+        called = (op.function for op in ops if isinstance(op, Call) and op.function.define)
+        return found if all(each.origin is Origin.PRELUDE for each in called) else []
+
+    def _in_block(self, block: Block, counts: dict[Var, Atom]) -> Iterator[_Table]:
+        wanted = [each for each in block.results if isinstance(each, Var)]
+        for binding in block.bindings:
+            if counts and self._is_formula(binding):
+                self._note(binding)
+                continue
+            wanted += reads(binding.op)
+            match binding.op:
+                case Call(Prim.EXTENT, (count,)):
+                    self.counts[binding.outs[0]] = count
+                case Loop(count, index, _, body, ()) as loop:
+                    if (count := self.counts.get(count, count)) and count not in self.local:
+                        self.local |= {*loop_params(loop), *body.defined}
+                        self.positions[index] = _Position(index)
+                        yield from self._in_block(body, counts | {index: count})
+        for value in dict.fromkeys(wanted):
+            if value in self.costly and value in block.defined and value.type is FLOAT:
+                yield from self._table(value, counts)
+
+    def _position(self, atom: Atom) -> _Position | None:
+        return self.positions.get(atom) if atom in self.local else _Position(None, (atom,))
+
+    def _is_formula(self, binding: Binding) -> bool:
+        inner = (x for x in reads(binding.op) if x in self.local)
+        if not all(x in self.formulas or x in self.positions for x in inner):
+            return False
+        match binding.op:
+            case Call(Prim.BOUND, (at, size)):
+                return bool(self._position(at)) and size not in self.local
+            case Call(Prim.AT, (at, array)):
+                path = self.limits.get(array)
+                is_rectangular = not path or len(path) < rank_of(path[0].source.type)
+                return bool(self._position(at)) and is_rectangular
+        return all(
+            (isinstance(each.op, If) or isinstance(each.op, Call) and self.facts.is_total(each.op))
+            and all(out.type in (FLOAT, INTEGER, BOOL) for out in each.outs)
+            for each in walk(Block((binding,), ()))
+        )
+
+    def _note(self, binding: Binding) -> None:
+        self.formulas.update(dict.fromkeys(binding.outs, binding))
+        match binding.op:
+            case Call(Prim.BOUND, (at, size)) if position := self._position(at):
+                self.positions[binding.outs[0]] = position
+                self.limits[binding.outs[0]] = (_Limit(position, size, None, binding.span),)
+            case Call(Prim.AT, (at, array)) if position := self._position(at):
+                path = self.limits.get(array, ())
+                last = _Limit(position, path[0].source if path else array, len(path), binding.span)
+                self.limits[binding.outs[0]] = (*path, last)
+            case Call(Prim.ADD, (x, y)) if x.type is INTEGER:
+                at, offset = (x, y) if x in self.local else (y, x)
+                if (position := self._position(at)) and offset not in self.local:
+                    moved = _Position(position.index, (*position.offsets, offset))
+                    self.positions[binding.outs[0]] = moved
+            case op:
+                is_slow = self.facts.cost(binding) >= _WORTH_A_LOAD
+                if is_slow or not self.costly.isdisjoint(reads(op)):
+                    self.costly.update(binding.outs)
+
+    def _table(self, value: Var, counts: dict[Var, Atom]) -> Iterator[_Table]:
+        code = prune(Block(tuple(dict.fromkeys(self.formulas.values())), (value,)), self.facts)
+        paths = [path for each in code.bindings if (path := self.limits.get(each.outs[0]))]
+        axes = ({x.position.index for x in path if x.axis is not None} for path in paths)
+        if any(each >= counts.keys() for each in axes):
+            yield _Table(value, code, counts, tuple(path[-1] for path in paths))
 
 
-def _after_its_tables(binding: Binding, facts: Facts) -> Iterator[Binding]:
-    if not isinstance(loop := binding.op, Loop):
-        yield binding
-        return
-    varying = set(loop_params(loop))
-    local, fixed, done = varying | loop.body.defined, list[Binding](), list[Binding]()
-    for each in loop.body.bindings:
-        if varying.isdisjoint(reads(each.op)):
-            fixed.append(each)
-        else:
-            parts = _split(each, _Around(varying, local, frozenset(), {}, {}), facts)
-            if parts and not facts.prints(binding):
-                table, each = parts
-                yield from _before(loop, table, fixed, facts)
-            varying.update(each.outs)
-        done.append(each)
-    yield with_blocks(binding, lambda body: with_bindings(body, done))
+class _Tabulator(Simplifier):
+    def __init__(self, facts: Facts, body: Body, plans: dict[Loop, list[_Table]]) -> None:
+        super().__init__(facts, body.params)
+        self._plans = plans
+        self._tables: dict[Var, tuple[_Table, Atom]] = {}
 
+    def copy_loop(self, old: Loop, env: Env, hints: list[str]) -> Atoms:
+        for table in self._plans.get(old, ()):
+            if table.value not in self._tables:  # by a loop further out
+                (count,) = self.mapped([old.count or integer(1)], env)
+                runs = self.prim("gt", count, integer(0))
+                extents = [(index, self._extent(table, index, runs, env)) for index in table.counts]
+                self._tables[table.value] = table, self._filled(table, extents, dict(env))
+        return super().copy_loop(old, env, hints)
 
-def _before(outer: Loop, table: Binding, fixed: Sequence[Binding], facts: Facts) -> list[Binding]:
-    """The table is empty if the outer loop does not run, since then nothing may fail.
+    def _copy_binding(self, binding: Binding, env: Env) -> Atoms:
+        if self._tables.keys().isdisjoint(binding.outs):
+            return super()._copy_binding(binding, env)
+        computed = super()._copy_binding(binding, env)  # dead, unless it has other outputs
+        return tuple(
+            self._read(*self._tables[out], env) if out in self._tables else value
+            for out, value in zip(binding.outs, computed, strict=True)
+        )
 
-    So it takes into its own loop what it needs of the outer one's `fixed` bindings.
-    """
-    assert isinstance(loop := table.op, Loop) and loop.count
-    body = prune(Block((*fixed, *loop.body.bindings), loop.body.results), facts)
-    runs = _call("gt", (outer.count or integer(1), integer(0)), facts)
-    count = _call("$select", (*runs.outs, loop.count, integer(0)), facts)
-    return [runs, count, replace(table, op=replace(loop, count=count.outs[0], body=body))]
+    def _offset_and_size(self, limit: _Limit, env: Env) -> tuple[Atom, Atom]:
+        source, *offsets = self.mapped([limit.source, *limit.position.offsets], env)
+        size = source if limit.axis is None else self.size(source, limit.axis)
+        return reduce(partial(self.prim, "add"), offsets or [integer(0)]), size
 
+    def _extent(self, table: _Table, index: Var, runs: Atom, env: Env) -> Atom:
+        """The steps that an inner loop takes before it ends, or would fail."""
+        zero, steps = integer(0), [*self.mapped([table.counts[index]], env)]
+        for limit in table.limits:
+            if table.axis_of(limit) is index:
+                offset, size = self._offset_and_size(limit, env)
+                runs = self.prim("and", runs, self.prim("gte", offset, zero))
+                runs = self.prim("and", runs, self.prim("lt", offset, size))
+                steps += [self.prim("sub", size, offset)] if limit.position.index else []
+        least = reduce(partial(self.prim, "min"), dict.fromkeys(steps))
+        return self.prim("max", self.prim("$select", runs, least, zero), zero)
 
-def _split(binding: Binding, around: _Around, facts: Facts) -> tuple[Binding, Binding] | None:
-    """The loop that makes an inner loop's tables, and the inner loop as it reads them."""
-    if not isinstance(loop := binding.op, Loop) or loop.directives:
-        return None
-    if loop.count is None or loop.count in around.local:  # a table must be rectangular
-        return None
-    varying = {*around.varying, *loop_params(loop)} - {loop.index}
-    local = {*around.local, *loop_params(loop), *loop.body.defined}
-    positions = around.positions | {loop.index: frozenset({loop.index})}
-    inside = _Around(varying, local, around.indices | {loop.index}, positions, dict(around.parts))
-    fixed, rest, values = list[Binding](), list[Binding](), list[Var]()
-    for each in loop.body.bindings:
-        if varying.isdisjoint(reads(each.op)):
-            fixed.append(each)
-            _note_axes(each, inside)
-            continue
-        if parts := _split(each, inside, facts):
-            table, each = parts
-            fixed.append(table)
-            values += table.outs
-        rest.append(each)
-        varying.update(each.outs)
+    def _filled(self, table: _Table, extents: Sequence[tuple[Var, Atom]], env: Env) -> Atom:
+        if not extents:
+            return self.copy(table.code, env)[0]
+        (index, extent), *inner = extents
+        return self.tabulate(extent, lambda j: [self._filled(table, inner, env | {index: j})])[0]
 
-    left = Block(tuple(rest), loop.body.results)
-    rows = {part for part, axes in inside.parts.items() if axes == inside.indices}
-    values += [each for each in _costly(fixed, rows, facts) if each in left.free]
-    if not values:
-        return None
-    tables = tuple(Var(each.name, Tensor(1, each.type)) for each in values)
-    code = prune(Block(tuple(fixed), tuple(values)), facts)
-    maker = Loop(loop.count, loop.index, (Stack(),) * len(values), code)
-
-    loads = [_call("$at", (loop.index, table), facts) for table in tables]
-    left = substitute(left, {x: load.outs[0] for x, load in zip(values, loads, strict=True)})
-    cheap = prune(Block(tuple(fixed), tuple(left.free)), facts, keep_effects=False)
-    reader = replace(loop, body=Block((*cheap.bindings, *loads, *left.bindings), left.results))
-    return Binding(tables, maker, binding.span), replace(binding, op=reader)
-
-
-def _note_axes(binding: Binding, around: _Around) -> None:
-    positions, parts, none = around.positions, around.parts, _Axes()
-    match binding.op:
-        case Call(Prim.BOUND, (x, _)) if x in positions:
-            positions[binding.outs[0]] = positions[x]
-        case Call(Prim.ADD | Prim.SUB, args):
-            moving = [x for x in args if x in around.local]
-            if len(moving) == 1 and moving[0] in positions:
-                positions[binding.outs[0]] = positions[moving[0]]
-        case Call(Prim.AT, (x, array)):
-            parts[binding.outs[0]] = parts.get(array, none) | positions.get(x, none)
-
-
-def _costly(bindings: Sequence[Binding], rows: Set[Atom], facts: Facts) -> list[Var]:
-    """The numbers that come from some of these rows, by way of more than cheap arithmetic."""
-    derived, costly = set(rows), dict[Var, None]()
-    for each in bindings:
-        if derived.isdisjoint(read := reads(each.op)):
-            continue
-        derived.update(each.outs)
-        is_slow = facts.cost(each) >= _WORTH_A_LOAD and any(x.type is FLOAT for x in each.outs)
-        if is_slow or not costly.keys().isdisjoint(read):
-            costly.update(dict.fromkeys(each.outs))
-    return [each for each in costly if each.type is FLOAT]
-
-
-def _call(name: str, args: tuple[Atom, ...], facts: Facts) -> Binding:
-    function = facts.symbols.builtin(name, tuple(arg.type for arg in args))
-    return Binding((Var("t", function.result),), Call(function, args), None)
+    def _read(self, table: _Table, array: Atom, env: Env) -> Atom:
+        """Each place goes through the checks, which would else be dropped."""
+        places, span = {index: env[index] for index in table.counts}, self.span
+        for limit in table.limits:
+            self.span, index = limit.span or span, table.axis_of(limit)
+            offset, size = self._offset_and_size(limit, env)
+            at = self.prim("add", env[index], offset) if limit.position.index else offset
+            nothing = self.prim("sub", self.prim("$bound", at, size), at)
+            places[index] = self.prim("add", places[index], nothing)
+        self.span = span
+        return reduce(lambda row, place: self.prim("$at", place, row), places.values(), array)

@@ -45,9 +45,11 @@ def reduce(
         if start is None:
             fail(ValueError, f"`{ufunc.__name__}` has no identity, so `where` needs `initial`")
         filling = _identity(ufunc, result)
-        a = as_array(a, result)
+        a, mask = as_array(a, result), as_array(where)
+        if mask.rank > a.rank:
+            fail(ValueError, "`where` has more axes than the array")
         a = elementwise.where(
-            elementwise.stretched(as_array(where), a.shape),
+            elementwise.stretched(mask, a.shape),
             a,
             Scalar(start if filling is None else filling, result),
         )
