@@ -91,6 +91,15 @@ def test_what_each_step_would_compute_again_is_tabulated(angle, axes):
     assert [len(table.extents) for table in tables] == axes
 
 
+@pytest.mark.parametrize(("formulas", "tables"), [(8, 8), (9, 0)])
+def test_a_loop_keeps_only_a_few_tables(formulas, tables):
+    term = "(to_float i)"
+    for k in range(formulas):
+        term = f"(sin (mul {term} (div (index j v) {k + 3}.0)))"
+    text = over_vector(f"(sumbuild (size v) (lam (j : Integer) {term}))")
+    assert len(statements(text, "f", kind=Alloc, passes="inline,fix(tabulate)")) == tables
+
+
 def test_both_spellings_of_a_product_are_one_nest_with_no_temporary():
     def nest(name):
         found = statements(PRODUCT, name, kind=Alloc | For | Load | Store, **SCALAR)

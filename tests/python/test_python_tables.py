@@ -109,3 +109,28 @@ def test_a_test_still_comes_before_what_it_guards():
 
     assert isinstance(agrees(too_long, np.ones(2), np.ones(3), 4, backend="cpp"), ValueError)
     assert isinstance(agrees(endless, np.full(2, 0.1), np.array([0.3, 0.0])), AssertionError)
+
+
+def test_an_index_is_checked_where_it_is_used():
+    def before_a_test(x, w, count):
+        total = 0.0
+        for i in range(len(x)):
+            for j in range(count):
+                a = w[j]
+                if j >= len(w):
+                    raise ValueError("too late")
+                total += math.sin(x[i] * math.exp(a))
+        return total
+
+    def before_an_empty_loop(x, w, s):
+        total = 0.0
+        for i in range(len(x)):
+            for j in range(len(s)):
+                a = w[j]
+                for k in range(s.shape[1]):
+                    total += math.sin(x[i] * math.exp(a * s[j, k]))
+        return total
+
+    x = np.ones(2)
+    assert isinstance(agrees(before_a_test, x, x, 4), IndexError)
+    assert isinstance(agrees(before_an_empty_loop, x, x, np.ones((3, 0))), IndexError)

@@ -15,8 +15,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import TypeAlias
 
-from ksc.lang.errors import Span
 from ksc.lang.ir import (
     Atom,
     Binding,
@@ -40,6 +40,9 @@ from ksc.opt.facts import Facts
 from ksc.opt.simplify import Env, Simplifier
 
 _WORTH_A_LOAD = 4  # the cost of a division
+_MOST_TABLES = 8  # for one outer loop, each of which may be as large as an argument
+
+_Counts: TypeAlias = dict[Var, Atom]  # of the inner loops, by their indices
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,14 +60,14 @@ class _Limit:
     position: _Position
     source: Atom
     axis: int | None
-    span: Span | None
+    checked_by: Binding
 
 
 @dataclass(frozen=True, slots=True)
 class _Table:
     value: Var
     code: Block
-    counts: dict[Var, Atom]  # of the inner loops, by their indices
+    counts: _Counts
     limits: tuple[_Limit, ...]
 
     def axis_of(self, limit: _Limit) -> Var:
@@ -94,13 +97,18 @@ class _Nest:
         self.counts: dict[Atom | None, Atom] = {}  # as they were before they were checked
 
     def tables(self) -> list[_Table]:
-        """Across a recursive call, each level would keep its own."""
         found = list(self._in_block(self.outer.body, {}))
-        ops = (each.op for each in walk(self.outer.body if found else Block((), ())))
-        called = (op.function for op in ops if isinstance(op, Call) and op.function.define)
-        return found if all(each.origin is Origin.PRELUDE for each in called) else []
+        if not 0 < len(found) <= _MOST_TABLES or self._may_recur():
+            return []
+        return [table for each in found if (table := self._table(*each))]
 
-    def _in_block(self, block: Block, counts: dict[Var, Atom]) -> Iterator[_Table]:
+    def _may_recur(self) -> bool:
+        """If so, every level would keep tables of its own."""
+        called = (each.op.function for each in walk(self.outer.body) if isinstance(each.op, Call))
+        return any(each.define and each.origin is not Origin.PRELUDE for each in called)
+
+    def _in_block(self, block: Block, counts: _Counts) -> Iterator[tuple[Var, _Counts]]:
+        """The costly formulas that something else reads."""
         wanted = [each for each in block.results if isinstance(each, Var)]
         for binding in block.bindings:
             if counts and self._is_formula(binding):
@@ -117,7 +125,7 @@ class _Nest:
                         yield from self._in_block(body, counts | {index: count})
         for value in dict.fromkeys(wanted):
             if value in self.costly and value in block.defined and value.type is FLOAT:
-                yield from self._table(value, counts)
+                yield value, counts
 
     def _position(self, atom: Atom) -> _Position | None:
         return self.positions.get(atom) if atom in self.local else _Position(None, (atom,))
@@ -144,10 +152,10 @@ class _Nest:
         match binding.op:
             case Call(Prim.BOUND, (at, size)) if position := self._position(at):
                 self.positions[binding.outs[0]] = position
-                self.limits[binding.outs[0]] = (_Limit(position, size, None, binding.span),)
+                self.limits[binding.outs[0]] = (_Limit(position, size, None, binding),)
             case Call(Prim.AT, (at, array)) if position := self._position(at):
                 path = self.limits.get(array, ())
-                last = _Limit(position, path[0].source if path else array, len(path), binding.span)
+                last = _Limit(position, path[0].source if path else array, len(path), binding)
                 self.limits[binding.outs[0]] = (*path, last)
             case Call(Prim.ADD, (x, y)) if x.type is INTEGER:
                 at, offset = (x, y) if x in self.local else (y, x)
@@ -159,12 +167,12 @@ class _Nest:
                 if is_slow or not self.costly.isdisjoint(reads(op)):
                     self.costly.update(binding.outs)
 
-    def _table(self, value: Var, counts: dict[Var, Atom]) -> Iterator[_Table]:
+    def _table(self, value: Var, counts: _Counts) -> _Table | None:
         code = prune(Block(tuple(dict.fromkeys(self.formulas.values())), (value,)), self.facts)
         paths = [path for each in code.bindings if (path := self.limits.get(each.outs[0]))]
         axes = ({x.position.index for x in path if x.axis is not None} for path in paths)
-        if any(each >= counts.keys() for each in axes):
-            yield _Table(value, code, counts, tuple(path[-1] for path in paths))
+        fits = any(each >= counts.keys() for each in axes)
+        return _Table(value, code, counts, tuple(path[-1] for path in paths)) if fits else None
 
 
 class _Tabulator(Simplifier):
@@ -172,6 +180,7 @@ class _Tabulator(Simplifier):
         super().__init__(facts, body.params)
         self._plans = plans
         self._tables: dict[Var, tuple[_Table, Atom]] = {}
+        self._limits: dict[Binding, _Limit] = {}
 
     def copy_loop(self, old: Loop, env: Env, hints: list[str]) -> Atoms:
         for table in self._plans.get(old, ()):
@@ -180,9 +189,12 @@ class _Tabulator(Simplifier):
                 runs = self.prim("gt", count, integer(0))
                 extents = [(index, self._extent(table, index, runs, env)) for index in table.counts]
                 self._tables[table.value] = table, self._filled(table, extents, dict(env))
+                self._limits |= {each.checked_by: each for each in table.limits}
         return super().copy_loop(old, env, hints)
 
     def _copy_binding(self, binding: Binding, env: Env) -> Atoms:
+        if limit := self._limits.get(binding):
+            self._zero_if_inside(limit, env)  # made here, where the program would fail
         if self._tables.keys().isdisjoint(binding.outs):
             return super()._copy_binding(binding, env)
         computed = super()._copy_binding(binding, env)  # dead, unless it has other outputs
@@ -214,14 +226,16 @@ class _Tabulator(Simplifier):
         (index, extent), *inner = extents
         return self.tabulate(extent, lambda j: [self._filled(table, inner, env | {index: j})])[0]
 
+    def _zero_if_inside(self, limit: _Limit, env: Env) -> Atom:
+        at, size = self._offset_and_size(limit, env)
+        if index := limit.position.index:
+            at = self.prim("add", env[index], at)
+        return self.prim("sub", self.prim("$bound", at, size), at)
+
     def _read(self, table: _Table, array: Atom, env: Env) -> Atom:
-        """Each place goes through the checks, which would else be dropped."""
-        places, span = {index: env[index] for index in table.counts}, self.span
+        """The places depend on the checks, which would else be dropped."""
+        places = {index: env[index] for index in table.counts}
         for limit in table.limits:
-            self.span, index = limit.span or span, table.axis_of(limit)
-            offset, size = self._offset_and_size(limit, env)
-            at = self.prim("add", env[index], offset) if limit.position.index else offset
-            nothing = self.prim("sub", self.prim("$bound", at, size), at)
-            places[index] = self.prim("add", places[index], nothing)
-        self.span = span
+            index = table.axis_of(limit)
+            places[index] = self.prim("add", places[index], self._zero_if_inside(limit, env))
         return reduce(lambda row, place: self.prim("$at", place, row), places.values(), array)
