@@ -94,7 +94,7 @@ class _Nest:
         self.costly: set[Atom] = set()
         self.positions: dict[Atom, _Position] = {}
         self.limits: dict[Atom, tuple[_Limit, ...]] = {}  # on the way to an element or a position
-        self.counts: dict[Atom | None, Atom] = {}  # as they were before they were checked
+        self.unchecked: dict[Atom | None, Atom] = {}  # each count, as it was before `$extent`
 
     def tables(self) -> list[_Table]:
         found = list(self._in_block(self.outer.body, {}))
@@ -117,9 +117,9 @@ class _Nest:
             wanted += reads(binding.op)
             match binding.op:
                 case Call(Prim.EXTENT, (count,)):
-                    self.counts[binding.outs[0]] = count
+                    self.unchecked[binding.outs[0]] = count
                 case Loop(count, index, _, body, ()) as loop:
-                    if (count := self.counts.get(count, count)) and count not in self.local:
+                    if (count := self.unchecked.get(count, count)) and count not in self.local:
                         self.local |= {*loop_params(loop), *body.defined}
                         self.positions[index] = _Position(index)
                         yield from self._in_block(body, counts | {index: count})
@@ -188,16 +188,14 @@ class _Tabulator(Simplifier):
                 (count,) = self.mapped([old.count or integer(1)], env)
                 runs = self.prim("gt", count, integer(0))
                 extents = [(index, self._extent(table, index, runs, env)) for index in table.counts]
-                self._tables[table.value] = table, self._filled(table, extents, dict(env))
+                self._tables[table.value] = table, self._filled(table, extents, env)
                 self._limits |= {each.checked_by: each for each in table.limits}
         return super().copy_loop(old, env, hints)
 
     def _copy_binding(self, binding: Binding, env: Env) -> Atoms:
         if limit := self._limits.get(binding):
             self._zero_if_inside(limit, env)  # made here, where the program would fail
-        if self._tables.keys().isdisjoint(binding.outs):
-            return super()._copy_binding(binding, env)
-        computed = super()._copy_binding(binding, env)  # dead, unless it has other outputs
+        computed = super()._copy_binding(binding, env)  # dead, if tables have all its outputs
         return tuple(
             self._read(*self._tables[out], env) if out in self._tables else value
             for out, value in zip(binding.outs, computed, strict=True)
