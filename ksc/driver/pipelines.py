@@ -32,6 +32,11 @@ def _census(body: Body) -> list[object]:
     ]
 
 
+def _unswitch(body: Body, job: Job, _: str) -> Body:
+    """Before differentiation, each version would need a tape of its own."""
+    return unswitch(body, job.facts) if job.final else body
+
+
 def _base_cases(body: Body, job: Job, _: str) -> Body:
     """Before differentiation, it would only add to the tape."""
     return inline_base_cases(job.owner, body, job.facts) if job.final and job.owner else body
@@ -71,11 +76,7 @@ for _pass in (
         "keep in a table what an inner loop computes again and again",
     ),
     Pass("fuse", lambda body, job, _: fuse(body, job.facts), "join loops, to save temporaries"),
-    Pass(
-        "unswitch",
-        lambda body, job, _: unswitch(body, job.facts),
-        "give a loop a version for a size that it treats specially",
-    ),
+    Pass("unswitch", _unswitch, "give a program about points a version for 2 and for 3 dimensions"),
     Pass(
         "contract",
         lambda body, job, _: find_contractions(body, job.facts),
@@ -93,11 +94,8 @@ for _pass in (
 ):
     PASSES.add(_pass.name, _pass, yields=_pass.name not in _RESERVED)
 
-_CORE = (
-    "inline,decide,"
-    "fix(carried-shapes,refresh,raise,fix(hoist,fuse),tabulate,unswitch,contract,simplify),"
-    "base-cases"
-)
+_ROUNDS = "fix(carried-shapes,refresh,raise,fix(hoist,fuse),tabulate,contract,simplify)"
+_CORE = f"inline,decide,{_ROUNDS},unswitch,{_ROUNDS},base-cases"
 _LOOPS = ",".join(step.name for step in LOOP_PASSES if not step.always)
 for _name, _text in {"loops": f"{_CORE},{_LOOPS}", "default": "loops,replace:blas"}.items():
     PASSES.add(_name, Named(_name, parse(_text)))

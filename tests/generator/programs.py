@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from generator import contractions, updates  # noqa: F401 - they add to the nests
+from generator import contractions, geometry, updates  # noqa: F401 - they add to the nests
 from generator.author import DOUBLED, FLAT, PADDED, Author, Scope, definition
 from generator.nests import FAILS_IF, NESTS
 from generator.productions import PRODUCTIONS
