@@ -9,6 +9,7 @@ where there are several of those, they may have any strides.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NoReturn, TypeAlias
@@ -22,6 +23,7 @@ Leaf: TypeAlias = Any
 Array: TypeAlias = NDArray[Any]
 
 UNITS = np.dtype([])  # takes no memory
+_MOST_JOINED = 2**24  # bytes
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -60,6 +62,18 @@ def layout(t: Type) -> int:
 def objects(items: Sequence[object], shape: Sequence[int]) -> Array:
     """An array of exactly these items, which NumPy would otherwise look into."""
     return np.fromiter(items, object, len(items)).reshape(shape)
+
+
+def joined(parts: Sequence[Leaf], dtype: np.dtype[Any]) -> Array:
+    """The numbers of some flat tensors of one dtype, end to end.
+
+    Joining bytes takes a third of NumPy's time for each part, but gets no huge pages.
+    """
+    step = 1 + len(parts) // 16
+    if step * sum(part.nbytes for part in parts[::step]) < _MOST_JOINED:
+        with suppress(TypeError):  # from a part that is not contiguous
+            return np.frombuffer(bytearray().join(parts), dtype)
+    return np.concatenate(parts, axis=None)
 
 
 def units_like(leaf: Array, depth: int) -> Array:

@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from ksc.backends.leaves import Array, Leaf, Tape, dtype_of, objects
+from ksc.backends.leaves import Array, Leaf, Tape, dtype_of, joined, objects
 from ksc.calling.arrays import (
     Mismatch,
     as_array,
@@ -157,7 +157,7 @@ class Conversion:
             return None
         shape = value[0].shape
         if 0 not in shape and all(map(shape.__eq__, map(_SHAPE, value))):
-            return np.ascontiguousarray(np.concatenate(value)).reshape(-1, *shape)
+            return joined(value, value[0].dtype).reshape(-1, *shape)
         return objects(value, [len(value)])
 
     def _numbers(self, value: object, t: Tensor) -> Array | None:

@@ -13,12 +13,11 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from operator import attrgetter
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from ksc.backends.leaves import Array, Leaf, Tape, dtype_of, layout, objects
+from ksc.backends.leaves import Array, Leaf, Tape, dtype_of, joined, layout, objects
 from ksc.backends.toolchain.loading import HOST, Library, ffi
 from ksc.lang.errors import ExecutionError
 from ksc.lang.types import (
@@ -158,15 +157,15 @@ class _Arguments:
     def _scalars(self, parts: list[Array], scalar: Type, floats: str) -> Any:
         if scalar == UNIT:
             return ffi.NULL
-        empty = np.empty(0, dtype_of(scalar, floats))
-        axis = 0 if set(map(attrgetter("ndim"), parts)) == {1} else None  # which is slower
-        data = parts[0] if len(parts) == 1 else np.concatenate([empty, *parts], axis)
+        items = (item for part in parts for item in part.flat)
         if scalar is BOG:
-            data = np.array([tape.box if tape else 0 for tape in data.flat], np.int64)
+            data = np.array([tape.box if tape else 0 for tape in items], np.int64)
         elif scalar is STRING:
-            texts = [ffi.from_buffer(text.encode()) for text in data.flat]
+            texts = [ffi.from_buffer(text.encode()) for text in items]
             self.strings += texts
             data = np.array([(int(ffi.cast("long", t)), len(t)) for t in texts], np.int64)
+        else:
+            data = parts[0] if len(parts) == 1 else joined(parts, dtype_of(scalar, floats))
         return ffi.from_buffer(data)
 
 

@@ -116,8 +116,9 @@ class Parameters:
             return None
         self.guards.equal(f"set(map(type, {path}))", kinds)
         if isinstance(item, Grid):
-            source, sorts = path, {(item.dtype, len(item.extents))}
-            self.guards.equal(f"{{(x.dtype, x.ndim) for x in {path}}}", sorts)
+            source = path
+            self.guards.equal(f"{{x.dtype for x in {path}}}", {item.dtype})
+            self.guards.equal(f"{{x.ndim for x in {path}}}", {len(item.extents)})
         else:
             source = f"asarray({path}, {self.guards.constant(item.dtype)})"
         if kinds == {int}:
