@@ -27,7 +27,7 @@ def campaign(seeds, journal, *options):
 def test_every_pass_is_reached_and_right(tmp_path):
     count = BLOCK * len(TARGETS)
     tally = campaign(f"0:{count}", tmp_path / "journal", "--compile", "6")
-    passes = ["fuse", "hoist", "tabulate", "contract", "unswitch"]
+    passes = ["fuse", "hoist", "tabulate", "contract", "specialise"]
     passes += [step.name for step in LOOP_PASSES]
     assert [name for name in passes if not tally[f"changed by: {name}"]] == []
     assert sum(n for key, n in tally.items() if key.startswith("interpreted")) > 0.97 * count

@@ -11,6 +11,7 @@ from ksc.opt.passes.fuse import fuse
 from ksc.opt.passes.hoist import hoist
 from ksc.opt.passes.raising import raise_updates
 from ksc.opt.passes.recursion.base_cases import inline_base_cases
+from ksc.opt.passes.specialise import specialise
 from ksc.opt.passes.stale_reads import refresh_reads
 from ksc.opt.passes.tabulate import tabulate
 from ksc.opt.passes.unswitch import unswitch
@@ -32,9 +33,9 @@ def _census(body: Body) -> list[object]:
     ]
 
 
-def _unswitch(body: Body, job: Job, _: str) -> Body:
+def _specialise(body: Body, job: Job, _: str) -> Body:
     """Before differentiation, each version would need a tape of its own."""
-    return unswitch(body, job.facts) if job.final else body
+    return specialise(body, job.facts) if job.final else body
 
 
 def _base_cases(body: Body, job: Job, _: str) -> Body:
@@ -76,12 +77,17 @@ for _pass in (
         "keep in a table what an inner loop computes again and again",
     ),
     Pass("fuse", lambda body, job, _: fuse(body, job.facts), "join loops, to save temporaries"),
-    Pass("unswitch", _unswitch, "give a program about points a version for 2 and for 3 dimensions"),
+    Pass(
+        "unswitch",
+        lambda body, job, _: unswitch(body, job.facts),
+        "give a loop a version for a size that it treats specially",
+    ),
     Pass(
         "contract",
         lambda body, job, _: find_contractions(body, job.facts),
         "recognise matrix products",
     ),
+    Pass("specialise", _specialise, "give geometry a version for 2 dimensions and for 3"),
     Pass("base-cases", _base_cases, "inline the base cases of a recursion"),
     Pass(
         "replace",
@@ -94,8 +100,8 @@ for _pass in (
 ):
     PASSES.add(_pass.name, _pass, yields=_pass.name not in _RESERVED)
 
-_ROUNDS = "fix(carried-shapes,refresh,raise,fix(hoist,fuse),tabulate,contract,simplify)"
-_CORE = f"inline,decide,{_ROUNDS},unswitch,{_ROUNDS},base-cases"
+_ROUNDS = "fix(carried-shapes,refresh,raise,fix(hoist,fuse),tabulate,unswitch,contract,simplify)"
+_CORE = f"inline,decide,{_ROUNDS},specialise,{_ROUNDS},base-cases"
 _LOOPS = ",".join(step.name for step in LOOP_PASSES if not step.always)
 for _name, _text in {"loops": f"{_CORE},{_LOOPS}", "default": "loops,replace:blas"}.items():
     PASSES.add(_name, Named(_name, parse(_text)))

@@ -1,10 +1,10 @@
 """Which of a body's sizes is the number of dimensions of a space, and so probably 2 or 3.
 
-A size d is taken for one if a loop over samples
+These are the signs that a size d is one:
 
-    takes a length              sqrt (sumbuild d ...)
-    has a square matrix each    m[sample][i][j], in the deepest nest, which ends in loops over d
-    or tests it                 if d = 3, as a determinant does
+    each sample has a length           sqrt (sumbuild d ...)
+    each sample has a square matrix    m[sample][i][j], in a deepest nest that ends in loops over d
+    a nest has a version for it        if d = 3 then loop ..., as `unswitch` makes for a determinant
 
 All of this is a guess, as is which other sizes equal d. A wrong one costs only time.
 """
@@ -127,18 +127,17 @@ def _signs(
     """A class, for each sign that it is a number of dimensions."""
     deepest = max([len(nest) for _, nest in nested], default=0)
     for binding, nest in nested:
-        if not (samples := next((loop for loop in nest if not loop.sequential), None)):
-            continue
+        samples = next((loop for loop in nest if not loop.sequential), None)
         found: list[Atom | None] = []
         match binding.op:
-            case Call(Prim.SQRT, (square,)):
+            case Call(Prim.SQRT, (square,)) if samples:
                 found = _summed_over(square, classes.code)
-            case Call(Prim.AT) if len(nest) == deepest:
+            case Call(Prim.AT) if samples and len(nest) == deepest:
                 found = [_side(binding.outs[0], nest[nest.index(samples) :], classes)]
-            case If(test):
+            case If(test, then) if any(len(loops) > 1 for _, loops in _nested(then, ())):
                 found = [size for size, value in classes.equations(test) if value in DIMENSIONS]
         for size in filter(None, map(classes.of, found)):
-            if size != classes.of(samples.count):
+            if size != classes.of(samples.count if samples else None):
                 yield size, binding.span
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import ksc
 from compiling import GRADIENT, staged, statements
+from ksc.lang import ir
 from ksc.loops.ir import For, If, walk
 
 rng = np.random.default_rng(0)
@@ -106,3 +107,20 @@ def test_only_geometry_pays_for_versions(term, has_versions):
     compiler, function = staged(over_points(term), "f", GRADIENT)
     compiler.procedures(function)
     assert any("geometry" in text for _, text in compiler.optimiser.facts.remarks) == has_versions
+
+
+def test_a_determinant_has_its_version_although_the_product_under_it_is_not_square():
+    text = """
+      (def f Float (m : Tensor 3 Float)
+        (let ((n rows d) (size m))
+          (sumbuild n (lam (p : Integer)
+            (det (build (tuple d d) (lam ((i : Integer) (j : Integer))
+              (sumbuild rows (lam (k : Integer)
+                (mul (index (tuple p k i) m) (index (tuple p k j) m)))))))))))"""
+    compiler, function = staged(text, "f")
+    block = compiler.optimiser.optimised(function, final=True).block
+    versions = []
+    while branch := next((x.op for x in block.bindings if isinstance(x.op, ir.If)), None):
+        versions.append(branch.then)
+        block = branch.otherwise
+    assert len(versions) == 4  # with `rows` fixed and without, for 3 and for 2

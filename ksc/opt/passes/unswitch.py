@@ -1,58 +1,84 @@
-"""Unswitching: give a program about points in space a version for three dimensions, and for two.
+"""Unswitching: give a loop a version for a size that one of its branches treats specially.
 
-    e   =>   if d = 3 then e[d := 3] else if d = 2 then e[d := 2] else e
+    loop (λi. ... if n = 3 then a else b ...)
+      =>   if n = 3 then loop (λi. ... a ...)[n := 3] else loop (λi. ... b ...)
 
-The loops over d then unroll, a point's arrays become scalars, and the loop over points can have the
-lanes. The whole body is copied, so that its last version is just what it was. Each of the others
-tests every size that it fixes, and so is right whatever `dimensions` has guessed.
+The first version's short loops then unroll, its arrays become scalars, and it can have the lanes.
+That is worth twice the code only where the other arm is very much slower.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from ksc.lang.ir import TRUE, Atom, Block, Body, Const, Function, Loop, Var, walk
+from ksc.lang.ir import Atom, Body, Call, Const, If, Loop, Var, captures, walk
+from ksc.lang.prims import Prim
+from ksc.lang.types import INTEGER
 from ksc.opt.builder import Atoms
-from ksc.opt.dimensions import DIMENSIONS, find_dimension
+from ksc.opt.definitions import Definitions
 from ksc.opt.facts import Facts
 from ksc.opt.simplify import Env, Simplifier
 
-_LARGEST_BODY = 1500  # bindings; it bounds compile time
+_SLOW = 1000  # the cost of a library's function
+_LARGEST_LOOP = 1500  # bindings
 
 
 def unswitch(body: Body, facts: Facts) -> Body:
-    """A directive may need loops that a version would unroll, so it keeps a body as it is."""
-    is_directed = any(isinstance(x.op, Loop) and x.op.directives for x in walk(body.block))
-    if is_directed or body.block.size > _LARGEST_BODY or not (d := find_dimension(body, facts)):
+    if not any(isinstance(each.op, If) for each in walk(body.block)):
         return body
-    facts.remark(d.span, "taken for geometry: there are versions for 2 and for 3 dimensions")
-    b = _Unswitcher(facts, body.params)
-    return b.body(body.params, b.versions(body.block, b.copy(d.sizes, {}), DIMENSIONS))
+    code = Definitions.of(body.block)
+    for binding in body.block.bindings:
+        if isinstance(loop := binding.op, Loop) and _switches(loop, code, facts):
+            b = _Unswitcher(facts, body, code)
+            return b.body(body.params, b.copy(body.block, {}))
+    return body
+
+
+def _switches(loop: Loop, code: Definitions, facts: Facts) -> list[Var]:
+    """The conditions, the same for all its steps, by which it avoids a slow arm."""
+    if loop.body.size > _LARGEST_LOOP or loop.directives:
+        return []
+    outer = set(captures(loop))
+    return [
+        op.condition
+        for binding in walk(loop.body)
+        if isinstance(op := binding.op, If) and isinstance(op.condition, Var)
+        if op.condition in outer and _sizes_if(op.condition, code)
+        if facts.block_cost(op.then) < _SLOW <= _costliest_call(op, facts)
+    ]
+
+
+def _costliest_call(branch: If, facts: Facts) -> int:
+    calls = (each for each in walk(branch.otherwise) if isinstance(each.op, Call))
+    return max(map(facts.cost, calls), default=0)
+
+
+def _sizes_if(condition: Atom, code: Definitions) -> Env:
+    """The Integers that are constants if the condition holds."""
+    match code.op_of(condition):
+        case Call(Prim.EQ, (Var() as size, Const(_, leaf) as value)) if leaf is INTEGER:
+            return {size: value}
+        case Call(Prim.AND, (left, right)):
+            return _sizes_if(left, code) | _sizes_if(right, code)
+    return {}
 
 
 class _Unswitcher(Simplifier):
-    def __init__(self, facts: Facts, params: Sequence[Var]) -> None:
-        super().__init__(facts, params)
-        self._fixed: Env = {}
+    def __init__(self, facts: Facts, body: Body, code: Definitions) -> None:
+        super().__init__(facts, body.params)
+        self._code = code
 
-    def versions(self, block: Block, sizes: Atoms, values: Sequence[Const]) -> Atoms:
-        if not values:
-            return self.copy(block, {})
-        value, *rest = values
-        test: Atom = TRUE
-        for size in sizes:
-            test = self.prim("and", test, self.prim("eq", size, value))
-        fixed: Env = {size: value for size in sizes if isinstance(size, Var)}
-        return self.branch(
-            test, lambda: self._version(block, fixed), lambda: self.versions(block, sizes, rest)
-        )
+    def copy_loop(self, old: Loop, env: Env, hints: list[str]) -> Atoms:
+        def versions(switches: list[Var]) -> Atoms:
+            if not switches:
+                return Simplifier.copy_loop(self, old, dict(env), hints)
+            first, *rest = switches
+            sized = env | _sizes_if(first, self._code)
+            return self.branch(
+                env.get(first, first),
+                lambda: Simplifier.copy_loop(self, old, sized, hints),
+                lambda: versions(rest),
+                hints,
+            )
 
-    def _version(self, block: Block, fixed: Env) -> Atoms:
-        self._fixed = fixed
-        results = self.copy(block, dict(fixed))
-        self._fixed = {}
-        return results
-
-    def call(self, function: Function, args: Sequence[Atom], hints: Sequence[str] = ()) -> Atoms:
-        """A size that is computed again, by the body or by a rule, comes out as the same atom."""
-        return self.mapped(super().call(function, args, hints), self._fixed)
+        if len(self.scopes) > 1:
+            return super().copy_loop(old, env, hints)
+        return versions([*dict.fromkeys(_switches(old, self._code, self.facts))][:2])
