@@ -45,6 +45,15 @@ class Definitions:
         position = self.position_of(atom)
         return loop, loop.slots[position], loop.body.results[position]
 
+    def equations(self, test: Atom) -> list[tuple[Atom, Atom]]:
+        """The pairs that are equal if a test holds."""
+        match self.op_of(test):
+            case Call(Prim.EQ, (left, right)):
+                return [(left, right)]
+            case Call(Prim.AND, (left, right)):
+                return self.equations(left) + self.equations(right)
+        return []
+
     def is_zero(self, atom: Atom) -> bool:
         if isinstance(atom, Const):
             return not atom.value

@@ -87,17 +87,10 @@ class _Classes:
         for each in walk(body.block):
             match each.op:
                 case Call(Prim.REQUIRE, (test, *_)):
-                    for pair in self.equations(test):
+                    for pair in self.code.equations(test):
                         self._join(*pair)
                 case Call(Prim.EXTENT, (n,)) | Call(Prim.SELECT, (_, n, Const(0))):
                     self._join(n, each.outs[0])
-
-    def equations(self, test: Atom) -> Iterator[tuple[Atom, Atom]]:
-        match self.code.op_of(test):
-            case Call(Prim.EQ, (left, right)):
-                yield left, right
-            case Call(Prim.AND, (left, right)):
-                yield from (*self.equations(left), *self.equations(right))
 
     def of(self, size: Atom | None) -> Atom | None:
         """The member that stands for its class."""
@@ -135,7 +128,7 @@ def _signs(
             case Call(Prim.AT) if samples and len(nest) == deepest:
                 found = [_side(binding.outs[0], nest[nest.index(samples) :], classes)]
             case If(test, then) if any(len(loops) > 1 for _, loops in _nested(then, ())):
-                found = [size for size, value in classes.equations(test) if value in DIMENSIONS]
+                found = [n for n, value in classes.code.equations(test) if value in DIMENSIONS]
         for size in filter(None, map(classes.of, found)):
             if size != classes.of(samples.count if samples else None):
                 yield size, binding.span

@@ -22,8 +22,8 @@ _LARGEST_BODY = 1500  # bindings; it bounds compile time
 
 def specialise(body: Body, facts: Facts) -> Body:
     """A directive may need loops that a version would unroll, so it keeps a body as it is."""
-    is_directed = any(isinstance(x.op, Loop) and x.op.directives for x in walk(body.block))
-    if is_directed or body.block.size > _LARGEST_BODY or not (d := find_dimension(body, facts)):
+    directives = (x.op.directives for x in walk(body.block) if isinstance(x.op, Loop))
+    if body.block.size > _LARGEST_BODY or any(directives) or not (d := find_dimension(body, facts)):
         return body
     facts.remark(d.span, "taken for geometry: there are versions for 2 and for 3 dimensions")
     b = _Specialiser(facts, body.params)

@@ -10,7 +10,6 @@ That is worth twice the code only where the other arm is very much slower.
 from __future__ import annotations
 
 from ksc.lang.ir import Atom, Body, Call, Const, If, Loop, Var, captures, walk
-from ksc.lang.prims import Prim
 from ksc.lang.types import INTEGER
 from ksc.opt.builder import Atoms
 from ksc.opt.definitions import Definitions
@@ -53,12 +52,11 @@ def _costliest_call(branch: If, facts: Facts) -> int:
 
 def _sizes_if(condition: Atom, code: Definitions) -> Env:
     """The Integers that are constants if the condition holds."""
-    match code.op_of(condition):
-        case Call(Prim.EQ, (Var() as size, Const(_, leaf) as value)) if leaf is INTEGER:
-            return {size: value}
-        case Call(Prim.AND, (left, right)):
-            return _sizes_if(left, code) | _sizes_if(right, code)
-    return {}
+    return {
+        size: value
+        for size, value in code.equations(condition)
+        if isinstance(size, Var) and isinstance(value, Const) and value.type is INTEGER
+    }
 
 
 class _Unswitcher(Simplifier):
